@@ -1,0 +1,1 @@
+"""Shrink a large sparse graph, Markov chain or matrix to a small one that behaves the same."""

@@ -1,0 +1,65 @@
+"""A component is one frozen pydantic class: its fields are its options and its docstring is its help."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, model_serializer, model_validator
+
+from coarsegrain.core.features import Feature
+from coarsegrain.core.registry import find
+
+
+class Options(BaseModel):
+    """A closed, frozen set of options. A string under a field is its help."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        arbitrary_types_allowed=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+
+class Component(Options):
+    """A field typed as a stage's class accepts a name, `{method: name, option: value}` or an instance.
+
+    Wrap such a field in `pydantic.SerializeAsAny`, so that its options are saved.
+    """
+
+    stage: ClassVar[str]
+    name: ClassVar[str] = ""
+    """What a config calls it."""
+    needs: ClassVar[frozenset[Feature] | set[Feature]] = frozenset()
+    provides: ClassVar[frozenset[Feature] | set[Feature]] = frozenset()
+    prefers: ClassVar[Mapping[str, Any]] = {}
+    """Defaults that suit it, by config key: a list of choices, best first, or of evaluators to add."""
+    blockwise: ClassVar[bool] = False
+    """It touches the matrix only through the backend seam, so it runs on a cluster."""
+
+    def needed(self) -> set[Feature]:
+        """`needs`; override where options change it."""
+        return set(self.needs)
+
+    def provided(self) -> set[Feature]:
+        """`provides`; override where options change it."""
+        return set(self.provides)
+
+    def runs_on_blocks(self) -> bool:
+        """`blockwise`; override where options change it."""
+        return self.blockwise
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _choose(cls, value: Any, validate: Any) -> Any:
+        if isinstance(value, type) and issubclass(value, cls):
+            return value()
+        if isinstance(value, cls) or "stage" not in vars(cls):
+            return validate(value)
+        options = dict(value) if isinstance(value, Mapping) else {"method": value}
+        return find(cls.stage, options.pop("method", None)).model_validate(options)
+
+    @model_serializer(mode="wrap")
+    def _with_method(self, dump: Any) -> dict[str, Any]:
+        return {"method": self.name or type(self).__name__, **dump(self)}

@@ -1,0 +1,193 @@
+"""The frozen records that flow down the pipeline. n counts nodes, m groups and k eigenpairs.
+
+load -> Graph -> structure -> System -> geometry -> Geometry -> partition -> Partition
+     -> projector -> Projector -> reduce -> Reduction -> evaluate -> report
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.core.blocks import Matrix
+
+if TYPE_CHECKING:
+    from coarsegrain.core.stages import Distance, Structure
+
+Kind = Literal["graph", "transitions", "counts", "rates", "matrix"]
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """The input as it was understood."""
+
+    matrix: Matrix
+    """(n, n), float64 or complex128, canonical CSR. [i, j] is the weight from i to j; symmetric if undirected."""
+    nodes: np.ndarray
+    """(n,) original names: integers, or objects."""
+    kind: Kind = "graph"
+    """A trajectory arrives as counts. The diagonal of rates means nothing."""
+    directed: bool = False
+    transposed: bool = False
+    """The input was in column form, and `matrix` is its transpose."""
+    lag: int = 1
+    """Trajectory frames per step of the chain."""
+    attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Columns of the node table, each (n,)."""
+    node_weights: np.ndarray | None = None
+    left_out: np.ndarray = field(default_factory=lambda: np.empty(0, object))
+    """Names of the nodes that the user asked to drop."""
+    source: Mapping[str, Any] = field(default_factory=dict)
+    """How it was read, for the report: path, format, columns, edges, duplicates, self_loops."""
+
+    @property
+    def size(self) -> int:
+        return len(self.nodes)
+
+
+@dataclass(frozen=True, eq=False)
+class Pencil:
+    """The eigenproblem K v = μ diag(w) v behind a structure's M = origin · I + sign · diag(w)⁻¹ K.
+
+    The rate μ is what a relative shift is measured on: λ for a graph, 1 − λ for a chain.
+    """
+
+    matrix: Matrix
+    weights: np.ndarray
+    """(n,), positive."""
+    hermitian: bool
+    """K equals its conjugate transpose, up to rounding."""
+    leading: Literal["smallest", "largest", "modulus"]
+    """Which modes come first: smallest Re μ, largest Re μ, or largest |λ|."""
+    conserving: bool = False
+    """K is a Laplacian: zero row sums, no positive entry off the diagonal. Its zero modes are trivial."""
+    origin: float = 0.0
+    sign: float = 1.0
+
+    def eigenvalues(self, rates: np.ndarray) -> np.ndarray:
+        return self.origin + self.sign * rates
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which non-trivial eigenpairs to find. Exactly one of the first three is set."""
+
+    count: int | None = None
+    """The leading ones; fewer if there are no more."""
+    ranks: tuple[int, ...] = ()
+    """1 is the leading one and -1 the last."""
+    near: tuple[complex, ...] = ()
+    """A different eigenpair for each value, the one whose λ is nearest."""
+    side: Literal["right", "left"] = "right"
+    widen: bool = True
+    """Let `count` grow rather than cut an eigenspace or a conjugate pair."""
+
+
+@dataclass(frozen=True, eq=False)
+class Eigenpairs:
+    values: np.ndarray
+    """(k,) eigenvalues λ of M, real where all are. Of a conjugate pair, Im λ > 0 comes first."""
+    vectors: np.ndarray
+    """(n, k), each of unit 2-norm with its largest component real and positive."""
+    rates: np.ndarray
+    """(k,) the μ of the pencil, which keep their relative accuracy where 1 − λ would not."""
+    selection: Selection
+    trivial: int = 0
+    """The number of zero modes that were skipped."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """For the report: solver, residual."""
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """A graph seen through a structure, always in row form."""
+
+    graph: Graph
+    structure: Structure
+    matrix: Matrix
+    """M, (n, n)."""
+    pencil: Pencil
+    flux: Matrix
+    """(n, n) weights whose sums between groups are the reduced graph: A, or a chain's stationary flux."""
+    masses: np.ndarray
+    """(n,) what a group's mass sums: node weights, or a chain's stationary distribution."""
+    classes: np.ndarray | None = None
+    """(n,) integers that groups must not mix: a chain's closed classes, a bipartite graph's sides."""
+    transposed: bool = False
+    """The user's form is the column form: the result transposes its matrix and swaps L and R."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """(n,) positive weights of the averages within groups."""
+        return self.pencil.weights
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """The nodes as weighted points under a distance."""
+
+    points: Any
+    """(n, d): a dense array, a `Matrix`, or an operator that stands for one."""
+    weights: np.ndarray
+    """(n,), non-negative."""
+    distance: Distance
+    modes: Eigenpairs | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What a partitioner is given."""
+
+    system: System
+    geometry: Geometry
+    seed: int = 0
+    classes: np.ndarray | None = None
+    """(n,) integers that groups must not mix. The pipeline enforces them if the partitioner does not."""
+    max_share: float | Literal["auto"] = 1.0
+    """The largest share of the nodes that a group may hold, for partitioners that balance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    labels: np.ndarray
+    """(n,) integers. The pipeline renumbers them 0..m-1, and reorders the next two to match."""
+    memberships: sp.csr_array | None = None
+    """(n, m) soft memberships, with rows that sum to 1."""
+    centres: sp.csr_array | None = None
+    """(m, d) centres in the geometry: the annealing paper's intermediate graph Z."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """JSON-like facts for the report's `partition` section."""
+
+    @property
+    def size(self) -> int:
+        return int(self.labels.max()) + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Projector:
+    """Semi-projectors of shape (m, n). The reduced matrix is L M R*."""
+
+    L: sp.csr_array
+    R: sp.csr_array
+    weights: np.ndarray | None = None
+    """(m,) weights of the reduced pencil, if L and R are the structure's own for the system's weights."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    system: System
+    geometry: Geometry
+    partition: Partition
+    projector: Projector
+    lumped: sp.csr_array
+    """L M R*, (m, m)."""
+    matrix: sp.csr_array
+    """The reduced matrix: `lumped` itself, unless a reducer improved on it."""
+    seed: int = 0
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """JSON-like facts for the report's `reduce` section."""

@@ -1,0 +1,30 @@
+"""What components need from one another. One validator reads these before any work."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Feature:
+    """Something that the component of `stage` may provide. `meaning` completes "X needs ..."."""
+
+    stage: str
+    meaning: str
+
+
+NON_NEGATIVE = Feature("load", "non-negative real weights")
+
+DIFFUSION = Feature("structure", "a Laplacian or a Markov chain")
+CHAIN = Feature("structure", "a Markov chain")
+LAPLACIAN = Feature("structure", "a Laplacian")
+
+# Provided by the built system, because only the data can tell.
+SELF_ADJOINT = Feature("system", "an undirected graph or a reversible chain")
+
+COORDINATES = Feature("geometry", "dense coordinates")
+DISTRIBUTIONS = Feature("geometry", "non-negative points")
+EIGENPAIRS = Feature("geometry", "eigenpairs")
+
+SOFT_GROUPS = Feature("partition", "soft memberships")
+
+HARD_GROUPS = Feature("projector", "a projector (L R* = I), which soft memberships do not give")
+STRUCTURE_KEPT = Feature("projector", "a projector that keeps the structure")

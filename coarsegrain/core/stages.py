@@ -1,0 +1,148 @@
+"""The class of each stage. A plugin subclasses one, names it and fills in its method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.core.algebra import scaled
+from coarsegrain.core.blocks import Matrix
+from coarsegrain.core.component import Component
+from coarsegrain.core.data import Geometry, Graph, Partition, Pencil, Projector, Reduction, System, Task
+from coarsegrain.core.distance import Distance
+
+__all__ = [
+    "Backend",
+    "Distance",
+    "Evaluator",
+    "GeometryBuilder",
+    "Partitioner",
+    "ProjectorBuilder",
+    "Reducer",
+    "Structure",
+]
+
+
+class Structure(Component):
+    """Says which matrix stands for the graph, and what a reduced one must satisfy."""
+
+    stage = "structure"
+
+    def build(self, graph: Graph) -> System:
+        raise NotImplementedError
+
+    def pencil(self, matrix: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
+        """The eigenproblem of a matrix of this structure, be it the original or a reduced one."""
+        return Pencil(scaled(matrix, weights), weights, hermitian, "largest")
+
+    def semi_projectors(self, memberships: sp.csr_array, weights: np.ndarray) -> Projector:
+        """L = diag(Qᵀw)⁻¹ Qᵀ diag(w) and R = Qᵀ, for memberships Q (n, m) and node weights w."""
+        totals = memberships.T @ weights
+        return Projector(scaled(memberships, weights, 1 / totals).T.tocsr(), memberships.T.tocsr(), totals)
+
+    def violations(self, reduction: Reduction) -> Mapping[str, float]:
+        """How far the reduced matrix is from each of the structure's rules, relative to its scale."""
+        return {}
+
+    def soft_memberships(self, reduction: Reduction) -> sp.csr_array | None:
+        """(n, m) memberships to offer where the partitioner gave only hard groups."""
+        return None
+
+
+class GeometryBuilder(Component):
+    """Places the nodes as points, and says how far a reduction is from keeping them."""
+
+    stage = "geometry"
+
+    def fitted(self, system: System, size: int | None, partitioner: Partitioner) -> Self:
+        """Itself, with the options that depend on the run filled in. `size` is None under a tolerance."""
+        return self
+
+    def build(self, system: System, seed: int) -> Geometry:
+        raise NotImplementedError
+
+    def error(self, reduction: Reduction) -> float:
+        """The figure that `tolerance` bounds, measured on `reduction.lumped`."""
+        raise NotImplementedError
+
+
+class Partitioner(Component):
+    """Groups the nodes. Write `partition`, or `prepare` if several sizes can share work."""
+
+    stage = "partition"
+    keeps_classes: ClassVar[bool] = False
+    """It honours `Task.classes` itself."""
+
+    def sets_size(self) -> bool:
+        """Whether it can do without a size. It is then asked for size 0 unless the user gave one."""
+        return False
+
+    def modes_wanted(self) -> int | None:
+        """The number of eigenpairs that suits it, if it has a view."""
+        return None
+
+    def partition(self, task: Task, size: int) -> Partition | np.ndarray:
+        """At most `size` groups: a label for each node, or a `Partition`."""
+        raise NotImplementedError
+
+    def prepare(self, task: Task) -> Callable[[int], Partition | np.ndarray]:
+        """A function from a size to its partition. It may be called with any sizes, in any order."""
+        return partial(self.partition, task)
+
+
+class ProjectorBuilder(Component):
+    """Turns groups into the semi-projectors L and R."""
+
+    stage = "projector"
+
+    def build(self, system: System, geometry: Geometry, partition: Partition) -> Projector:
+        raise NotImplementedError
+
+
+class Reducer(Component):
+    """Gives the reduced matrix."""
+
+    stage = "reduce"
+
+    def reduce(self, lumped: Reduction) -> Reduction:
+        """The reduction, with its `matrix` and `details` replaced where L M R* can be bettered."""
+        raise NotImplementedError
+
+
+class Evaluator(Component):
+    """Measures a reduction. Its findings become the report's section of its name."""
+
+    stage = "evaluate"
+
+    def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
+        """Numbers, text, arrays, and lists and mappings of those."""
+        raise NotImplementedError
+
+    def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
+        """A few lines for the end of a run."""
+        return []
+
+
+class Backend(Component):
+    """Decides where the matrix's row blocks live and run."""
+
+    stage = "backend"
+    sharded: ClassVar[bool] = False
+    """Its matrices are `Sharded`, so only blockwise components can run."""
+
+    def session(self) -> AbstractContextManager[Any]:
+        """Holds the backend's resources for one run."""
+        raise NotImplementedError
+
+    def load(self, options: Any, read_here: Callable[[], Graph]) -> Graph:
+        """The input that the `load` options describe. `read_here` reads it whole, in this process."""
+        return read_here()
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Whole runs side by side, for a sweep. A run that dies gives its exception as its result."""
+        raise NotImplementedError
