@@ -26,7 +26,7 @@ class Graph:
     """The input as it was understood."""
 
     matrix: Matrix
-    """(n, n), float64 or complex128, canonical CSR. [i, j] is the weight from i to j; symmetric if undirected."""
+    """(n, n) canonical CSR, real or complex. [i, j] is the weight from i to j; symmetric if undirected."""
     nodes: np.ndarray
     """(n,) original names: integers, or objects."""
     kind: Kind = "graph"

@@ -26,8 +26,32 @@ HOOKS = {
     "evaluate": "coarsegrain_evaluators",
     "backend": "coarsegrain_backends",
 }
-BUILT_IN = ("io", "structure", "geometry", "spectrum", "partition", "annealing", "projector", "reduce")
-BUILT_IN += ("evaluate", "chains", "backend")
+BUILT_IN = (
+    "io",
+    "structure.graphs",
+    "structure.chains",
+    "geometry.eigen",
+    "geometry.rows",
+    "geometry.distances",
+    "spectrum",
+    "partition.energy",
+    "partition.annealing",
+    "partition.kmeans",
+    "partition.metastable",
+    "partition.one_dimensional",
+    "partition.given",
+    "projector.structural",
+    "projector.spectral",
+    "projector.mean",
+    "reduce.galerkin",
+    "reduce.hummer_szabo",
+    "reduce.calibrated",
+    "evaluate.spectral",
+    "evaluate.structure",
+    "evaluate.distortion",
+    "evaluate.kinetics",
+    "backend",
+)
 IN_SESSION = "this program"
 
 hookimpl = pluggy.HookimplMarker(PROJECT)

@@ -1,0 +1,1 @@
+"""Reduction -> report: how closely the small model follows the large one."""

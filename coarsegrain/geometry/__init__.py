@@ -1,0 +1,1 @@
+"""System -> Geometry: the nodes as weighted points under a distance."""

@@ -1,0 +1,1 @@
+"""Geometry -> Partition: which nodes go together."""

@@ -1,0 +1,1 @@
+"""Partition -> Projector: the semi-projectors L and R."""

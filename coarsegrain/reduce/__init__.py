@@ -1,0 +1,1 @@
+"""Projector -> Reduction: the reduced matrix."""

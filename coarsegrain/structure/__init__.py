@@ -1,0 +1,1 @@
+"""Graph -> System: the matrix that stands for the input, and its rules."""
