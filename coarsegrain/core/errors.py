@@ -23,3 +23,11 @@ class ConvergenceError(CoarsegrainError):
 
 class PluginError(CoarsegrainError):
     """A component broke its contract."""
+
+
+class SizeError(InputError):
+    """The constraints need at least `least` groups."""
+
+    def __init__(self, message: str, least: int) -> None:
+        super().__init__(message)
+        self.least = least

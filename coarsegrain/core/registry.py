@@ -111,6 +111,11 @@ def is_built_in(provider: str) -> bool:
     return provider.startswith(f"{PROJECT}.")
 
 
+def provider_of(component: Any) -> str:
+    providers = registry().components[component.stage].get(component.name, {})
+    return next((who for who, each in providers.items() if each is component), component.__module__)
+
+
 def register(component: Any) -> Any:
     """Make a component class known by its name, without packaging. Usable as a class decorator.
 

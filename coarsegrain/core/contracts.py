@@ -1,0 +1,131 @@
+"""Checks on what components return, so that a malformed result names its author."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.core.algebra import renumbered
+from coarsegrain.core.component import Component
+from coarsegrain.core.data import Geometry, Partition, Projector, Reduction, System, Task
+from coarsegrain.core.errors import CoarsegrainError, PluginError
+from coarsegrain.core.registry import is_built_in, provider_of
+from coarsegrain.core.stages import Partitioner
+
+
+def title(component: Component) -> str:
+    provider = provider_of(type(component))
+    origin = "" if is_built_in(provider) else f" (from {provider})"
+    return f"{component.stage} '{component.name or type(component).__name__}'{origin}"
+
+
+def require(holds: Any, component: Component, duty: str) -> None:
+    if not holds:
+        raise PluginError(f"{title(component)} must {duty}")
+
+
+@contextmanager
+def blaming(component: Component) -> Iterator[None]:
+    """Name the plugin in any error that it did not mean for the user."""
+    try:
+        yield
+    except (CoarsegrainError, MemoryError):
+        raise
+    except Exception as fault:
+        if is_built_in(provider_of(type(component))):
+            raise
+        raise PluginError(f"{title(component)} failed: {type(fault).__name__}: {fault}") from fault
+
+
+def checked_system(system: Any, structure: Component) -> System:
+    require(isinstance(system, System), structure, f"return a System, not {type(system).__name__}")
+    n = system.graph.size
+    for matrix in (system.matrix, system.pencil.matrix, system.flux):
+        require(matrix.shape == (n, n), structure, f"give matrices of shape {(n, n)}, not {matrix.shape}")
+    for vector in (system.weights, system.masses, system.classes):
+        require(vector is None or np.shape(vector) == (n,), structure, f"give vectors of length {n}")
+    require(
+        np.isfinite(system.weights).all() and system.weights.min() > 0, structure, "give positive weights"
+    )
+    return system
+
+
+def checked_geometry(geometry: Any, builder: Component, n: int) -> Geometry:
+    require(isinstance(geometry, Geometry), builder, f"return a Geometry, not {type(geometry).__name__}")
+    require(geometry.points.shape[0] == n == len(geometry.weights), builder, f"give {n} points and weights")
+    require((geometry.weights >= 0).all(), builder, "give non-negative weights")
+    return geometry
+
+
+def checked_partition(found: Any, partitioner: Partitioner, n: int, size: int) -> Partition:
+    partition = found if isinstance(found, Partition) else Partition(found)
+    labels = np.asarray(partition.labels)
+    require(labels.shape == (n,), partitioner, f"return one label for each of {n} nodes, not {labels.shape}")
+    require(labels.dtype.kind in "iub", partitioner, f"return integer labels, not {labels.dtype}")
+    require(labels.min() >= 0, partitioner, "give every node a group; a label is negative")
+    if partition.memberships is not None:
+        soft = sp.csr_array(partition.memberships)
+        fits = soft.shape[0] == n and soft.shape[1] > labels.max()
+        require(fits, partitioner, f"give memberships of shape (nodes, groups), not {soft.shape}")
+        valid = soft.min() >= 0 and np.allclose(soft.sum(axis=1), 1, atol=1e-5)
+        require(valid, partitioner, "give non-negative memberships that sum to 1 for each node")
+        partition = replace(partition, memberships=soft)
+    partition = regrouped(replace(partition, labels=labels.astype(np.int64, copy=False)), labels)
+    require(
+        not size or partition.size <= size, partitioner, f"return at most {size} groups, not {partition.size}"
+    )
+    return partition
+
+
+def checked_projector(projector: Any, builder: Component, n: int) -> Projector:
+    require(isinstance(projector, Projector), builder, f"return a Projector, not {type(projector).__name__}")
+    left, right = projector.L, projector.R
+    require(sp.issparse(left) and sp.issparse(right), builder, "give L and R as sparse arrays")
+    require(left.shape == right.shape and left.shape[1] == n, builder, f"give L and R of shape (groups, {n})")
+    require(np.isfinite(left.data).all() and np.isfinite(right.data).all(), builder, "give finite L and R")
+    return projector
+
+
+def checked_reduction(reduction: Any, reducer: Component, shape: tuple[int, int]) -> Reduction:
+    require(isinstance(reduction, Reduction), reducer, f"return a Reduction, not {type(reduction).__name__}")
+    matrix = reduction.matrix
+    require(sp.issparse(matrix) and matrix.shape == shape, reducer, f"give a sparse matrix of shape {shape}")
+    require(np.isfinite(matrix.data).all(), reducer, "give a finite matrix")
+    return reduction
+
+
+def prepared(partitioner: Partitioner, task: Task) -> Callable[[int], Partition]:
+    """`partitioner.prepare(task)`, with each partition checked and renumbered."""
+    with blaming(partitioner):
+        split = partitioner.prepare(task)
+
+    def checked(size: int) -> Partition:
+        with blaming(partitioner):
+            return checked_partition(split(size), partitioner, len(task.geometry.weights), size)
+
+    return checked
+
+
+def regrouped(partition: Partition, labels: np.ndarray) -> Partition:
+    """The partition under new labels, numbered in order of first appearance.
+
+    Memberships and centres follow if the groups are only renamed. Otherwise they no longer hold.
+    """
+    labels = renumbered(labels)
+    if partition.memberships is None and partition.centres is None:
+        return replace(partition, labels=labels)
+    old = np.empty(labels.max() + 1, np.int64)
+    old[labels] = partition.labels
+    if not np.array_equal(old[labels], partition.labels) or len(np.unique(old)) < len(old):
+        return Partition(labels, details=partition.details)
+    soft, centres = partition.memberships, partition.centres
+    if soft is not None:
+        lost_a_column = len(old) < soft.shape[1]
+        soft = soft[:, old]
+        if lost_a_column:
+            soft = sp.csr_array(sp.diags_array(1 / soft.sum(axis=1)) @ soft)
+        soft.sort_indices()
+    return Partition(labels, soft, None if centres is None else centres[old], partition.details)
