@@ -1,0 +1,83 @@
+"""Splitting and merging the groups of a cloud: the steps that k-means and annealing share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coarsegrain.core.journal import note
+from coarsegrain.geometry.clouds import Cloud
+
+
+@dataclass(frozen=True)
+class Splits:
+    """How each of m groups would split."""
+
+    temperatures: np.ndarray
+    """(m,) critical temperatures."""
+    places: np.ndarray
+    """(n,) each point's place along its group's split, in standard deviations."""
+    leaving: np.ndarray
+    """(n,) whether the point goes to the new group."""
+    gains: np.ndarray
+    """(m,) the distortion that the split removes; -inf for a single point."""
+    distortion: float
+    """Before any split."""
+
+    def best(self, room: int) -> np.ndarray:
+        """Up to `room` groups to split at once, best first: those that one by one would not wait long."""
+        order = np.argsort(-self.gains, kind="stable")
+        order = order[np.isfinite(self.gains[order])]
+        # `room` more splits remove no more than the distortion, so any gain above that average is due.
+        due = np.count_nonzero(self.gains >= min(self.gains.max() / 2, self.distortion / room))
+        return order[: min(room, max(due, 1 + len(order) // 16))]
+
+    def applied(self, labels: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The labels once `chosen[c]` has given rise to group m + c."""
+        successors = np.arange(len(self.gains))
+        successors[chosen] = len(self.gains) + np.arange(len(chosen))
+        return np.where(self.leaving, successors[labels], labels)
+
+
+def find_splits(cloud: Cloud, labels: np.ndarray, start: np.ndarray, steps: int) -> Splits:
+    temperatures, places = cloud.probe(labels, start, steps)
+    counts, leaving = np.bincount(labels), places > 0
+    one_sided = np.bincount(labels, leaving) % counts == 0
+    if one_sided.any():  # no axis was found, so the heaviest point leaves
+        stuck = np.flatnonzero(one_sided[labels])
+        stuck = stuck[np.argsort(-cloud.weights[stuck], kind="stable")]
+        leaving[stuck] = False
+        leaving[stuck[np.unique(labels[stuck], return_index=True)[1]]] = True
+        leaving &= counts[labels] > 1
+    spreads, divisible = cloud.spreads(labels), np.flatnonzero(counts > 1)
+    splits = Splits(temperatures, places, leaving, np.full(len(counts), -np.inf), spreads.sum())
+    halves = cloud.spreads(splits.applied(labels, divisible))
+    splits.gains[divisible] = spreads[divisible] - halves[divisible] - halves[len(counts) :]
+    return splits
+
+
+def cheapest_mergers(cloud: Cloud, labels: np.ndarray, excess: int) -> np.ndarray:
+    """(c, 2) disjoint pairs of groups, cheapest first, that remove up to half of the `excess` groups."""
+    first, second, costs = cloud.mergers(labels)
+    order = np.argsort(costs, kind="stable")
+    taken, pairs, ceiling = set(), [], costs[order[min(2 * excess, len(order)) - 1]]
+    for pair in np.c_[first, second][order[costs[order] <= ceiling]].tolist():
+        if taken.isdisjoint(pair):
+            taken.update(pair)
+            pairs.append(sorted(pair))
+            if 2 * len(pairs) >= excess:
+                break
+    return np.array(pairs)
+
+
+def merged_numbers(size: int, pairs: np.ndarray) -> np.ndarray:
+    """(size,) each group's number once the second of each pair has joined the first."""
+    survivors = np.arange(size)
+    survivors[pairs[:, 1]] = pairs[:, 0]
+    return np.unique(survivors, return_inverse=True)[1]
+
+
+def reachable_size(cloud: Cloud, size: int) -> int:
+    distinct = len(cloud.weights)
+    if size > distinct:
+        note(f"The nodes lie at only {distinct:,} distinct points, and equal nodes share a group.")
+    return min(size, distinct)
