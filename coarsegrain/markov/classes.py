@@ -1,0 +1,90 @@
+"""Closed classes and transient states."""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from coarsegrain.core.blocks import Matrix, csr_view, stack_rows, transform, transposed
+
+TRANSIENT = -1
+
+
+def links_of(matrix: Matrix) -> Matrix:
+    """The non-zero entries off the diagonal."""
+    return transform(matrix, _off_diagonal)
+
+
+def closed_classes(links: Matrix) -> np.ndarray:
+    """(n,) the closed class of each state, numbered from 0, or `TRANSIENT`."""
+    if isinstance(links, sp.csr_array):
+        parts = connected_components(links, connection="strong")[1]
+    else:
+        parts = _candidate_classes(links)
+    is_open = np.zeros(len(parts) + 1, bool)
+    is_open[parts[stack_rows(links, _leaves, parts)]] = True
+    is_open[-1] = True
+    is_closed = ~is_open & (np.bincount(parts, minlength=len(is_open)) > 0)
+    return np.where(is_closed, np.cumsum(is_closed) - 1, TRANSIENT)[parts]
+
+
+def best_of_each(classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """(c,) the first state with the highest score in each closed class."""
+    best = np.full(classes.max() + 2, -np.inf)
+    np.maximum.at(best, classes, scores)
+    winners = np.flatnonzero((scores == best[classes]) & (classes != TRANSIENT))
+    return winners[np.unique(classes[winners], return_index=True)[1]]
+
+
+def _candidate_classes(links: Matrix) -> np.ndarray:
+    """Strong components that include every closed class, from passes over row blocks. The rest get n.
+
+    The states that share the highest state they can reach, and that it reaches back, form a component.
+    """
+    highest = _highest_reachable(links)
+    ancestor = _highest_reachable(transposed(transform(links, _within, highest)))
+    return np.where(ancestor == highest, highest, len(highest))
+
+
+def _highest_reachable(links: Matrix) -> np.ndarray:
+    highest = np.arange(links.shape[0])
+    while True:
+        found = stack_rows(links, _highest_neighbour, highest)
+        while not np.array_equal(further := found[found], found):
+            found = further
+        if np.array_equal(found, highest):
+            return highest
+        highest = found
+
+
+def entry_rows(block: sp.csr_array, start: int = 0) -> np.ndarray:
+    """The row of each stored entry."""
+    rows = np.arange(start, start + block.shape[0], dtype=block.indices.dtype)
+    return np.repeat(rows, np.diff(block.indptr))
+
+
+def kept_entries(block: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
+    """The stored entries where `keep` holds."""
+    counts = np.zeros(len(keep) + 1, block.indptr.dtype)
+    np.cumsum(keep, out=counts[1:])
+    return csr_view(block.data[keep], block.indices[keep], counts[block.indptr], block.shape[1])
+
+
+def _off_diagonal(block: sp.csr_array, start: int) -> sp.csr_array:
+    return kept_entries(block, (block.indices != entry_rows(block, start)) & (block.data != 0))
+
+
+def _within(block: sp.csr_array, start: int, parts: np.ndarray) -> sp.csr_array:
+    return kept_entries(block, parts[block.indices] == parts[entry_rows(block, start)])
+
+
+def _leaves(block: sp.csr_array, start: int, parts: np.ndarray) -> np.ndarray:
+    rows = entry_rows(block, start)
+    leaves = np.zeros(block.shape[0], bool)
+    leaves[rows[parts[block.indices] != parts[rows]] - start] = True
+    return leaves
+
+
+def _highest_neighbour(block: sp.csr_array, start: int, highest: np.ndarray) -> np.ndarray:
+    own = highest[start : start + block.shape[0]].copy()
+    np.maximum.at(own, entry_rows(block), highest[block.indices])
+    return own

@@ -1,0 +1,114 @@
+"""Markov chains that tests and benchmarks share, and slow, obvious measures of them."""
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from tests.graphs import from_edges
+
+
+def with_diagonal(links):
+    """The transition matrix with these entries off the diagonal."""
+    return sp.csr_array(links + sp.diags_array(1 - links.sum(axis=1)))
+
+
+def four_wells(side, force=0.0, barrier=4.0, tilt=0.25):
+    """A Metropolis walk on a side x side grid over [-1.6, 1.6]², with wells at (±1, ±1).
+
+    Barriers are about `barrier` kT. `force` is the work, in kT, of a rotating force per radian at radius 1.
+    """
+    x, y = (axis.ravel() for axis in np.meshgrid(*[np.linspace(-1.6, 1.6, side)] * 2, indexing="ij"))
+    energy = barrier * ((x**2 - 1) ** 2 + (y**2 - 1) ** 2) + tilt * (x + 0.5 * y)
+    index = np.arange(side * side).reshape(side, side)
+    low, high = (
+        np.r_[index[:-1].ravel(), index[:, :-1].ravel()],
+        np.r_[index[1:].ravel(), index[:, 1:].ravel()],
+    )
+    i, j = np.r_[low, high], np.r_[high, low]
+    climb = energy[j] - energy[i] - force * (x[i] * y[j] - y[i] * x[j])
+    moves = 0.25 * np.exp(-np.maximum(climb, 0))
+    matrix = with_diagonal(from_edges(side * side, i, j, moves, directed=True))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def birth_death(n, up=0.05, down=0.5):
+    return with_diagonal(sp.diags_array([np.full(n - 1, up), np.full(n - 1, down)], offsets=[1, -1]).tocsr())
+
+
+def biased_cycle(n, forward=0.7, backward=0.1):
+    i = np.arange(n)
+    moves = np.repeat([forward, backward], n)
+    return with_diagonal(from_edges(n, np.r_[i, i], np.r_[i + 1, i - 1] % n, moves, directed=True))
+
+
+def coupled_blocks(sizes, coupling, seed=0, reversible=False):
+    """Dense random blocks in a ring, each joined to the next by one link each way."""
+    rng = np.random.default_rng(seed)
+    weights = scipy.linalg.block_diag(*[rng.uniform(0.5, 1.5, (size, size)) for size in sizes])
+    firsts = np.cumsum([0, *sizes[:-1]])
+    for here, there in zip(firsts, np.roll(firsts, -1), strict=True):
+        weights[here, there + 1], weights[there + 1, here] = coupling * rng.uniform(1, 5, 2)
+    if reversible:
+        weights = weights + weights.T
+    return sp.csr_array(weights / weights.sum(axis=1, keepdims=True))
+
+
+def absorbing_path(length=20, ends=4):
+    """A transient path, with `ends` absorbing states (the last ones) hanging off it at even distances."""
+    i = np.arange(length - 1)
+    exits = np.linspace(0, length - 1, ends).astype(int)
+    moves = np.r_[np.full(length - 1, 0.4), np.full(length - 1, 0.3), np.full(ends, 0.2)]
+    sources, targets = np.r_[i, i + 1, exits], np.r_[i + 1, i, length + np.arange(ends)]
+    return with_diagonal(from_edges(length + ends, sources, targets, moves, directed=True))
+
+
+def walk(matrix, steps, seed=0):
+    """A trajectory of a small chain."""
+    thresholds = np.cumsum(dense(matrix), axis=1)
+    states = np.zeros(steps, int)
+    for step, draw in enumerate(np.random.default_rng(seed).random(steps - 1)):
+        states[step + 1] = np.searchsorted(thresholds[states[step]], draw)
+    return states
+
+
+def dense(matrix):
+    return matrix.toarray() if sp.issparse(matrix) else np.array(matrix, float)
+
+
+def stationary(matrix):
+    """Of a small irreducible chain or generator, by textbook state reduction."""
+    a = dense(matrix)
+    for k in range(len(a) - 1, 0, -1):
+        a[:k, k] /= a[k, :k].sum()
+        a[:k, :k] += np.outer(a[:k, k], a[k, :k])
+    masses = np.ones(len(a))
+    for k in range(1, len(a)):
+        masses[k] = masses[:k] @ a[:k, k]
+    return masses / masses.sum()
+
+
+def timescales(matrix, count, continuous=False):
+    """The slowest implied timescales of a small irreducible chain."""
+    values = np.linalg.eigvals(dense(matrix))
+    decay = -values.real if continuous else -np.log(np.maximum(np.abs(values), 1e-300))
+    return 1 / np.sort(decay)[1 : count + 1]
+
+
+def propagator(matrix, time, continuous=False):
+    if continuous:
+        return scipy.linalg.expm(time * dense(matrix))
+    return np.linalg.matrix_power(dense(matrix), max(1, round(time)))
+
+
+def chapman_kolmogorov(matrix, labels, *reduced, continuous=False):
+    """The error of each reduced chain against a small irreducible one, from dense powers."""
+    members = np.eye(labels.max() + 1)[labels]
+    start = members * stationary(matrix)[:, None]
+    scales = timescales(matrix, min(20, labels.max()), continuous)
+    errors = np.zeros(len(reduced))
+    for time in (scales[-1], scales[0], 3 * scales[0]):
+        joint = start.T @ propagator(matrix, time, continuous) @ members
+        joints = [start.sum(axis=0)[:, None] * propagator(each, time, continuous) for each in reduced]
+        errors = np.maximum(errors, [np.abs(joint - each).sum() / 2 for each in joints])
+    return errors
