@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, model_serializer, model_validator
 
+from coarsegrain.core.errors import ConfigError
 from coarsegrain.core.features import Feature
-from coarsegrain.core.registry import find
+from coarsegrain.core.registry import components, find, suggestion
 
 
 class Options(BaseModel):
@@ -19,7 +20,19 @@ class Options(BaseModel):
         arbitrary_types_allowed=True,
         allow_inf_nan=False,
         defer_build=True,
+        coerce_numbers_to_str=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        for key in value if isinstance(value, Mapping) else ():
+            if key not in cls.model_fields:
+                owner = f" of '{cls.name}'" if getattr(cls, "name", "") else ""
+                known = f"choose from {', '.join(cls.model_fields)}" if cls.model_fields else "it takes none"
+                hint = suggestion(str(key), cls.model_fields)
+                raise ConfigError(f"unknown option '{key}'{owner}{hint}; {known}", str(key))
+        return value
 
 
 class Component(Options):
@@ -37,6 +50,10 @@ class Component(Options):
     """Defaults that suit it, by config key: a list of choices, best first, or of evaluators to add."""
     blockwise: ClassVar[bool] = False
     """It touches the matrix only through the backend seam, so it runs on a cluster."""
+
+    @property
+    def label(self) -> str:
+        return self.name or type(self).__name__
 
     def needed(self) -> set[Feature]:
         """`needs`; override where options change it."""
@@ -58,8 +75,13 @@ class Component(Options):
         if isinstance(value, cls) or "stage" not in vars(cls):
             return validate(value)
         options = dict(value) if isinstance(value, Mapping) else {"method": value}
+        if options and "method" not in options:
+            # `--set geometry.count=9` means the first geometry that has a `count`.
+            best = max(components(cls.stage), key=lambda each: len(options.keys() & each.model_fields))
+            if options.keys() & best.model_fields:
+                return best.model_validate(options)
         return find(cls.stage, options.pop("method", None)).model_validate(options)
 
     @model_serializer(mode="wrap")
     def _with_method(self, dump: Any) -> dict[str, Any]:
-        return {"method": self.name or type(self).__name__, **dump(self)}
+        return {"method": self.label, **dump(self)}

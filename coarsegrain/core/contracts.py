@@ -1,6 +1,6 @@
 """Checks on what components return, so that a malformed result names its author."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,6 +12,7 @@ from coarsegrain.core.algebra import renumbered
 from coarsegrain.core.component import Component
 from coarsegrain.core.data import Geometry, Partition, Projector, Reduction, System, Task
 from coarsegrain.core.errors import CoarsegrainError, PluginError
+from coarsegrain.core.journal import stage
 from coarsegrain.core.registry import is_built_in, provider_of
 from coarsegrain.core.stages import Partitioner
 
@@ -19,7 +20,7 @@ from coarsegrain.core.stages import Partitioner
 def title(component: Component) -> str:
     provider = provider_of(type(component))
     origin = "" if is_built_in(provider) else f" (from {provider})"
-    return f"{component.stage} '{component.name or type(component).__name__}'{origin}"
+    return f"{component.stage} '{component.label}'{origin}"
 
 
 def require(holds: Any, component: Component, duty: str) -> None:
@@ -38,6 +39,13 @@ def blaming(component: Component) -> Iterator[None]:
         if is_built_in(provider_of(type(component))):
             raise
         raise PluginError(f"{title(component)} failed: {type(fault).__name__}: {fault}") from fault
+
+
+@contextmanager
+def running(component: Component) -> Iterator[None]:
+    """A component's turn in the pipeline: timed, shown as progress, and blamed for its errors."""
+    with stage(component.stage), blaming(component):
+        yield
 
 
 def checked_system(system: Any, structure: Component) -> System:
@@ -95,6 +103,11 @@ def checked_reduction(reduction: Any, reducer: Component, shape: tuple[int, int]
     require(sp.issparse(matrix) and matrix.shape == shape, reducer, f"give a sparse matrix of shape {shape}")
     require(np.isfinite(matrix.data).all(), reducer, "give a finite matrix")
     return reduction
+
+
+def checked_findings(findings: Any, evaluator: Component) -> Mapping[str, Any]:
+    require(isinstance(findings, Mapping), evaluator, f"return a mapping, not {type(findings).__name__}")
+    return findings
 
 
 def prepared(partitioner: Partitioner, task: Task) -> Callable[[int], Partition]:

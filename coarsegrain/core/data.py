@@ -67,6 +67,9 @@ class Pencil:
     """K is a Laplacian: zero row sums, no positive entry off the diagonal. Its zero modes are trivial."""
     origin: float = 0.0
     sign: float = 1.0
+    jumps: tuple[np.ndarray, np.ndarray] | None = None
+    """(a, b), each (n,): teleportation, kept apart so that the matrices stay sparse. Then
+    K = matrix − a bᵀ, and the system's M and flux lack the terms (a / w) bᵀ and a bᵀ."""
 
     def eigenvalues(self, rates: np.ndarray) -> np.ndarray:
         return self.origin + self.sign * rates
@@ -116,7 +119,8 @@ class System:
     masses: np.ndarray
     """(n,) what a group's mass sums: node weights, or a chain's stationary distribution."""
     classes: np.ndarray | None = None
-    """(n,) integers that groups must not mix: a chain's closed classes, a bipartite graph's sides."""
+    """(n,) integers that groups must not mix, such as a bipartite graph's sides. Negative classes (a
+    chain's closed ones) may share groups with each other where the size is too small for them all."""
     transposed: bool = False
     """The user's form is the column form: the result transposes its matrix and swaps L and R."""
     details: Mapping[str, Any] = field(default_factory=dict)

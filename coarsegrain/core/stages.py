@@ -58,9 +58,14 @@ class GeometryBuilder(Component):
     """Places the nodes as points, and says how far a reduction is from keeping them."""
 
     stage = "geometry"
+    error_meaning: ClassVar[str] = "error"
+    """What `error` is, as a noun phrase for the report."""
 
-    def fitted(self, system: System, size: int | None, partitioner: Partitioner) -> Self:
-        """Itself, with the options that depend on the run filled in. `size` is None under a tolerance."""
+    def fitted(self, system: System, size: int | None, modes: int | None) -> Self:
+        """Itself, with the options that depend on the run filled in.
+
+        `size` is None while it is unknown. `modes` is the number of eigenpairs that a later stage wants.
+        """
         return self
 
     def build(self, system: System, seed: int) -> Geometry:
@@ -77,10 +82,16 @@ class Partitioner(Component):
     stage = "partition"
     keeps_classes: ClassVar[bool] = False
     """It honours `Task.classes` itself."""
+    verbatim: ClassVar[bool] = False
+    """Its labels are the user's own, which no rule on components or closed classes may alter."""
 
     def sets_size(self) -> bool:
         """Whether it can do without a size. It is then asked for size 0 unless the user gave one."""
         return False
+
+    def known_size(self, graph: Graph) -> int | None:
+        """The size that it will set, if that is known before the geometry is."""
+        return None
 
     def modes_wanted(self) -> int | None:
         """The number of eigenpairs that suits it, if it has a view."""
@@ -99,6 +110,10 @@ class ProjectorBuilder(Component):
     """Turns groups into the semi-projectors L and R."""
 
     stage = "projector"
+
+    def modes_wanted(self, size: int | None) -> int | None:
+        """The number of eigenpairs that suits it, if it has a view."""
+        return None
 
     def build(self, system: System, geometry: Geometry, partition: Partition) -> Projector:
         raise NotImplementedError

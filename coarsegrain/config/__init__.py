@@ -1,0 +1,1 @@
+"""From a YAML file, keywords or `--set` to one checked `Config`."""

@@ -1,0 +1,130 @@
+"""Which components fit together, and which to take where the user named none."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from coarsegrain.config.model import SIZE_KEYS, Config, Plan
+from coarsegrain.core import features
+from coarsegrain.core.component import Component
+from coarsegrain.core.contracts import title
+from coarsegrain.core.data import Graph, System
+from coarsegrain.core.errors import ConfigError, InputError
+from coarsegrain.core.features import Feature
+from coarsegrain.core.registry import components
+from coarsegrain.core.stages import Structure
+
+STAGES = ("structure", "geometry", "partition", "projector", "reduce")
+
+STRUCTURE_OF_KIND = {"transitions": "stochastic", "counts": "stochastic", "rates": "generator", "matrix": "matrix"}
+FOR_UNDIRECTED = {"structure": ["laplacian"]}
+FOR_DIRECTED = {"structure": ["adjacency"], "geometry": ["rows"]}
+LAST_RESORT = {
+    "structure": ["adjacency", "laplacian", "stochastic"],
+    "geometry": ["eigen", "rows"],
+    "partition": ["kmeans"],
+    "projector": ["structural", "mean"],
+    "reduce": ["galerkin"],
+    "evaluate": ["structure"],
+}
+
+
+def check(config: Config, sized: bool = True) -> None:
+    """Refuse a senseless config before any data is read."""
+    if sized and all(getattr(config, key) is None for key in SIZE_KEYS):
+        if not (config.partition and config.partition.sets_size()):
+            raise ConfigError("say how small: give size, ratio or tolerance")
+    for component in _chosen(config):
+        if conflict := _conflict(component, config, {}):
+            raise ConfigError(conflict, component.stage)
+
+
+def with_structure(config: Config, graph: Graph) -> Structure:
+    facts = _facts(graph)
+    config = _filled(config, "structure", graph, facts)
+    _check_against_data(config, graph, facts)
+    assert config.structure
+    return config.structure
+
+
+def planned(config: Config, system: System) -> Plan:
+    graph = system.graph
+    facts = _facts(graph) | {features.SELF_ADJOINT: system.pencil.hermitian}
+    config = config.model_copy(update={"structure": system.structure})
+    for stage in STAGES:
+        config = _filled(config, stage, graph, facts)
+    if config.evaluate is None:
+        wishes = [wish for each in _chosen(config) for wish in each.prefers.get("evaluate", ())]
+        offers = [_built("evaluate", wish) for wish in wishes + LAST_RESORT["evaluate"]]
+        fitting = {each.name: each for each in offers if not _conflict(each, config, facts)}
+        config = config.model_copy(update={"evaluate": list(fitting.values())})
+    _check_against_data(config, graph, facts)
+    plan = Plan.model_construct(**dict(config))
+    size = max(plan.sizes(graph.size), default=None) or plan.partition.known_size(graph)
+    modes = plan.projector.modes_wanted(size) or plan.partition.modes_wanted()
+    return plan.model_copy(update={"geometry": plan.geometry.fitted(system, size, modes)})
+
+
+def _facts(graph: Graph) -> dict[Feature, bool]:
+    return {features.NON_NEGATIVE: "signed" not in graph.source}
+
+
+def _chosen(config: Config) -> list[Component]:
+    return [each for stage in STAGES if (each := getattr(config, stage))] + list(config.evaluate or ())
+
+
+def _built(stage: str, wish: Any) -> Component:
+    built = getattr(Config.model_validate({stage: wish}), stage)
+    return built[0] if isinstance(built, list) else built
+
+
+def _wishes(config: Config, stage: str, graph: Graph) -> Iterator[Any]:
+    """Choices for a stage, best first. A later stage knows more about what it wants than an earlier one."""
+    if stage == "structure" and graph.kind in STRUCTURE_OF_KIND:
+        yield STRUCTURE_OF_KIND[graph.kind]
+    for preferences in (
+        *(each.prefers for each in reversed(_chosen(config))),
+        FOR_DIRECTED if graph.directed else FOR_UNDIRECTED,
+        LAST_RESORT,
+    ):
+        yield from preferences.get(stage, ())
+
+
+def _filled(config: Config, stage: str, graph: Graph, facts: dict[Feature, bool]) -> Config:
+    if getattr(config, stage):
+        return config
+    offers = []
+    for wish in _wishes(config, stage, graph):
+        offer = _built(stage, wish)
+        offers.append(trial := config.model_copy(update={stage: offer}))
+        wanted = {need for each in _chosen(config) for need in each.needed() if need.stage == stage}
+        if wanted <= offer.provided() and not _conflict(offer, trial, facts):
+            return trial
+    return offers[0]  # nothing fits, and the check that follows says why
+
+
+def _check_against_data(config: Config, graph: Graph, facts: dict[Feature, bool]) -> None:
+    for component in _chosen(config):
+        if conflict := _conflict(component, config, facts):
+            signed = graph.source.get("signed") if features.NON_NEGATIVE in component.needed() else None
+            place = ", ".join(str(part) for part in (graph.source.get("path"), signed) if part)
+            raise InputError(f"{place}: {conflict}" if place else conflict)
+
+
+def _unmet(component: Component, config: Config, facts: dict[Feature, bool]) -> str | None:
+    if config.backend.sharded and not component.runs_on_blocks():
+        return f"needs the whole matrix, which {title(config.backend)} never gathers"
+    for need in sorted(component.needed(), key=lambda each: each.meaning):
+        if not facts.get(need, True):
+            return f"needs {need.meaning}, and the input does not give that"
+        if need.stage in STAGES and (giver := getattr(config, need.stage)) and need not in giver.provided():
+            return f"needs {need.meaning}, which {title(giver)} does not give"
+    return None
+
+
+def _conflict(component: Component, config: Config, facts: dict[Feature, bool]) -> str | None:
+    """Why the component does not fit those already chosen, and what would."""
+    if not (cause := _unmet(component, config, facts)):
+        return None
+    plain = [each for each in components(component.stage) if not any(f.is_required() for f in each.model_fields.values())]
+    fitting = sorted(each.name for each in plain if not _unmet(each(), config, facts))
+    return f"{title(component)} {cause}" + (f"; these would fit: {', '.join(fitting)}" if fitting else "")

@@ -1,0 +1,112 @@
+"""Settings as the user wrote them, so that an error can point at its line."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from coarsegrain.config.choice import check
+from coarsegrain.config.model import SIZE_KEYS, Config
+from coarsegrain.config.yaml import Key, parse_yaml, read_yaml
+from coarsegrain.core.errors import ConfigError
+from coarsegrain.core.paths import located, relative_to
+
+
+@dataclass(frozen=True)
+class Settings:
+    values: Mapping[str, Any] = field(default_factory=dict)
+    file: Path | None = None
+    lines: Mapping[Key, int] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, file: Path) -> "Settings":
+        values, lines = read_yaml(file)
+        if not isinstance(values, dict):
+            raise ConfigError(f"{file}: a config is a mapping such as `load: edges.csv` and `size: 200`")
+        return cls(values, file, lines)
+
+    def overridden(self, overrides: Mapping[str, Any]) -> "Settings":
+        """With each dotted key set. Paths among the new values are relative to the working folder."""
+        values, lines = self.values, dict(self.lines)
+        if any(overrides.get(key) is not None for key in SIZE_KEYS):
+            values = {key: value for key, value in values.items() if key not in SIZE_KEYS}
+        for dotted, value in overrides.items():
+            key = tuple(dotted.split("."))
+            if self.file and _is_path(dotted, value):
+                value = str(located(value))
+            values = _with(values, key, value)
+            lines = {known: line for known, line in lines.items() if known[: len(key)] != key}
+        return replace(self, values=values, lines=lines)
+
+    def config(self, sized: bool = True) -> Config:
+        """The checked config. Without `sized`, it need not give a size."""
+        try:
+            with relative_to(self.file.parent if self.file else Path()):
+                config = Config.model_validate(self.values)
+            check(config, sized)
+        except ValidationError as faults:
+            raise self._explained(faults) from None
+        except ConfigError as fault:
+            raise self._at((fault.key,), str(fault)) from None
+        return config
+
+    def _explained(self, faults: ValidationError) -> ConfigError:
+        # A union gives one fault per alternative; the deepest came closest to what was meant.
+        located_faults = [(self._written(each["loc"]), each) for each in faults.errors()]
+        rivals = [pair for pair in located_faults if pair[0][:1] == located_faults[0][0][:1]]
+        key, fault = max(rivals, key=lambda pair: (len(pair[0]), not pair[1]["type"].endswith("_type")))
+        if cause := fault.get("ctx", {}).get("error"):
+            return self._at((*key, *filter(None, [getattr(cause, "key", "")])), str(cause))
+        if fault["type"] == "missing":
+            return self._at(key, f"the option '{fault['loc'][-1]}' is required")
+        return self._at(key, f"{fault['msg'].removeprefix('Input ')}, not {fault['input']!r:.60}")
+
+    def _written(self, location: Iterable[str | int]) -> Key:
+        """The parts of a pydantic location that the user wrote; the rest name types."""
+        key: list[str | int] = []
+        value: Any = self.values
+        for part in location:
+            in_list = isinstance(value, list) and isinstance(part, int)
+            if in_list or (isinstance(value, Mapping) and part in value):
+                key.append(part)
+                value = value[part]
+        return tuple(key)
+
+    def _at(self, key: Key, cause: str) -> ConfigError:
+        dotted = ".".join(map(str, key))
+        place = [f"{self.file}, line {self.lines[key]}"] if key and key in self.lines else []
+        if self.file and not dotted:
+            place = [str(self.file)]
+        return ConfigError(": ".join(filter(None, [*place, dotted, cause])), dotted)
+
+
+def assignments(texts: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` texts as a mapping, each value read as YAML."""
+    found = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not equals or not all(key.strip().split(".")):
+            raise ConfigError(f"--set {text}: write KEY=VALUE, as in --set geometry.count=9")
+        found[key.strip()] = parse_yaml(value, f"--set {key}")[0]
+    return found
+
+
+def _is_path(dotted: str, value: Any) -> bool:
+    if isinstance(value, Path) or (isinstance(value, str) and dotted == "output"):
+        return True
+    return isinstance(value, str) and bool(Path(value).suffix) and len(value) < 255 and Path(value).is_file()
+
+
+def _with(values: Mapping[str, Any], key: tuple[str, ...], value: Any) -> dict[str, Any]:
+    name, old = key[0], values.get(key[0])
+    main = "path" if name == "load" else "method"
+    if len(key) > 1:
+        if hasattr(old, "model_fields_set"):
+            old = {**dict(old), **({main: old.name} if hasattr(old, "name") else {})}
+        value = _with(old if isinstance(old, Mapping) else {} if old is None else {main: old}, key[1:], value)
+    elif isinstance(old, Mapping) and isinstance(value, str | Path):
+        if name == "load" or old.get(main, value) == value:
+            value = {**old, main: value}
+    return {**values, name: value}

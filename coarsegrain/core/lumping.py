@@ -1,0 +1,31 @@
+"""Sums of a system's matrices over groups, teleportation included."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.core.algebra import indicator, sandwich
+from coarsegrain.core.data import Projector, System
+from coarsegrain.core.memory import require_memory
+
+
+def lumped(system: System, projector: Projector) -> sp.csr_array:
+    """L M R*, (m, m)."""
+    reduced = sandwich(projector.L, system.matrix, projector.R)
+    if jumps := system.pencil.jumps:
+        return reduced + _outer(projector.L @ (jumps[0] / system.weights), projector.R.conj() @ jumps[1])
+    return reduced
+
+
+def flux_between(system: System, labels: np.ndarray) -> sp.csr_array:
+    """Qᵀ F Q, (m, m): the total weight, or stationary flux, from each group to each."""
+    groups = indicator(labels).T
+    total = sandwich(groups, system.flux, groups)
+    if jumps := system.pencil.jumps:
+        return total + _outer(groups @ jumps[0], groups @ jumps[1])
+    return total
+
+
+def _outer(left: np.ndarray, right: np.ndarray) -> sp.csr_array:
+    what = f"teleportation between {len(left):,} groups"
+    require_memory(48.0 * len(left) * len(right), what, "ask for fewer groups")
+    return sp.csr_array(np.outer(left, right))

@@ -1,0 +1,21 @@
+"""Numbers as people read them."""
+
+
+def percent(error: float | None) -> str:
+    """A relative error. None or infinity stands for a mode that has no counterpart."""
+    if error is None or error == float("inf"):
+        return "lost"
+    if error < 1e-6:
+        return "<0.0001%"
+    return f"{100 * error:,.0f}%" if error >= 0.1 else f"{100 * error:.2g}%"
+
+
+def number(value: complex, digits: int = 6) -> str:
+    if value != value:
+        return "-"
+    return f"{value:.{digits - 2}g}" if value.imag else f"{value.real:.{digits}g}"
+
+
+def printable(text: str) -> str:
+    """Names from the input must not carry control codes to the terminal."""
+    return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)

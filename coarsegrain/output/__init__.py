@@ -1,0 +1,1 @@
+"""What a run gives back: the result, its folder and its report."""

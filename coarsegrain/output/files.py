@@ -1,0 +1,111 @@
+"""The text files of an output folder."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from coarsegrain.output.archive import write_archive
+from coarsegrain.output.result import Result
+
+ARCHIVE = "result.npz"
+# A spreadsheet would run a name that starts so; an apostrophe makes it text.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def write_groups(result: Result, path: Path) -> None:
+    _write_table(path, {"node": result.nodes, "group": result.labels})
+
+
+def write_levels(result: Result, path: Path) -> None:
+    if result.coarser:
+        levels = (result, *result.coarser.values())
+        _write_table(path, {"node": result.nodes} | {f"size_{each.report['size_asked']}": each.labels for each in levels})
+
+
+def write_left_out(result: Result, path: Path) -> None:
+    if len(result.left_out):
+        _write_table(path, {"node": result.left_out})
+
+
+def write_edges(result: Result, path: Path) -> None:
+    edges = result.edges.tocoo()
+    _write_table(path, {"source": edges.row, "target": edges.col, "weight": edges.data})
+
+
+def write_matrix(result: Result, path: Path) -> None:
+    from scipy.io import mmwrite
+
+    with path.open("wb") as file:  # given a name, SciPy does not report a full disk
+        mmwrite(file, result.matrix, symmetry="general")
+
+
+def write_report(result: Result, path: Path) -> None:
+    path.write_text(json.dumps(result.report, indent=1, allow_nan=False) + "\n")
+
+
+def write_config(result: Result, path: Path) -> None:
+    path.write_text(yaml.dump(result.config, Dumper=_Quoting, sort_keys=False, default_flow_style=None))
+
+
+def write_graphml(result: Result, path: Path) -> None:
+    import networkx as nx
+
+    graph = result.to_networkx()
+    for _, attributes in graph.nodes(data=True):
+        attributes["members"] = json.dumps(attributes["members"], default=str)
+    for _, _, attributes in graph.edges(data=True):
+        if isinstance(weight := attributes["weight"], complex):
+            attributes.update(weight=weight.real, imaginary=weight.imag)
+    nx.write_graphml(graph, path)
+
+
+WRITERS: Mapping[str, Callable[[Result, Path], None]] = {
+    ARCHIVE: write_archive,
+    "groups.csv": write_groups,
+    "levels.csv": write_levels,
+    "left_out.csv": write_left_out,
+    "edges.csv": write_edges,
+    "reduced.mtx": write_matrix,
+    "report.json": write_report,
+    "config.yaml": write_config,
+}
+
+
+class _Quoting(yaml.SafeDumper):
+    """Quotes the text that our reader, which ignores letter case, would take for a word such as null."""
+
+
+_Quoting.add_representer(
+    str,
+    lambda dumper, text: dumper.represent_scalar(
+        "tag:yaml.org,2002:str", text, style="'" if text.lower() in ("null", "true", "false") else None
+    ),
+)
+
+
+def _write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    def column(values: np.ndarray) -> pa.Array:
+        # From buffers, because `pa.array` imports pandas, which takes longer than the writing.
+        if values.dtype.kind in "iuf":
+            buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
+            return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+        cells = [_cell(value).encode(errors="backslashreplace") for value in values.tolist()]
+        offsets = np.cumsum(np.fromiter(map(len, [b"", *cells]), np.int64))
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(cells))]
+        return pa.Array.from_buffers(pa.large_string(), len(cells), buffers)
+
+    table = pa.Table.from_arrays([column(values) for values in columns.values()], names=list(columns))
+    with path.open("wb") as file:
+        file.write(",".join(columns).encode() + b"\n")
+        csv.write_csv(table, file, csv.WriteOptions(include_header=False, batch_size=1 << 16))
+
+
+def _cell(value: object) -> str:
+    text = str(value)
+    return "'" + text if text.lstrip(" ").startswith(_FORMULA_STARTS) and not isinstance(value, int | float) else text

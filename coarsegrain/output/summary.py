@@ -1,0 +1,41 @@
+"""The few lines that end a run."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from coarsegrain.core.wording import percent, printable
+
+
+def summary(report: Mapping[str, Any]) -> str:
+    chosen = ", ".join(f"{stage} {name}" for stage, name in report["chosen"].items())
+    share = report["partition"]["largest_share"]
+    lines = [
+        f"Read     {input_line(report['input'])}",
+        f"Chose    {chosen}",
+        f"Reduced  to {report['size']:,} groups in {sum(report['seconds'].values()):.2f} s; "
+        f"the largest holds {share:.1%} of the nodes",
+        *report["findings"],
+    ]
+    if len(report["curve"]) > 1:
+        points = ", ".join(f"{point['size']:,}: {percent(point['error'])}" for point in report["curve"])
+        lines.append(f"Error by size  {points}")
+    return "\n".join(map(printable, lines + [f"Note     {sentence}" for sentence in report["notes"]]))
+
+
+def input_line(facts: Mapping[str, Any]) -> str:
+    parts = [f"{facts['nodes']:,} nodes"]
+    parts += [f"{facts[key]:,} {key.replace('_', '-')}" for key in ("edges", "duplicates", "self_loops") if facts.get(key)]
+    kind = facts["kind"]
+    parts.append(f"{'directed' if facts['directed'] else 'undirected'} graph" if kind == "graph" else kind)
+    how = [facts.get("format"), facts.get("columns") and f"columns {_listed(facts['columns'])}"]
+    origin = input_name(facts) + (f" ({'; '.join(filter(None, how))})" if any(how) else "")
+    return f"{origin}: {', '.join(parts)}"
+
+
+def input_name(facts: Mapping[str, Any]) -> str:
+    return PurePath(str(facts["path"])).name if facts.get("path") else "data"
+
+
+def _listed(columns: Any) -> str:
+    return ", ".join(str(each) for each in (columns.values() if isinstance(columns, Mapping) else columns) if each is not None)

@@ -1,0 +1,101 @@
+"""load -> structure -> geometry -> partition -> projector -> reduce -> evaluate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from coarsegrain import search
+from coarsegrain.config.choice import planned, with_structure
+from coarsegrain.config.model import Config, Plan
+from coarsegrain.core import contracts
+from coarsegrain.core.contracts import running
+from coarsegrain.core.data import Geometry, Graph, Partition, Reduction, System
+from coarsegrain.core.journal import note, recording, stage
+from coarsegrain.core.lumping import lumped
+from coarsegrain.io import load
+from coarsegrain.output.assemble import level_result, run_result
+from coarsegrain.output.folder import check_destination
+from coarsegrain.output.result import Result
+from coarsegrain.partition import constraints
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One size, taken as far as L M R*."""
+
+    asked: int
+    size: int
+    error: float
+    reduction: Reduction
+    notes: list[str]
+
+
+def run(config: Config, data: Any = None) -> Result:
+    if config.output:
+        check_destination(config.output)
+    with recording() as journal, config.backend.session():
+        system = build_system(config, load_graph(config, data))
+        plan = planned(config, system)
+        geometry = build_geometry(plan, system)
+        with stage("partition"):
+            balanced = plan.tolerance is None
+            split = constraints.prepare(plan.partition, system, geometry, plan.constraints, plan.seed, balanced)
+        attempt = partial(_attempt, plan, system, geometry, split)
+        if plan.tolerance is None:
+            trials: list[Any] = [attempt(size) for size in plan.sizes(system.graph.size) or [0]]
+            levels = [_finish(plan, trial) for trial in trials]
+        else:
+            trials = search.smallest(attempt, plan.tolerance, system.graph.size)
+            levels = [_finish(plan, trials[-1])]
+    result = run_result(levels, {trial.size: trial.error for trial in trials}, journal)
+    if config.output:
+        result.save(config.output)
+    return result
+
+
+def load_graph(config: Config, data: Any = None) -> Graph:
+    with stage("load"):
+        return config.backend.load(config.load, partial(load, config.load, data))
+
+
+def build_system(config: Config, graph: Graph) -> System:
+    config.sizes(graph.size)  # refuses a size above n before any work
+    structure = with_structure(config, graph)
+    with running(structure):
+        return contracts.checked_system(structure.build(graph), structure)
+
+
+def build_geometry(plan: Plan, system: System) -> Geometry:
+    with running(plan.geometry):
+        return contracts.checked_geometry(plan.geometry.build(system, plan.seed), plan.geometry, system.graph.size)
+
+
+def _attempt(plan: Plan, system: System, geometry: Geometry, split: Callable[[int], Partition], size: int) -> Attempt:
+    with recording() as journal:
+        with stage("partition"):
+            partition = split(size)
+        with running(plan.projector):
+            projector = plan.projector.build(system, geometry, partition)
+            contracts.checked_projector(projector, plan.projector, system.graph.size)
+        with stage("reduce"):
+            matrix = lumped(system, projector)
+        reduction = Reduction(system, geometry, partition, projector, matrix, matrix, plan.seed)
+        with stage("evaluate"), contracts.blaming(plan.geometry):
+            error = plan.geometry.error(reduction)
+    return Attempt(size, partition.size, error, reduction, journal.notes)
+
+
+def _finish(plan: Plan, attempt: Attempt) -> Result:
+    with recording() as journal:
+        for sentence in attempt.notes:
+            note(sentence)
+        with running(plan.reduce):
+            reduction = plan.reduce.reduce(attempt.reduction)
+            contracts.checked_reduction(reduction, plan.reduce, attempt.reduction.lumped.shape)
+        findings = []
+        for evaluator in plan.evaluate:
+            with running(evaluator):
+                findings.append(contracts.checked_findings(evaluator.evaluate(reduction), evaluator))
+        with stage("reduce"):
+            return level_result(plan, reduction, attempt.asked, attempt.error, findings, journal.notes)

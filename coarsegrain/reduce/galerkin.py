@@ -1,0 +1,20 @@
+"""The reduction of both papers."""
+
+from coarsegrain.core.data import Reduction
+from coarsegrain.core.registry import hookimpl
+from coarsegrain.core.stages import Reducer
+
+
+class Galerkin(Reducer):
+    """The reduced matrix is L M R*, as it is."""
+
+    name = "galerkin"
+    blockwise = True
+
+    def reduce(self, lumped: Reduction) -> Reduction:
+        return lumped
+
+
+@hookimpl
+def coarsegrain_reducers() -> list[type[Reducer]]:
+    return [Galerkin]
