@@ -1,6 +1,5 @@
 """The local backend."""
 
-from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 

@@ -40,7 +40,9 @@ def run(config: Config, data: Any = None) -> Result:
         geometry = build_geometry(plan, system)
         with stage("partition"):
             balanced = plan.tolerance is None
-            split = constraints.prepare(plan.partition, system, geometry, plan.constraints, plan.seed, balanced)
+            split = constraints.prepare(
+                plan.partition, system, geometry, plan.constraints, plan.seed, balanced
+            )
         attempt = partial(_attempt, plan, system, geometry, split)
         if plan.tolerance is None:
             trials: list[Any] = [attempt(size) for size in plan.sizes(system.graph.size) or [0]]
@@ -68,10 +70,14 @@ def build_system(config: Config, graph: Graph) -> System:
 
 def build_geometry(plan: Plan, system: System) -> Geometry:
     with running(plan.geometry):
-        return contracts.checked_geometry(plan.geometry.build(system, plan.seed), plan.geometry, system.graph.size)
+        return contracts.checked_geometry(
+            plan.geometry.build(system, plan.seed), plan.geometry, system.graph.size
+        )
 
 
-def _attempt(plan: Plan, system: System, geometry: Geometry, split: Callable[[int], Partition], size: int) -> Attempt:
+def _attempt(
+    plan: Plan, system: System, geometry: Geometry, split: Callable[[int], Partition], size: int
+) -> Attempt:
     with recording() as journal:
         with stage("partition"):
             partition = split(size)

@@ -24,8 +24,12 @@ app = typer.Typer(
 
 Input = Annotated[Path, typer.Argument(metavar="INPUT", help="A graph, chain or matrix file.")]
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG.yaml", help="The config to run.")]
-Directed = Annotated[bool | None, typer.Option("--directed/--undirected", help="Overrule what the file suggests.")]
-Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a config key; repeatable.")]
+Directed = Annotated[
+    bool | None, typer.Option("--directed/--undirected", help="Overrule what the file suggests.")
+]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a config key; repeatable.")
+]
 Output = Annotated[Path | None, typer.Option("-o", "--output", metavar="DIR", help="The folder to write.")]
 
 
@@ -37,7 +41,9 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """Shrink a large sparse graph, Markov chain or matrix to a small one that behaves the same."""
 
@@ -47,14 +53,22 @@ def coarsen(
     path: Input,
     size: Annotated[str | None, typer.Option(metavar="N[,N...]", help="The number of groups.")] = None,
     ratio: Annotated[float | None, typer.Option(metavar="R", help="Groups per node.")] = None,
-    tolerance: Annotated[float | None, typer.Option(metavar="T", help="The relative error to stay within.")] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(metavar="T", help="The relative error to stay within.")
+    ] = None,
     directed: Directed = None,
     sets: Sets = None,
     output: Output = None,
 ) -> None:
     """Reduce a file, with defaults that suit it."""
     sizes = size.strip("[]").split(",") if size and "," in size else size
-    flags = {"load.path": path, "load.directed": directed, "size": sizes, "ratio": ratio, "tolerance": tolerance}
+    flags = {
+        "load.path": path,
+        "load.directed": directed,
+        "size": sizes,
+        "ratio": ratio,
+        "tolerance": tolerance,
+    }
     _run(_settings(None, sets, flags | {"output": output}))
 
 

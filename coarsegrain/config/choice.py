@@ -15,7 +15,12 @@ from coarsegrain.core.stages import Structure
 
 STAGES = ("structure", "geometry", "partition", "projector", "reduce")
 
-STRUCTURE_OF_KIND = {"transitions": "stochastic", "counts": "stochastic", "rates": "generator", "matrix": "matrix"}
+STRUCTURE_OF_KIND = {
+    "transitions": "stochastic",
+    "counts": "stochastic",
+    "rates": "generator",
+    "matrix": "matrix",
+}
 FOR_UNDIRECTED = {"structure": ["laplacian"]}
 FOR_DIRECTED = {"structure": ["adjacency"], "geometry": ["rows"]}
 LAST_RESORT = {
@@ -125,6 +130,10 @@ def _conflict(component: Component, config: Config, facts: dict[Feature, bool]) 
     """Why the component does not fit those already chosen, and what would."""
     if not (cause := _unmet(component, config, facts)):
         return None
-    plain = [each for each in components(component.stage) if not any(f.is_required() for f in each.model_fields.values())]
+    plain = [
+        each
+        for each in components(component.stage)
+        if not any(f.is_required() for f in each.model_fields.values())
+    ]
     fitting = sorted(each.name for each in plain if not _unmet(each(), config, facts))
     return f"{title(component)} {cause}" + (f"; these would fit: {', '.join(fitting)}" if fitting else "")

@@ -3,13 +3,29 @@
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SerializeAsAny, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SerializeAsAny,
+    field_validator,
+    model_validator,
+)
 
 from coarsegrain.backend import Threads
 from coarsegrain.core.component import Options
 from coarsegrain.core.errors import ConfigError, InputError
 from coarsegrain.core.paths import FilePath
-from coarsegrain.core.stages import Backend, Evaluator, GeometryBuilder, Partitioner, ProjectorBuilder, Reducer, Structure
+from coarsegrain.core.stages import (
+    Backend,
+    Evaluator,
+    GeometryBuilder,
+    Partitioner,
+    ProjectorBuilder,
+    Reducer,
+    Structure,
+)
 from coarsegrain.io import Load
 from coarsegrain.partition.constraints import Constraints
 
@@ -76,7 +92,9 @@ class Config(Options):
             sizes = [] if self.size is None else np.atleast_1d(self.size).tolist()
         if max(sizes, default=0) > nodes:
             where = self.load.path or "the input"
-            raise InputError(f"size {max(sizes):,} is above the {nodes:,} nodes of {where}; ask for fewer groups")
+            raise InputError(
+                f"size {max(sizes):,} is above the {nodes:,} nodes of {where}; ask for fewer groups"
+            )
         return sorted(set(sizes), reverse=True)
 
 

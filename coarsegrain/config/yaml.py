@@ -28,7 +28,9 @@ def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
     except OSError as fault:
         raise ConfigError(f"{path}: cannot read the config: {fault.strerror}") from None
     if len(content) > MOST_BYTES:
-        raise ConfigError(f"{path}: a config may hold {MOST_BYTES >> 20} MB; move long lists to files of their own")
+        raise ConfigError(
+            f"{path}: a config may hold {MOST_BYTES >> 20} MB; move long lists to files of their own"
+        )
     return parse_yaml(content, str(path))
 
 
@@ -42,7 +44,9 @@ def parse_yaml(content: bytes | str, origin: str) -> tuple[Any, dict[Key, int]]:
         lines.setdefault(key, node.start_mark.line + 1)
         if len(key) > MOST_DEPTH or len(lines) > MOST_VALUES:
             limits = f"{MOST_VALUES:,} values or {MOST_DEPTH} levels"
-            raise refuse(node.start_mark, f"the config expands past {limits}; use fewer aliases or shorter lists")
+            raise refuse(
+                node.start_mark, f"the config expands past {limits}; use fewer aliases or shorter lists"
+            )
         if isinstance(node, yaml.ScalarNode):
             return node.value if node.style else _plain(node.value)
         if isinstance(node, yaml.SequenceNode):
@@ -52,7 +56,9 @@ def parse_yaml(content: bytes | str, origin: str) -> tuple[Any, dict[Key, int]]:
             if not isinstance(name, yaml.ScalarNode):
                 raise refuse(name.start_mark, "a key must be a name")
             if name.value in mapping:
-                raise refuse(name.start_mark, f"'{name.value}' is also on line {lines[*key, name.value]}; keep one")
+                raise refuse(
+                    name.start_mark, f"'{name.value}' is also on line {lines[*key, name.value]}; keep one"
+                )
             lines[*key, name.value] = name.start_mark.line + 1
             mapping[name.value] = value_of(item, (*key, name.value))
         merged = mapping.pop("<<", [])

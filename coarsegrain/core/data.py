@@ -119,8 +119,8 @@ class System:
     masses: np.ndarray
     """(n,) what a group's mass sums: node weights, or a chain's stationary distribution."""
     classes: np.ndarray | None = None
-    """(n,) integers that groups must not mix, such as a bipartite graph's sides. Negative classes (a
-    chain's closed ones) may share groups with each other where the size is too small for them all."""
+    """(n,) integers that groups must not mix, such as a bipartite graph's sides. A chain has -1 for
+    transient states and 0..c-1 for its closed classes, which share groups if the size is too small."""
     transposed: bool = False
     """The user's form is the column form: the result transposes its matrix and swaps L and R."""
     details: Mapping[str, Any] = field(default_factory=dict)

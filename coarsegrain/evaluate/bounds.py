@@ -55,7 +55,11 @@ class Bounds(Evaluator):
 
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
         bounds = findings.get("residual", findings.get("theorem_4_1", ()))
-        return [f"Each kept eigenvalue is provably within {max(bounds):.3g} of a reduced one"] if len(bounds) else []
+        return (
+            [f"Each kept eigenvalue is provably within {max(bounds):.3g} of a reduced one"]
+            if len(bounds)
+            else []
+        )
 
 
 def _schur_bound(reduction: Reduction, lost: np.ndarray) -> np.ndarray:
@@ -65,7 +69,9 @@ def _schur_bound(reduction: Reduction, lost: np.ndarray) -> np.ndarray:
     if jumps := system.pencil.jumps:
         matrix += np.outer(jumps[0] / system.weights, jumps[1])
     root = np.sqrt(system.weights)
-    matrix, projection = (root[:, None] * each / root for each in (matrix, (projector.R.conj().T @ projector.L).toarray()))
+    matrix, projection = (
+        root[:, None] * each / root for each in (matrix, (projector.R.conj().T @ projector.L).toarray())
+    )
     triangle = scipy.linalg.schur(projection @ matrix @ projection, output="complex")[0]
     nilpotent = np.triu(triangle, 1)
     nilpotent[np.abs(nilpotent) <= 1e-12 * np.abs(triangle).max()] = 0
@@ -73,7 +79,9 @@ def _schur_bound(reduction: Reduction, lost: np.ndarray) -> np.ndarray:
     for column in range(len(root)):
         chain[column] += chain[:column][nilpotent[:column, column] != 0].max(initial=0)
     power = chain.max()
-    beta = np.linalg.norm(projection @ (matrix @ lost), axis=0) * np.sum(np.linalg.norm(nilpotent, 2) ** np.arange(power))
+    beta = np.linalg.norm(projection @ (matrix @ lost), axis=0) * np.sum(
+        np.linalg.norm(nilpotent, 2) ** np.arange(power)
+    )
     return np.maximum(beta, beta ** (1 / power))
 
 
@@ -91,7 +99,9 @@ def _interlaces(reduction: Reduction) -> bool:
     if len(pencil.weights) <= MOST_DENSE_NODES:
         full, small = (_all_rates(each.matrix, each.weights) for each in (pencil, reduced))
         slack = 1e-9 * np.abs(full).max()
-        return bool((full[: len(small)] <= small + slack).all() and (small <= full[-len(small) :] + slack).all())
+        return bool(
+            (full[: len(small)] <= small + slack).all() and (small <= full[-len(small) :] + slack).all()
+        )
     modes = reduction.geometry.modes
     assert modes is not None
     if not modes.selection.count:

@@ -48,14 +48,18 @@ class Eigenvalues(Evaluator):
 
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
         rows = [["Eigenvalue", "reduced", "shift"]]
-        for original, reduced, shift in zip(*(findings[key] for key in ("original", "reduced", "shift")), strict=True):
+        for original, reduced, shift in zip(
+            *(findings[key] for key in ("original", "reduced", "shift")), strict=True
+        ):
             rows.append([number(original), number(reduced), percent(shift)])
         if fitted := findings.get("fitted"):
             rows[0][1:] = ["lumped", "shift", "fitted", "shift"]
             for row, reduced, shift in zip(rows[1:], fitted["reduced"], fitted["shift"], strict=True):
                 row += [number(reduced), percent(shift)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
+        lines = [
+            "  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in rows
+        ]
         return lines if len(rows) > 1 else []
 
 
@@ -103,7 +107,9 @@ class Synchronization(Evaluator):
         return {"original": original, "reduced": reduced, "shift": abs(reduced / original - 1)}
 
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
-        return [f"Synchronisation ratio {number(findings['original'])}, reduced {number(findings['reduced'])}"]
+        return [
+            f"Synchronisation ratio {number(findings['original'])}, reduced {number(findings['reduced'])}"
+        ]
 
 
 def _maps(modes: Eigenpairs, projector: Projector, weights: np.ndarray) -> tuple[Any, Any, np.ndarray]:

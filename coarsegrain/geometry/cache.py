@@ -19,7 +19,9 @@ from coarsegrain.spectrum import Eigensolver, find_modes
 _ARRAYS = ("values", "vectors", "rates")
 
 
-def cached_modes(folder: Path, pencil: Pencil, selection: Selection, solver: Eigensolver, seed: int) -> Eigenpairs:
+def cached_modes(
+    folder: Path, pencil: Pencil, selection: Selection, solver: Eigensolver, seed: int
+) -> Eigenpairs:
     """`find_modes`, through the cache. Entries appear by renaming, so concurrent runs never see half of one."""
     facts = (pencil.hermitian, pencil.leading, pencil.conserving, pencil.origin, pencil.sign)
     contents = [*map_rows(pencil.matrix, _digest_of_block), _digest(pencil.weights, *(pencil.jumps or ()))]
@@ -28,7 +30,9 @@ def cached_modes(folder: Path, pencil: Pencil, selection: Selection, solver: Eig
     try:
         with np.load(path, allow_pickle=False) as entry:
             trivial, details, notes = json.loads(entry["facts"].item())
-            modes = Eigenpairs(*(entry[name] for name in _ARRAYS), selection, trivial, details | {"cached": True})  # type: ignore[call-arg]
+            modes = Eigenpairs(
+                *(entry[name] for name in _ARRAYS), selection, trivial, details | {"cached": True}
+            )  # type: ignore[call-arg]
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):  # absent or damaged
         with recording() as journal:
             modes = find_modes(pencil, selection, solver, seed)

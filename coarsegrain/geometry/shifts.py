@@ -43,7 +43,15 @@ def reduced_pencil(reduction: Reduction, matrix: sp.csr_array) -> Pencil:
     size = matrix.shape[0]
     stiffness = sp.csr_array(system.pencil.sign * (matrix - system.pencil.origin * sp.eye_array(size)))
     hermitian = bool(abs(stiffness - stiffness.conj().T).max() <= 1e-13 * abs(stiffness).max())
-    return Pencil(stiffness, np.ones(size), hermitian, system.pencil.leading, False, system.pencil.origin, system.pencil.sign)
+    return Pencil(
+        stiffness,
+        np.ones(size),
+        hermitian,
+        system.pencil.leading,
+        False,
+        system.pencil.origin,
+        system.pencil.sign,
+    )
 
 
 def shifts(modes: Eigenpairs, reduction: Reduction, matrix: sp.csr_array) -> Shifts:
@@ -58,7 +66,9 @@ def shifts(modes: Eigenpairs, reduction: Reduction, matrix: sp.csr_array) -> Shi
         vectors = vectors.astype(found.vectors.dtype)
         rates[kept], vectors[:, kept] = found.rates[partners], found.vectors[:, partners]
     rates = rates if rates.imag.any() else rates.real
-    relative = np.nan_to_num(np.abs(rates - modes.rates) / _scale(modes, reduction.system.pencil), nan=np.inf, posinf=np.inf)
+    relative = np.nan_to_num(
+        np.abs(rates - modes.rates) / _scale(modes, reduction.system.pencil), nan=np.inf, posinf=np.inf
+    )
     return Shifts(pencil.eigenvalues(rates), rates, vectors, relative)
 
 
@@ -78,13 +88,18 @@ def _counterparts(modes: Eigenpairs, pencil: Pencil, reduction: Reduction) -> Se
 def _matched(modes: Eigenpairs, found: Eigenpairs, pencil: Pencil) -> tuple[np.ndarray, np.ndarray]:
     """Indices into both that pair them off."""
     leading = modes.selection.count and pencil.hermitian and len(found.values) <= len(modes.values)
-    if leading and (pencil.leading != "modulus" or min(modes.values.min(), found.values.real.min(initial=1)) > 0):
+    if leading and (
+        pencil.leading != "modulus" or min(modes.values.min(), found.values.real.min(initial=1)) > 0
+    ):
         return np.arange(len(found.values)), np.arange(len(found.values))
     from scipy.optimize import linear_sum_assignment
 
     # Squared gaps keep real values in order, and the scale gives a slow mode the first claim.
     gaps = np.abs(modes.rates[:, None] - found.rates)
-    return linear_sum_assignment(gaps**2 / (_scale(modes, pencil)[:, None] * np.maximum(np.abs(found.rates), _scale(modes, pencil).min())))
+    return linear_sum_assignment(
+        gaps**2
+        / (_scale(modes, pencil)[:, None] * np.maximum(np.abs(found.rates), _scale(modes, pencil).min()))
+    )
 
 
 def _scale(modes: Eigenpairs, pencil: Pencil) -> np.ndarray:

@@ -28,7 +28,11 @@ def write_archive(result: Result, path: Path) -> None:
         for name in _SPARSE:
             if (matrix := getattr(level, name)) is not None:
                 arrays |= {f"{index}/{name}/{part}": getattr(matrix, part) for part in (*_PARTS, "shape")}
-    facts = {"directed": result.directed, "config": result.config, "reports": [each.report for each in levels]}
+    facts = {
+        "directed": result.directed,
+        "config": result.config,
+        "reports": [each.report for each in levels],
+    }
     np.savez(path, facts=_as_json(facts), allow_pickle=False, **arrays)
 
 
@@ -42,7 +46,10 @@ def read_archive(path: Path) -> Result:
             facts = json.loads(arrays["facts"].tobytes())
             shared = {name: _unpacked_names(name, arrays) for name in ("nodes", "left_out")}
             shared |= {"directed": facts["directed"], "config": facts["config"]}
-            levels = [_level(arrays, index, report=report, **shared) for index, report in enumerate(facts["reports"])]
+            levels = [
+                _level(arrays, index, report=report, **shared)
+                for index, report in enumerate(facts["reports"])
+            ]
         return replace(levels[0], coarser={level.report["size_asked"]: level for level in levels[1:]})
     except InputError:
         raise
@@ -63,7 +70,9 @@ def _level(arrays: Any, index: int, **fields: Any) -> Result:
             parts = tuple(arrays[f"{index}/{name}/{part}"] for part in _PARTS)
             fields[name] = sp.csr_array(parts, shape=tuple(arrays[f"{index}/{name}/shape"]))
             fields[name].check_format()
-    return Result(labels=arrays[f"{index}/labels"].astype(np.int64), masses=arrays[f"{index}/masses"], **fields)
+    return Result(
+        labels=arrays[f"{index}/labels"].astype(np.int64), masses=arrays[f"{index}/masses"], **fields
+    )
 
 
 def _as_json(value: Any) -> np.ndarray:

@@ -19,7 +19,12 @@ from coarsegrain.output.result import Result
 
 
 def level_result(
-    plan: Plan, reduction: Reduction, asked: int, error: float, findings: Sequence[Mapping[str, Any]], notes: list[str]
+    plan: Plan,
+    reduction: Reduction,
+    asked: int,
+    error: float,
+    findings: Sequence[Mapping[str, Any]],
+    notes: list[str],
 ) -> Result:
     system, partition, projector = reduction.system, reduction.partition, reduction.projector
     source, labels = system.graph, partition.labels
@@ -64,7 +69,12 @@ def run_result(levels: Sequence[Result], errors: Mapping[int, float], journal: J
 
 
 def _report(
-    plan: Plan, reduction: Reduction, asked: int, error: float, findings: Sequence[Mapping[str, Any]], notes: list[str]
+    plan: Plan,
+    reduction: Reduction,
+    asked: int,
+    error: float,
+    findings: Sequence[Mapping[str, Any]],
+    notes: list[str],
 ) -> dict[str, Any]:
     source, partition, modes = reduction.system.graph, reduction.partition, reduction.geometry.modes
     stages = (plan.structure, plan.geometry, plan.partition, plan.projector, plan.reduce)
@@ -73,7 +83,12 @@ def _report(
         with blaming(evaluator):
             sections[evaluator.label] = plain(found)
             lines += evaluator.summarise(found)
-    facts = {"nodes": source.size, "kind": source.kind, "directed": source.directed, "left_out": len(source.left_out)}
+    facts = {
+        "nodes": source.size,
+        "kind": source.kind,
+        "directed": source.directed,
+        "left_out": len(source.left_out),
+    }
     report = {
         "version": __version__,
         "input": {**source.source, **facts},
@@ -84,7 +99,10 @@ def _report(
         "error_meaning": plan.geometry.error_meaning,
         "system": reduction.system.details,
         "geometry": {"count": len(modes.values), "trivial": modes.trivial, **modes.details} if modes else {},
-        "partition": {"largest_share": np.bincount(partition.labels).max() / source.size, **partition.details},
+        "partition": {
+            "largest_share": np.bincount(partition.labels).max() / source.size,
+            **partition.details,
+        },
         "reduce": reduction.details,
         "findings": lines,
         "notes": notes,

@@ -22,7 +22,10 @@ def write_groups(result: Result, path: Path) -> None:
 def write_levels(result: Result, path: Path) -> None:
     if result.coarser:
         levels = (result, *result.coarser.values())
-        _write_table(path, {"node": result.nodes} | {f"size_{each.report['size_asked']}": each.labels for each in levels})
+        _write_table(
+            path,
+            {"node": result.nodes} | {f"size_{each.report['size_asked']}": each.labels for each in levels},
+        )
 
 
 def write_left_out(result: Result, path: Path) -> None:
@@ -108,4 +111,8 @@ def _write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
 
 def _cell(value: object) -> str:
     text = str(value)
-    return "'" + text if text.lstrip(" ").startswith(_FORMULA_STARTS) and not isinstance(value, int | float) else text
+    return (
+        "'" + text
+        if text.lstrip(" ").startswith(_FORMULA_STARTS) and not isinstance(value, int | float)
+        else text
+    )

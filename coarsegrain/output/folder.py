@@ -41,7 +41,9 @@ def check_destination(folder: Path) -> None:
         foreign = [each for each in entries if each.name not in WRITERS or not each.is_file()]
         if foreign or (entries and not is_archive(folder / ARCHIVE)):
             name = (foreign or entries)[0].name
-            raise InputError(f"{folder} holds {name}, which is not part of a result; move it or name another folder")
+            raise InputError(
+                f"{folder} holds {name}, which is not part of a result; move it or name another folder"
+            )
 
 
 def save(result: Result, folder: Path) -> None:
@@ -59,7 +61,9 @@ def save(result: Result, folder: Path) -> None:
         else:
             draft.rename(folder)
     except OSError as fault:
-        raise CoarsegrainError(f"could not write {folder}: {fault.strerror or fault}; it is as it was") from None
+        raise CoarsegrainError(
+            f"could not write {folder}: {fault.strerror or fault}; it is as it was"
+        ) from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -84,7 +84,9 @@ class Result:
         for group, (mass, names) in enumerate(zip(self.masses.tolist(), self.members(), strict=True)):
             graph.add_node(group, mass=mass, size=len(names), members=names.tolist())
         edges = self.edges.tocoo()
-        graph.add_weighted_edges_from(zip(edges.row.tolist(), edges.col.tolist(), edges.data.tolist(), strict=True))
+        graph.add_weighted_edges_from(
+            zip(edges.row.tolist(), edges.col.tolist(), edges.data.tolist(), strict=True)
+        )
         return graph
 
     def to_graphml(self, path: str | PathLike[str]) -> None:

@@ -25,7 +25,11 @@ def summary(report: Mapping[str, Any]) -> str:
 
 def input_line(facts: Mapping[str, Any]) -> str:
     parts = [f"{facts['nodes']:,} nodes"]
-    parts += [f"{facts[key]:,} {key.replace('_', '-')}" for key in ("edges", "duplicates", "self_loops") if facts.get(key)]
+    parts += [
+        f"{facts[key]:,} {key.replace('_', '-')}"
+        for key in ("edges", "duplicates", "self_loops")
+        if facts.get(key)
+    ]
     kind = facts["kind"]
     parts.append(f"{'directed' if facts['directed'] else 'undirected'} graph" if kind == "graph" else kind)
     how = [facts.get("format"), facts.get("columns") and f"columns {_listed(facts['columns'])}"]
@@ -38,4 +42,8 @@ def input_name(facts: Mapping[str, Any]) -> str:
 
 
 def _listed(columns: Any) -> str:
-    return ", ".join(str(each) for each in (columns.values() if isinstance(columns, Mapping) else columns) if each is not None)
+    return ", ".join(
+        str(each)
+        for each in (columns.values() if isinstance(columns, Mapping) else columns)
+        if each is not None
+    )

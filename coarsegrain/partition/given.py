@@ -36,7 +36,9 @@ class Given(Partitioner):
 def within_size(labels: np.ndarray, size: int, origin: str) -> np.ndarray:
     """Labels 0..m-1 that fix their own size, unless the user also gave a smaller one."""
     if size and (found := int(labels.max()) + 1) > size:
-        raise SizeError(f"{origin} make {found:,} groups, more than the size of {size:,}; leave the size out", found)
+        raise SizeError(
+            f"{origin} make {found:,} groups, more than the size of {size:,}; leave the size out", found
+        )
     return labels
 
 

@@ -64,7 +64,9 @@ class VectorByVector(Partitioner):
                     "(a complex one counts as two); give one count for each"
                 )
             labels = intersection([split(count) for split, count in zip(splits, counts, strict=True)])
-            return Partition(within_size(labels, size, "the counts in partition.groups"), details={"groups": counts})
+            return Partition(
+                within_size(labels, size, "the counts in partition.groups"), details={"groups": counts}
+            )
         counts, labels = _shared_out([cache(split) for split in splits], size)
         if labels.max() + 1 < size:
             labels = self.completed(labels, task, size)
@@ -85,12 +87,17 @@ class Optimal(VectorByVector):
         nodes = np.arange(len(labels))
         while (count := labels.max() + 1) < size:
             masses = np.maximum(np.bincount(labels, weights), np.finfo(float).tiny)
-            offsets = points - np.column_stack([np.bincount(labels, weights * v) / masses for v in points.T])[labels]
+            offsets = (
+                points
+                - np.column_stack([np.bincount(labels, weights * v) / masses for v in points.T])[labels]
+            )
             errors = np.column_stack([np.bincount(labels, weights * offset**2) for offset in offsets.T])
             above = offsets[nodes, errors.argmax(axis=1)[labels]] > 0
             divisible = np.flatnonzero((np.bincount(labels, above) > 0) & (np.bincount(labels, ~above) > 0))
             if not len(divisible):
-                note(f"Only {count:,} of {size:,} groups came back, because the vectors tell no more nodes apart.")
+                note(
+                    f"Only {count:,} of {size:,} groups came back, because the vectors tell no more nodes apart."
+                )
                 break
             worst = divisible[np.argsort(-errors.max(axis=1)[divisible], kind="stable")]
             chosen = np.isin(labels, worst[: min(size - count, -(-len(worst) // 4))])
@@ -151,7 +158,9 @@ class EqualComponents(Partitioner):
         splits = []
         for vector in task.geometry.points.T:
             distinct, index = np.unique(vector, return_inverse=True)
-            splits.append(np.r_[0, np.cumsum(np.diff(distinct) > self.precision * np.abs(vector).max())][index])
+            splits.append(
+                np.r_[0, np.cumsum(np.diff(distinct) > self.precision * np.abs(vector).max())][index]
+            )
         labels = within_size(intersection(splits), size, "the vectors' distinct components")
         if labels.max() + 1 < size:
             note(f"Only {labels.max() + 1:,} groups came back, because so few keep the vectors exactly.")

@@ -32,7 +32,12 @@ def optimal_partition(values: Any, groups: int, weights: Any = None) -> np.ndarr
         raise InputError(f"groups must be a whole number from 1 up, not {groups!r}")
     if weights is not None:
         weights = np.asarray(weights, float)
-        if weights.shape != values.shape or not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
+        if (
+            weights.shape != values.shape
+            or not np.isfinite(weights).all()
+            or weights.min() < 0
+            or not weights.any()
+        ):
             raise InputError("weights must be finite and non-negative, one for each value, and not all zero")
     return OptimalSplits(np.ascontiguousarray(values), weights).labels(int(groups))
 
@@ -109,7 +114,9 @@ class _Line:
         sketch = _Line(np.add.reduceat(self.weights * self.points, starts) / weights, weights)
         return sketch.split(groups).penalty
 
-    def _search(self, groups: int, penalty: float, sums: np.ndarray | None, tree: np.ndarray | None) -> _Solution | None:
+    def _search(
+        self, groups: int, penalty: float, sums: np.ndarray | None, tree: np.ndarray | None
+    ) -> _Solution | None:
         """None if the prefix sums turn out too coarse."""
         n = len(self.points)
         few, many = self._solution(np.array([0, n]), np.inf), _Solution(np.arange(n + 1), 0.0, 0.0)
@@ -158,7 +165,9 @@ def _accumulate(points: np.ndarray, weights: np.ndarray, mean: float, sums: np.n
 
 
 @kernel
-def _joined(weight: float, mean: float, cost: float, tree: np.ndarray, node: int) -> tuple[float, float, float]:
+def _joined(
+    weight: float, mean: float, cost: float, tree: np.ndarray, node: int
+) -> tuple[float, float, float]:
     """Weight, mean and cost of a set with a tree node's added (Chan's update, which never cancels)."""
     total, gap = weight + tree[node, 0], tree[node, 1] - mean
     share = tree[node, 0] / total
@@ -170,7 +179,9 @@ def _joined(weight: float, mean: float, cost: float, tree: np.ndarray, node: int
 def _fill_tree(tree: np.ndarray) -> None:
     for node in range(len(tree) // 2 - 1, 0, -1):
         left = 2 * node
-        tree[node, 0], tree[node, 1], tree[node, 2] = _joined(tree[left, 0], tree[left, 1], tree[left, 2], tree, left + 1)
+        tree[node, 0], tree[node, 1], tree[node, 2] = _joined(
+            tree[left, 0], tree[left, 1], tree[left, 2], tree, left + 1
+        )
 
 
 @kernel
@@ -193,7 +204,9 @@ def _run_cost(sums: Any, tree: Any, start: int, stop: int) -> float:
 
 
 @kernel
-def _cheapest(n: int, penalty: float, sums: Any, tree: Any, space: np.ndarray, cost: np.ndarray) -> np.ndarray:
+def _cheapest(
+    n: int, penalty: float, sums: Any, tree: Any, space: np.ndarray, cost: np.ndarray
+) -> np.ndarray:
     """Ends of the runs that minimise cost + penalty · runs.
 
     A queue holds the starts that can still be best for some later end, each with the end from which it

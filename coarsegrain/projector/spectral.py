@@ -70,9 +70,13 @@ class Invariant(ProjectorBuilder):
         right, left = (modes.vectors, duals) if on_right else (duals, modes.vectors)
         overlap = left.T @ right
         if np.linalg.svd(overlap / np.linalg.norm(left, axis=0)[:, None], compute_uv=False)[-1] < 1e-10:
-            raise InputError("the kept eigenvalues are defective or split an eigenspace; choose other eigenpairs")
+            raise InputError(
+                "the kept eigenvalues are defective or split an eigenspace; choose other eigenpairs"
+            )
         if len(overlap) != partition.size:
-            note(f"The invariant projector gives one row for each of the {len(overlap)} eigenpairs, not each group.")
+            note(
+                f"The invariant projector gives one row for each of the {len(overlap)} eigenpairs, not each group."
+            )
         return Projector(sp.csr_array(np.linalg.solve(overlap, left.T)), sp.csr_array(right.conj().T))
 
 
