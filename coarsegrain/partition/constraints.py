@@ -1,0 +1,177 @@
+"""The rules that groups must obey, enforced around any partitioner."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from coarsegrain.core import features
+from coarsegrain.core.algebra import renumbered
+from coarsegrain.core.component import Options
+from coarsegrain.core.contracts import prepared, regrouped, title
+from coarsegrain.core.data import Geometry, Partition, System, Task
+from coarsegrain.core.errors import SizeError
+from coarsegrain.core.journal import note
+from coarsegrain.core.stages import Partitioner
+from coarsegrain.io import NodeValues, node_indices, node_values
+from coarsegrain.partition.pooling import Parts, PooledTask, carriers, crossed
+from coarsegrain.partition.separation import merged_down
+from coarsegrain.spectrum import components
+
+RETRIES = 4
+
+
+class Constraints(Options):
+    """Rules for the groups. `alone` and `within` hold with every partitioner."""
+
+    alone: tuple[int | str, ...] = ()
+    """Nodes, by name, that each stay a group of their own."""
+    within: NodeValues | None = None
+    """A node attribute, or a value for each node. No group holds two different values."""
+    max_share: float | None = Field(None, gt=0, le=1)
+    """The largest share of the nodes that `energy` puts in one group; 1 lifts the cap. By default, for a
+    graph and a given size: 5% of the nodes or 10 times the mean group, whichever is more."""
+
+
+def prepare(
+    partitioner: Partitioner,
+    system: System,
+    geometry: Geometry,
+    constraints: Constraints,
+    seed: int,
+    balanced: bool,
+) -> Callable[[int], Partition]:
+    """A function from a size to a partition that obeys the constraints. Size 0 is the partitioner's own."""
+    share: float | Literal["auto"] = constraints.max_share or 1.0
+    if constraints.max_share is None and balanced and not _is_chain(system):
+        share = "auto"
+    elif share != 1 and not getattr(partitioner, "balances", False):
+        note(f"constraints.max_share has no effect on {title(partitioner)}, which does not balance groups.")
+    task = Task(system, geometry, seed, _hard_classes(system, constraints), share)
+    split = _Enforcer(partitioner, task)
+
+    def noted(size: int) -> Partition:
+        partition = split(size)
+        if partition.size < size:
+            note(
+                f"{partition.size:,} groups came back instead of {size:,}: {title(partitioner)} "
+                "found no more that it could tell apart."
+            )
+        return partition
+
+    return noted
+
+
+def _is_chain(system: System) -> bool:
+    """A chain's classes are its closed ones, and -1 for transient states."""
+    return features.CHAIN in system.structure.provided()
+
+
+def _hard_classes(system: System, constraints: Constraints) -> np.ndarray | None:
+    """(n,) the classes that never mix, or None if there is only one."""
+    graph = system.graph
+    classes = system.classes
+    if classes is not None:
+        classes = renumbered(classes < 0 if _is_chain(system) else classes)
+    if constraints.within is not None:
+        values = node_values(constraints.within, graph, "constraints.within")
+        text = values.astype(str) if values.dtype == object else values
+        classes = crossed(classes, np.unique(text, return_inverse=True)[1])
+    if constraints.alone:
+        marks = np.zeros(graph.size, np.int64)
+        chosen = node_indices(constraints.alone, graph, "constraints.alone")
+        marks[chosen] = 1 + chosen
+        classes = crossed(classes, marks)
+    return classes if classes is not None and classes.any() else None
+
+
+def _parts(partitioner: Partitioner, task: Task) -> tuple[Parts | None, str]:
+    """The parts that stay apart as far as the size allows, and what to call them."""
+    system, modes = task.system, task.geometry.modes
+    if getattr(partitioner, "verbatim", False):
+        return None, ""
+    if system.classes is not None and _is_chain(system):
+        closed = system.classes
+        return Parts(closed, np.ones(closed.max() + 1, bool), system.masses, task.classes), "closed classes"
+    if modes is None or modes.trivial < 2 or not system.pencil.conserving or partitioner.sets_size():
+        return None, ""
+    parts = components(system.pencil.matrix)[1]
+    return Parts(parts, carriers(parts, modes, system.weights), system.masses, task.classes), "components"
+
+
+class _Enforcer:
+    """Shares a size among the parts, runs the partitioner on the rest, and mends what it mixes."""
+
+    def __init__(self, partitioner: Partitioner, task: Task) -> None:
+        self.partitioner, self.task = partitioner, task
+        self.parts, self.noun = _parts(partitioner, task)
+        self.splits: dict[int | None, Callable[[int], Partition]] = {}
+
+    def __call__(self, size: int) -> Partition:
+        parts, task = self.parts, self.task
+        if task.classes is not None and 0 < size < (least := int(task.classes.max()) + 1):
+            raise SizeError(
+                f"the nodes fall into {least:,} classes that may not share a group (by `alone`, `within` "
+                f"or the structure), so the size must be at least {least:,}, not {size:,}",
+                least,
+            )
+        if parts is None:
+            return self._separated(None, task, size)
+        plan = parts.plan(size, getattr(self.partitioner, "connected", False)) if size else None
+        if plan is None or plan.free == parts.count:
+            return self._separated(None, replace(task, classes=parts.cells), size)
+
+        groups = parts.settled_groups(plan)
+        settled = groups >= 0
+        partition = Partition(groups)
+        if not settled.all():
+            classes = renumbered(np.where(settled, 0, parts.cells + 1))
+            pooled = PooledTask(task.system, task.geometry, task.seed, classes, task.max_share, settled)
+            try:
+                partition = self._separated(plan.free, pooled, size - plan.groups + 1)
+            except SizeError as refusal:
+                raise self._with_settled(refusal, plan.groups) from None
+            partition = regrouped(partition, np.where(settled, groups, partition.labels + plan.groups))
+        sharing, lost = parts.sharing(groups)
+        if lost:
+            why = "carry no preserved mode and " if plan.free == parts.wanted else ""
+            note(
+                f"At size {size:,}, {sharing:,} of the {parts.count:,} {self.noun} {why}share groups, "
+                f"which loses {lost:,} zero mode{'s' * (lost > 1)}."
+            )
+        details = {**partition.details, "pooled": sharing, "zero_modes_lost": lost}
+        return regrouped(replace(partition, details=details), partition.labels)
+
+    def _with_settled(self, refusal: SizeError, groups: int) -> SizeError:
+        least = refusal.least + groups - 1
+        return SizeError(f"{refusal} ({least:,} with the other {self.noun})", least) if groups > 1 else refusal
+
+    def _separated(self, key: int | None, task: Task, size: int) -> Partition:
+        """The partitioner's groups, none across `task.classes`."""
+        if not self.partitioner.keeps_classes:
+            key = None
+        if key not in self.splits:
+            self.splits[key] = prepared(self.partitioner, task)
+        split, classes = self.splits[key], task.classes
+        if classes is None:
+            return split(size)
+        asked = size
+        for _ in range(RETRIES):
+            partition = split(asked)
+            pieces = crossed(classes, partition.labels)
+            if isinstance(task, PooledTask):
+                pieces = renumbered(np.where(task.settled, 0, pieces + 1))  # type: ignore[arg-type]
+            missing = size - int(pieces.max()) - 1
+            # Groups spent on settled nodes are gone, so ask for as many more.
+            if missing <= 0 or partition.size < asked or asked == len(pieces):
+                break
+            asked = min(asked + 2 * missing, len(pieces))
+        if size:
+            pieces = merged_down(task, pieces, classes, size)
+        elif (extra := int(pieces.max()) + 1 - partition.size) > 0:
+            note(f"Groups that mixed classes which must stay apart were split, which adds {extra:,}.")
+        return regrouped(partition, pieces)

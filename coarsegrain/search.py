@@ -1,0 +1,139 @@
+"""Choosing a size: the search for a tolerance, and the sizes that a spectrum suggests."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from coarsegrain.core.data import Eigenpairs, System
+from coarsegrain.core.errors import InputError, SizeError
+
+FIRST_SIZE = 32
+RESOLUTION = 1.02
+"""The search ends when a size this many times smaller has failed."""
+SECOND_CHANCES = (0.95, 0.9, 0.85, 0.8, 0.7, 0.6)
+"""Shares of the best size to try once the error has been seen to rise with the size."""
+GAP = 1.5
+"""The least ratio of successive rates that counts as a gap."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    size: int
+    error: float
+
+
+def smallest(attempt: Callable[[int], Trial], tolerance: float, nodes: int) -> list[Trial]:
+    """Every trial made in search of the least size whose error is at most `tolerance`.
+
+    The last is the chosen one, as `attempt` returned it. The others keep only their size and error.
+    """
+    search = _Search(attempt, tolerance)
+    size = min(FIRST_SIZE, nodes)
+    while not search.passes(size):
+        if size == nodes:
+            least = min(search.errors.values())
+            raise InputError(
+                f"no size meets tolerance {tolerance:g}: the least error found is {least:.3g}; "
+                "raise the tolerance, or choose another partition or projector"
+            )
+        size = min(nodes, max(search.least, search.extrapolated(size)))
+    search.narrow()
+    while search.is_erratic() and any(search.passes(int(share * search.size)) for share in SECOND_CHANCES):
+        search.narrow()
+    assert search.best is not None
+    return [*(trial for size, trial in search.trials.items() if size != search.size), search.best]
+
+
+class _Search:
+    """The sizes tried so far. Only the best trial is kept whole, since each may hold a reduction."""
+
+    def __init__(self, attempt: Callable[[int], Trial], tolerance: float) -> None:
+        self.attempt, self.tolerance = attempt, tolerance
+        self.trials: dict[int, Trial] = {}
+        self.best: Trial | None = None
+        self.size = 0
+        self.least = 1
+
+    @property
+    def errors(self) -> dict[int, float]:
+        return {size: self.trials[size].error for size in sorted(self.trials)}
+
+    def passes(self, size: int) -> bool:
+        """Whether this size, which is below any that has passed, meets the tolerance."""
+        if size < self.least or size in self.trials:
+            return False
+        try:
+            trial = self.attempt(size)
+        except SizeError as refusal:
+            if refusal.least <= size:
+                raise
+            self.least = refusal.least
+            return False
+        self.trials[size] = Trial(trial.size, trial.error)
+        if passed := trial.error <= self.tolerance:
+            self.best, self.size = trial, size
+        return passed
+
+    def extrapolated(self, size: int) -> int:
+        """The next size to try while all have failed, as if the error fell as 1 / size."""
+        excess = self.errors.get(size, math.inf) / self.tolerance
+        return math.ceil(size * (max(excess, 1.5) if excess < 4 else 4))
+
+    def narrow(self) -> None:
+        """Close in on the crossing below the best size, by interpolation in log-log and by halving."""
+        for step in range(200):
+            errors, high = self.errors, self.size
+            low = max((size for size in errors if size < high), default=self.least - 1)
+            if high <= max(low + 1, low * RESOLUTION):
+                return
+            share = 0.5
+            if step % 3 < 2 and 0 < errors[high] < errors.get(low, math.inf) < math.inf:
+                share = math.log(errors[low] / self.tolerance) / math.log(errors[low] / errors[high])
+            base = max(low, 1)
+            guess = min(max(base * (high / base) ** share, low * RESOLUTION), high / RESOLUTION)
+            self.passes(min(max(round(guess), low + 1), high - 1))
+
+    def is_erratic(self) -> bool:
+        """Whether a smaller size might pass. Nested groups cannot, and show a steadily falling error."""
+        errors = [error for error in self.errors.values() if error > 1e-9]
+        rose = any(later > 1.001 * earlier for earlier, later in zip(errors, errors[1:], strict=False))
+        return rose
+
+
+def suggested_sizes(modes: Eigenpairs, system: System) -> list[dict[str, Any]]:
+    """Sizes worth trying, smallest first, each with its reason."""
+    nodes, found = system.graph.size, len(modes.rates)
+    reasons: dict[int, str] = {}
+    if modes.trivial > 1:
+        reasons[modes.trivial] = f"one group for each of the {modes.trivial:,} parts that do not mix"
+    # Groups only add up to a mode, so parts that carry none are pooled rather than counted.
+    base = modes.trivial if modes.trivial <= found else 1
+    ratios = _successive_ratios(modes, system)
+    for index in np.argsort(-ratios, kind="stable")[:3]:
+        if ratios[index] >= GAP:
+            first = "the leading mode" if index == 0 else f"the {index + 1} leading modes"
+            reasons[base + int(index) + 1] = (
+                f"the fewest groups that keep {first}, before a {ratios[index]:.3g}-fold gap in the spectrum"
+            )
+    if found and (ample := min(10 * found, nodes // 2)) > max(reasons, default=1):
+        kept = min(found, math.ceil(ample / 5))
+        reasons[ample] = f"room to follow the shapes of the {kept} leading modes"
+    return [{"size": size, "reason": reasons[size]} for size in sorted(reasons) if size < nodes]
+
+
+def _successive_ratios(modes: Eigenpairs, system: System) -> np.ndarray:
+    """How many times more important each mode is than the next."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if system.pencil.leading == "largest":
+            importance = np.maximum(modes.values.real, 0)
+        elif system.pencil.leading == "modulus":
+            slow = np.abs(modes.rates) < 1e-6
+            importance = 1 / np.where(slow, modes.rates.real, np.abs(np.log(np.abs(modes.values))))
+        else:
+            importance = 1 / modes.rates.real
+        return np.nan_to_num(importance[:-1] / importance[1:], nan=0, posinf=0)
