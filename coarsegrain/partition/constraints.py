@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -17,10 +17,8 @@ from coarsegrain.core.data import Geometry, Partition, System, Task
 from coarsegrain.core.errors import SizeError
 from coarsegrain.core.journal import note
 from coarsegrain.core.stages import Partitioner
-from coarsegrain.io import NodeValues, node_indices, node_values
 from coarsegrain.partition.pooling import Parts, PooledTask, carriers, crossed
 from coarsegrain.partition.separation import merged_down
-from coarsegrain.spectrum import components
 
 RETRIES = 4
 
@@ -30,7 +28,7 @@ class Constraints(Options):
 
     alone: tuple[int | str, ...] = ()
     """Nodes, by name, that each stay a group of their own."""
-    within: NodeValues | None = None
+    within: Any = None
     """A node attribute, or a value for each node. No group holds two different values."""
     max_share: float | None = Field(None, gt=0, le=1)
     """The largest share of the nodes that `energy` puts in one group; 1 lifts the cap. By default, for a
@@ -78,10 +76,14 @@ def _hard_classes(system: System, constraints: Constraints) -> np.ndarray | None
     if classes is not None:
         classes = renumbered(classes < 0 if _is_chain(system) else classes)
     if constraints.within is not None:
+        from coarsegrain.io import node_values
+
         values = node_values(constraints.within, graph, "constraints.within")
         text = values.astype(str) if values.dtype == object else values
         classes = crossed(classes, np.unique(text, return_inverse=True)[1])
     if constraints.alone:
+        from coarsegrain.io import node_indices
+
         marks = np.zeros(graph.size, np.int64)
         chosen = node_indices(constraints.alone, graph, "constraints.alone")
         marks[chosen] = 1 + chosen
@@ -99,6 +101,8 @@ def _parts(partitioner: Partitioner, task: Task) -> tuple[Parts | None, str]:
         return Parts(closed, np.ones(closed.max() + 1, bool), system.masses, task.classes), "closed classes"
     if modes is None or modes.trivial < 2 or not system.pencil.conserving or partitioner.sets_size():
         return None, ""
+    from coarsegrain.spectrum import components
+
     parts = components(system.pencil.matrix)[1]
     return Parts(parts, carriers(parts, modes, system.weights), system.masses, task.classes), "components"
 
