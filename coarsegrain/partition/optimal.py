@@ -120,10 +120,11 @@ class _Line:
         """None if the prefix sums turn out too coarse."""
         n = len(self.points)
         few, many = self._solution(np.array([0, n]), np.inf), _Solution(np.arange(n + 1), 0.0, 0.0)
-        space = np.empty((4, n + 1), np.int32), np.empty(n + 1)
+        space, costs = np.empty((4, n + 1), np.int32), np.empty(n + 1)
         on_chord = False
         while True:
-            found = self._solution(_cheapest(n, penalty, sums, tree, *space), penalty)
+            runs = _cheapest(n, penalty, sums, tree, space, costs)
+            found = self._solution(space[2, : runs + 1].astype(np.int64), penalty)
             if tree is None and found.groups <= groups and found.cost < LEAST_COST_SHARE * self.spread:
                 return None
             if tree is None and penalty * groups < LEAST_COST_SHARE * self.spread:
@@ -164,7 +165,7 @@ def _accumulate(points: np.ndarray, weights: np.ndarray, mean: float, sums: np.n
             term *= points[i] - mean
 
 
-@kernel
+@kernel(_nrt=False)
 def _joined(
     weight: float, mean: float, cost: float, tree: np.ndarray, node: int
 ) -> tuple[float, float, float]:
@@ -184,7 +185,7 @@ def _fill_tree(tree: np.ndarray) -> None:
         )
 
 
-@kernel
+@kernel(_nrt=False)
 def _run_cost(sums: Any, tree: Any, start: int, stop: int) -> float:
     """Squared error of points[start:stop]: from prefix sums in O(1), or from the segment tree."""
     weight = mean = cost = 0.0
@@ -203,11 +204,11 @@ def _run_cost(sums: Any, tree: Any, start: int, stop: int) -> float:
     return cost
 
 
-@kernel
+@kernel(_nrt=False)  # no reference counting in the inner loop
 def _cheapest(
     n: int, penalty: float, sums: Any, tree: Any, space: np.ndarray, cost: np.ndarray
 ) -> np.ndarray:
-    """Ends of the runs that minimise cost + penalty · runs.
+    """Minimise cost + penalty · runs. Returns the number of runs, and leaves their ends in `space[2]`.
 
     A queue holds the starts that can still be best for some later end, each with the end from which it
     takes over. Cost and count are kept apart, because the penalty may dwarf the cost.
@@ -247,11 +248,10 @@ def _cheapest(
         if wins <= n:
             back += 1
             queue[back], takes_over[back] = end, wins
-    ends = np.empty(runs[n] + 1, np.int64)
-    ends[runs[n]] = n
+    queue[runs[n]] = n
     for run in range(runs[n], 0, -1):
-        ends[run - 1] = previous[ends[run]]
-    return ends
+        queue[run - 1] = previous[queue[run]]
+    return runs[n]
 
 
 @kernel
