@@ -95,6 +95,38 @@ def inspect(
     print(json.dumps(facts, indent=1) if as_json else printable(inspection_text(facts)))
 
 
+@app.command()
+def plugins(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A component, stage or provider.")] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page of the built-ins.")] = False,
+) -> None:
+    """List every component with its provider and options, or describe one."""
+    from coarsegrain.cli import catalogue
+
+    print(catalogue.reference() if markdown else catalogue.described(name) if name else catalogue.overview())
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a config, installed plugins included."""
+    from coarsegrain.config.schema import json_schema
+
+    print(json.dumps(json_schema(), indent=1))
+
+
+@app.command()
+def new_plugin(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What configs will call it.")],
+    kind: Annotated[str, typer.Option(metavar="distance|partitioner|structure", help="The kind of component.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Where to put it.")] = Path(),
+) -> None:
+    """Write a small plugin package whose tests pass."""
+    from coarsegrain.cli import scaffold
+
+    folder = scaffold.new_plugin(name, kind, output)
+    print(f"Wrote {folder}. Its README.md says how to install, test and use it.")
+
+
 def _settings(file: Path | None, sets: list[str] | None, flags: dict[str, Any]) -> Any:
     from coarsegrain.config.source import Settings, assignments
 

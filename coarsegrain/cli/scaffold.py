@@ -1,0 +1,38 @@
+"""`coarsegrain new-plugin`: a small working package to start from."""
+
+import re
+from pathlib import Path
+from string import Template
+
+from coarsegrain.core.errors import InputError
+from coarsegrain.core.registry import is_built_in, registry
+
+TEMPLATES = Path(__file__).parent / "templates"
+# kind -> stage, and the config that uses the template's option.
+KINDS = {
+    "distance": ("distance", "geometry: {method: rows, distance: {method: $name, power: 2.0}}"),
+    "partitioner": ("partition", "partition: {method: $name, axis: 0}"),
+    "structure": ("structure", "structure: {method: $name, exponent: 0.5}"),
+}
+
+
+def new_plugin(name: str, kind: str, parent: Path) -> Path:
+    if kind not in KINDS:
+        raise InputError(f"--kind is one of {', '.join(KINDS)}, not '{kind}'")
+    name = name.lower().replace("_", "-").removeprefix("coarsegrain-")
+    if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
+        raise InputError("a plugin's name starts with a letter and holds letters, digits and hyphens")
+    stage, usage = KINDS[kind]
+    if any(map(is_built_in, registry().components[stage].get(name, ()))):
+        raise InputError(f"'{name}' is a built-in {kind}; choose another name")
+    folder, module = parent / f"coarsegrain-{name}", f"coarsegrain_{name.replace('-', '_')}"
+    if folder.exists():
+        raise InputError(f"{folder} exists; choose another name or move it")
+    words = {"name": name, "module": module, "kind": kind, "Class": f"{name} {kind}".title().replace("-", "").replace(" ", "")}
+    words["usage"] = Template(usage).substitute(words)
+    files = {"pyproject.toml": "pyproject", "README.md": "readme", f"{module}.py": kind, f"test_{module}.py": "test"}
+    folder.mkdir(parents=True)
+    for file, template in files.items():
+        text = Template((TEMPLATES / f"{template}.txt").read_text("utf-8")).substitute(words)
+        (folder / file).write_text(text, "utf-8")
+    return folder

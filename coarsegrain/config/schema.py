@@ -1,0 +1,46 @@
+"""The JSON Schema of a config, derived from the installed components."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from coarsegrain.config.model import Config
+from coarsegrain.core.registry import HOOKS, components
+
+
+class _Generator(GenerateJsonSchema):
+    ignored_warning_kinds = {"non-serializable-default", "skipped-choice"}
+
+    def complex_schema(self, schema: Any) -> dict[str, Any]:
+        return {"type": ["number", "string"]}
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+        return {}
+
+    def list_schema(self, schema: Any) -> dict[str, Any]:
+        listed = super().list_schema(schema)
+        return {"anyOf": [listed, listed.get("items", {})]}  # options take one item for a list of one
+
+
+def json_schema() -> dict[str, Any]:
+    offered = {stage: components(stage) for stage in HOOKS}
+    bases = {stage: next(base for base in classes[0].__mro__ if "stage" in vars(base)) for stage, classes in offered.items()}
+    models = [Config, *bases.values(), *(each for classes in offered.values() for each in classes)]
+    references, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_Generator)
+    definitions = schema["$defs"]
+
+    def key(model: type) -> str:
+        return references[model, "validation"]["$ref"].rpartition("/")[2]
+
+    for stage, classes in offered.items():
+        choices = []
+        for component in classes:
+            definition = definitions[key(component)]
+            definition["properties"] = {"method": {"const": component.name}, **definition.get("properties", {})}
+            choices.append(references[component, "validation"])
+            if not definition.get("required"):
+                choices.append({"const": component.name, "description": definition.get("description", "")})
+        definitions[key(bases[stage])] = {"anyOf": choices}
+    root = definitions.pop(key(Config))
+    root["properties"]["load"]["anyOf"] = [{"type": "string"}, {"$ref": root["properties"]["load"].pop("$ref")}]
+    return {"$schema": _Generator.schema_dialect, **root, "title": "coarsegrain config", "$defs": definitions}

@@ -1,0 +1,75 @@
+"""Everything that a plugin needs, in one import. These names are stable; other modules are not."""
+
+from coarsegrain.core import algebra, blocks, features
+from coarsegrain.core.data import (
+    Eigenpairs,
+    Geometry,
+    Graph,
+    Partition,
+    Pencil,
+    Projector,
+    Reduction,
+    Selection,
+    System,
+    Task,
+)
+from coarsegrain.core.errors import CoarsegrainError, ConfigError, InputError
+from coarsegrain.core.jit import kernel
+from coarsegrain.core.journal import note, progress
+from coarsegrain.core.memory import require_memory
+from coarsegrain.core.paths import FilePath
+from coarsegrain.core.registry import hookimpl, register
+from coarsegrain.core.stages import (
+    Backend,
+    Distance,
+    Evaluator,
+    GeometryBuilder,
+    Partitioner,
+    ProjectorBuilder,
+    Reducer,
+    Structure,
+)
+from coarsegrain.io import Load, Loader, NodeValues, node_values
+from coarsegrain.spectrum import Eigensolver
+from coarsegrain.structure.graphs import Adjacency, Laplacian
+
+__all__ = [
+    "Adjacency",
+    "Backend",
+    "CoarsegrainError",
+    "ConfigError",
+    "Distance",
+    "Eigenpairs",
+    "Eigensolver",
+    "Evaluator",
+    "FilePath",
+    "Geometry",
+    "GeometryBuilder",
+    "Graph",
+    "InputError",
+    "Laplacian",
+    "Load",
+    "Loader",
+    "NodeValues",
+    "Partition",
+    "Partitioner",
+    "Pencil",
+    "Projector",
+    "ProjectorBuilder",
+    "Reducer",
+    "Reduction",
+    "Selection",
+    "Structure",
+    "System",
+    "Task",
+    "algebra",
+    "blocks",
+    "features",
+    "hookimpl",
+    "kernel",
+    "node_values",
+    "note",
+    "progress",
+    "register",
+    "require_memory",
+]
