@@ -1,0 +1,87 @@
+"""Line and dot charts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from coarsegrain.report.svg import GRID, INK, PALETTE, Canvas
+
+WIDTH, HEIGHT = 480, 300
+LEFT, RIGHT, TOP, BOTTOM = 68, WIDTH - 20, 32, HEIGHT - 44
+MOST_MARKS = 60
+
+
+@dataclass(frozen=True)
+class Series:
+    x: Any
+    y: Any
+    style: Literal["line", "dots", "rings", "joined"]
+    label: str = ""
+    colour: str = PALETTE[0]
+
+
+class Axis:
+    """Maps values to pixels. It turns logarithmic where positive values span more than a factor of 50."""
+
+    def __init__(self, values: np.ndarray, start: float, stop: float, whole: bool) -> None:
+        values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+        self.log = bool(values.min() > 0 and values.max() > 50 * values.min())
+        low, high = (np.log10 if self.log else np.asarray)([values.min(), values.max()])
+        margin = 0.05 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1.0
+        self.low, self.high, self.start, self.stop, self.whole = low - margin, high + margin, start, stop, whole
+
+    def __call__(self, values: Any) -> Any:
+        scaled = np.log10(values) if self.log else np.asarray(values)
+        return self.start + (scaled - self.low) / (self.high - self.low) * (self.stop - self.start)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        if self.log:
+            powers = range(math.ceil(self.low), math.floor(self.high) + 1, math.ceil((self.high - self.low) / 6))
+            return [(self(10.0**p), f"{10.0**p:,g}" if -4 < p < 5 else f"1e{p}") for p in powers]
+        rough = max((self.high - self.low) / 6, float(self.whole))
+        unit = 10.0 ** math.floor(math.log10(rough))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
+        values = np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
+        return [(self(value), f"{value:,.10g}") for value in values.tolist()]
+
+
+def chart(series: Sequence[Series], x_label: str, y_label: str) -> str:
+    """None, NaN and infinite values are left out."""
+    xs, ys = ([np.array(getattr(each, name), float) for each in series] for name in "xy")
+    across, up = (
+        Axis(values := np.concatenate(parts), start, stop, bool((values == values.round()).all()))
+        for parts, start, stop in ((xs, LEFT, RIGHT), (ys, BOTTOM, TOP))
+    )
+    canvas = Canvas(WIDTH, HEIGHT)
+    for pixel, label in up.ticks():
+        canvas.line((LEFT, pixel), (RIGHT, pixel), stroke=GRID)
+        canvas.text(LEFT - 6, pixel, label, "end", font_size=11)
+    for pixel, label in across.ticks():
+        canvas.line((pixel, TOP), (pixel, BOTTOM), stroke=GRID)
+        canvas.text(pixel, BOTTOM + 12, label, font_size=11)
+    canvas.text((LEFT + RIGHT) / 2, HEIGHT - 10, x_label, fill=INK)
+    canvas.text(-(TOP + BOTTOM) / 2, 9, y_label, fill=INK, transform="rotate(-90)")
+    legend = float(LEFT)
+    for each, x, y in zip(series, xs, ys, strict=True):
+        known = np.isfinite(x) & np.isfinite(y)
+        tips = [f"{a:,.6g}, {b:,.6g}" for a, b in zip(x[known], y[known], strict=True)]
+        _draw(canvas, each, list(zip(across(x[known]), up(y[known]), strict=True)), tips)
+        if each.label:
+            key = [(legend, 12.0), (legend + 14, 12.0)] if each.style == "line" else [(legend + 7, 12.0)]
+            _draw(canvas, each, key, ["", ""])
+            canvas.text(legend + 19, 12, each.label, "start")
+            legend += 34 + 6.6 * len(each.label)
+    return str(canvas)
+
+
+def _draw(canvas: Canvas, series: Series, points: list[tuple[float, float]], tips: list[str]) -> None:
+    if series.style in ("line", "joined"):
+        canvas.line(*points, stroke=series.colour, stroke_width=1.6)
+    if series.style == "line" or (series.style == "joined" and len(points) > MOST_MARKS):
+        return
+    ring = {"r": 6, "fill": "none", "stroke": series.colour, "stroke_width": 1.5}
+    for (x, y), tip in zip(points, tips, strict=False):
+        canvas.add("circle", tip, cx=x, cy=y, **(ring if series.style == "rings" else {"r": 3.2, "fill": series.colour}))
