@@ -1,0 +1,184 @@
+"""The block Krylov-Schur method (Stewart 2001; Zhou and Saad 2008), for any operator.
+
+A block of b random vectors finds up to b copies of an eigenvalue. So when b copies turn up there may be
+more, and the search starts again with a wider block.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.linalg as la
+
+from coarsegrain.core.errors import ConvergenceError
+from coarsegrain.core.memory import require_memory
+from coarsegrain.spectrum.problem import Eigenproblem, Modes
+from coarsegrain.spectrum.tall import each, summed
+
+RANGE = 1e-6
+"""Eigenvalues below this share of the largest are not resolved in relative terms."""
+
+
+@dataclass(frozen=True)
+class Operator:
+    apply: Callable[[np.ndarray], None]
+    """Overwrites each row of a block (b, n) with its image."""
+    dtype: Any
+    hermitian: bool
+    rates: Callable[[np.ndarray], np.ndarray]
+    """The pencil's rates from the operator's eigenvalues."""
+    scores: Callable[[np.ndarray], np.ndarray]
+    """Lower for the operator's eigenvalues that are wanted first."""
+    locked: np.ndarray | None = None
+    """(n,) a unit vector to stay orthogonal to."""
+    tolerance: float = 1e-7
+    """On a residual, relative to its eigenvalue."""
+
+
+def krylov_schur(problem: Eigenproblem, operator: Operator, width: int, depth: int, steps: int) -> Modes:
+    """The operator's first eigenvalues and unit vectors, with a basis of `depth` blocks beyond those kept."""
+    while True:
+        capacity = 2 * max(problem.count, problem.most) + depth * width
+        if problem.size <= capacity + 2 * width + 1:
+            return _all_at_once(problem, operator)
+        values, vectors = _iterate(problem, operator, width, capacity, steps)
+        resolved = values[np.abs(values) >= RANGE * np.abs(values).max()]
+        copies = (np.abs(resolved[:, None] - resolved) <= 1e-6 * np.abs(resolved)).sum(axis=1)
+        last = np.arange(len(resolved)) + copies
+        if not np.any((copies >= width) & (last - copies + width < max(problem.count, problem.most))):
+            return values, vectors
+        width *= 2
+
+
+def _decompose(matrix: np.ndarray, operator: Operator) -> Modes:
+    hermitian = operator.hermitian
+    values, vectors = np.linalg.eigh((matrix + matrix.conj().T) / 2) if hermitian else np.linalg.eig(matrix)
+    order = np.argsort(operator.scores(values), kind="stable")
+    return values[order], vectors[:, order]
+
+
+def _all_at_once(problem: Eigenproblem, operator: Operator) -> Modes:
+    require_memory(64.0 * problem.size**2, f"finding {problem.count:,} eigenpairs", "ask for fewer")
+    basis = np.eye(problem.size, dtype=operator.dtype)
+    if problem.support is not None:
+        basis = basis[problem.support]
+    if operator.locked is not None:
+        basis = la.null_space((basis @ operator.locked)[None]).T @ basis
+    images = basis.copy()
+    operator.apply(images)
+    values, vectors = _decompose(basis.conj() @ images.T, operator)
+    count = problem.needed(operator.rates(values))
+    return values[:count], basis.T @ vectors[:, :count]
+
+
+def _iterate(problem: Eigenproblem, operator: Operator, width: int, capacity: int, steps: int) -> Modes:
+    """Keeps  operator(basis[:used]) = projection[:used + width, :used]ᵀ basis[:used + width]."""
+    size, fixed = problem.size, int(operator.locked is not None)
+    needs = (capacity + width + problem.count) * size * np.dtype(operator.dtype).itemsize
+    require_memory(needs, f"finding {problem.count:,} eigenpairs of {size:,} nodes", "ask for fewer")
+    rng = np.random.default_rng(problem.seed)
+
+    def draw(count: int) -> np.ndarray:
+        noise = rng.random((count, size), np.float32) - 0.5
+        return noise if problem.support is None else noise * problem.support
+
+    store = np.empty((fixed + capacity + width, size), operator.dtype)
+    store[:fixed], basis = operator.locked if fixed else 0, store[fixed:]
+    projection = np.zeros((capacity + width, capacity), operator.dtype)
+    basis[:width] = draw(width)
+    _orthonormalise(store, fixed, width, draw)
+    used, due = 0, problem.count + width
+    for _ in range(steps):
+        block = basis[used + width : used + 2 * width]
+        block[:] = basis[used : used + width]
+        operator.apply(block)
+        used += width
+        projection[: used + width, used - width : used] = _orthonormalise(store, fixed + used, width, draw)[
+            fixed:
+        ]
+        full = used + width > capacity
+        if used < due and not full:
+            continue
+        due = used + used**2 * (2 if operator.hermitian else 20) // size  # a look costs used³
+        values, vectors = _decompose(projection[:used, :used], operator)
+        count = problem.needed(operator.rates(values))
+        residuals = np.linalg.norm(projection[used : used + width, :used] @ vectors[:, :count], axis=0)
+        scales = np.maximum(np.abs(values[:count]), RANGE * np.abs(values).max())
+        if np.all(residuals <= operator.tolerance * scales):
+            return values[:count], _combine(basis[:used], vectors[:, :count])
+        if full:
+            used = due = _restart(basis, projection, used, width, count + (used - count) // 3, operator)
+    raise ConvergenceError(f"the Krylov iteration had not converged after {steps:,} steps")
+
+
+def _restart(
+    basis: np.ndarray, projection: np.ndarray, used: int, width: int, keep: int, operator: Operator
+) -> int:
+    """Shrink the basis to the Schur vectors of about `keep` first eigenvalues, and return their number."""
+    square = projection[:used, :used]
+    if operator.hermitian:
+        values, rotation = _decompose(square, operator)
+        triangle = np.diag(values)
+    else:
+        schur, reorder = la.get_lapack_funcs(("gees", "trsen"), (square,))
+        triangle, _, *parts, rotation, _, _ = schur(lambda *_: False, square)
+        values = parts[0] + 1j * parts[1] if len(parts) == 2 else parts[0]
+        chosen = np.zeros(used, np.int32)
+        chosen[np.argsort(operator.scores(values), kind="stable")[:keep]] = 1
+        triangle, rotation, *_, keep, _, _, _ = reorder(chosen, triangle, rotation, job="N")
+        keep += bool(triangle[keep, keep - 1])
+    rotation = np.ascontiguousarray(rotation[:, :keep].T)
+    coupling = projection[used : used + width, :used] @ rotation.T
+    projection[:] = 0
+    projection[:keep, :keep], projection[keep : keep + width, :keep] = triangle[:keep, :keep], coupling
+
+    def rotate(span: slice) -> None:
+        basis[:keep, span] = rotation @ basis[:used, span]
+        basis[keep : keep + width, span] = basis[used : used + width, span]
+
+    each(rotate, basis.shape[1])
+    return keep
+
+
+def _combine(basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    coefficients = np.ascontiguousarray(coefficients if coefficients.imag.any() else coefficients.real)
+    vectors = np.empty((basis.shape[1], coefficients.shape[1]), np.result_type(basis, coefficients))
+    each(lambda span: np.matmul(basis[:, span].T, coefficients, out=vectors[span]), len(vectors))
+    return vectors
+
+
+def _orthonormalise(
+    basis: np.ndarray, used: int, width: int, draw: Callable[[int], np.ndarray]
+) -> np.ndarray:
+    """Make the `width` rows after basis[:used] orthonormal; returns their old selves' coefficients.
+
+    The first pass looks only at the latest rows, which hold most of the block. The next nearly always ends it.
+    """
+    block, end, size = basis[used : used + width], used + width, basis.shape[1]
+    coefficients = np.eye(end, width, -used, basis.dtype)
+    low = max(used - 2 * width, 0)
+    for _ in range(12):
+        rows = basis[low:end]
+        inner = summed(lambda span, rows=rows: rows[:, span].conj() @ block[:, span].T, size)
+        overlap, gram = inner[:-width], inner[-width:]
+        length = gram.diagonal().real.max()
+        if not np.isfinite(length):
+            raise ConvergenceError("the Krylov iteration overflowed")
+        squares, axes = np.linalg.eigh(gram - overlap.conj().T @ overlap)
+        lengths = np.sqrt(np.maximum(squares, 1e-14 * length + 1e-300))
+        mixing = (np.vstack([-overlap, np.eye(width)]) @ (axes / lengths)).T
+
+        def mix(span: slice, rows: np.ndarray = rows, mixing: np.ndarray = mixing) -> None:
+            block[:, span] = mixing @ rows[:, span]
+
+        each(mix, size)
+        coefficients[low:used] += overlap @ coefficients[used:]
+        coefficients[used:] = (axes * lengths).conj().T @ coefficients[used:]
+        if low == 0 and squares[0] > 1e-2 * length:
+            return coefficients
+        if squares[0] <= 1e-14 * length:  # the basis may span an invariant subspace: go on with noise
+            spent = np.linalg.norm(coefficients[used:], axis=1) <= 1e-15 * np.linalg.norm(coefficients)
+            block[spent], coefficients[used:][spent] = draw(int(spent.sum())) * size**-0.5, 0
+        low = 0
+    raise ConvergenceError("the Krylov basis lost its rank")

@@ -1,0 +1,123 @@
+"""The built-in eigensolvers, and the choice among them."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.linalg as la
+
+from coarsegrain.core.blocks import Sharded
+from coarsegrain.core.errors import ConvergenceError, InputError
+from coarsegrain.spectrum.inversion import nearest, outermost, slowest, with_trivial_part
+from coarsegrain.spectrum.krylov import RANGE, Operator, krylov_schur
+from coarsegrain.spectrum.ordering import fills_in
+from coarsegrain.spectrum.problem import Eigenproblem, Eigensolver, Modes
+from coarsegrain.spectrum.rivals import leading
+
+DENSE_SIZE = 260
+LAST_RESORT_SIZE = 4000
+
+
+class Dense(Eigensolver):
+    """LAPACK on the whole matrix. For a few hundred nodes, or for a large share of the modes."""
+
+    name = "dense"
+    deflates = True
+
+    def solve(self, problem: Eigenproblem) -> Modes:
+        array, skipped = problem.dense(), int(problem.pencil.conserving)
+        rates, vectors = np.linalg.eigh(array) if problem.pencil.hermitian else la.eig(array)
+        order = np.argsort(np.abs(rates), kind="stable")[skipped:]
+        rates, vectors = rates[order], vectors[:, order] / problem.roots[:, None]
+        # LAPACK's error is relative to the largest rate, so the slowest ones come from an inverse.
+        blurred = np.abs(rates) < 0.03 * RANGE * problem.radius
+        if problem.laplacian and blurred.any():
+            count = replace(problem, count=int(blurred.sum()), most=len(rates)).needed(rates, 1e-3)
+            slow_rates, slow_vectors = slowest(replace(problem, count=count, most=0))
+            rates, vectors = np.r_[slow_rates, rates[count:]], np.c_[slow_vectors, vectors[:, count:]]
+        return rates, vectors
+
+
+class ShiftInvert(Eigensolver):
+    """Block Krylov iteration on a sparse factorisation. For roads, planar meshes, stiff chains and `near`."""
+
+    name = "shift-invert"
+    deflates = True
+
+    def solve(self, problem: Eigenproblem) -> Modes:
+        if not isinstance(problem.aim, str):
+            return nearest(problem, problem.aim)
+        if not self.reaches(problem):
+            raise InputError(
+                "solver `shift-invert` finds the leading modes of Laplacians, chains and real symmetric "
+                "matrices, and the modes `near` a value; use `auto`"
+            )
+        if problem.laplacian and problem.aim != "largest":
+            return leading(problem)
+        return outermost(problem, 1 if problem.aim == "largest" else -1)
+
+    @staticmethod
+    def reaches(problem: Eigenproblem) -> bool:
+        """Whether it knows a shift beside the wanted end of the spectrum."""
+        if problem.laplacian and problem.aim != "largest":
+            return True
+        return problem.pencil.hermitian and problem.matrix.dtype.kind != "c" and problem.aim != "modulus"
+
+
+class Krylov(Eigensolver):
+    """Block Krylov iteration on the matrix itself. For directed graphs and chains that mix fast."""
+
+    name = "krylov"
+    deflates = True
+    blockwise = True
+
+    def solve(self, problem: Eigenproblem) -> Modes:
+        roots, hermitian = problem.roots, problem.pencil.hermitian
+
+        def apply(block: np.ndarray) -> None:
+            np.divide(problem.apply((block / roots).T).T, roots, out=block)
+
+        dtype = np.result_type(problem.matrix.dtype, float)
+        operator = Operator(apply, dtype, hermitian, np.asarray, problem.scores, problem.trivial, 1e-8)
+        rates, vectors = krylov_schur(problem, operator, width=2, depth=20, steps=5000)
+        if problem.laplacian and np.abs(rates).min() < 1e-2 * RANGE * problem.radius:
+            raise ConvergenceError("the slowest rates are too small to be resolved without a factorisation")
+        return with_trivial_part(problem, rates, vectors / roots[:, None])
+
+
+class Auto(Eigensolver):
+    """Chooses from the size, the symmetry and the fill of each connected piece, and falls back if need be."""
+
+    name = "auto"
+    deflates = True
+    blockwise = True
+
+    def solve(self, problem: Eigenproblem) -> Modes:
+        return self.attempt(problem)[1]
+
+    def attempt(self, problem: Eigenproblem) -> tuple[str, Modes]:
+        """The name of the first solver that converges, and its modes."""
+        failures = []
+        for solver in self.choices(problem):
+            try:
+                return solver.name, solver.solve(problem)
+            except ConvergenceError as failure:
+                failures.append(f"{solver.name}: {failure}")
+        raise ConvergenceError(
+            f"no eigensolver converged on {problem.size:,} nodes ({'; '.join(failures)}); "
+            "ask for fewer modes, or use `geometry: rows`, which needs none"
+        )
+
+    def choices(self, problem: Eigenproblem) -> list[Eigensolver]:
+        """The solvers to try, best first."""
+        if isinstance(problem.pencil.matrix, Sharded):
+            return [Krylov()]
+        if problem.size <= max(DENSE_SIZE, 6 * problem.count):
+            return [Dense()]
+        last: list[Eigensolver] = [Dense()] if problem.size <= LAST_RESORT_SIZE else []
+        if not isinstance(problem.aim, str):
+            return [ShiftInvert(), *last]
+        if not ShiftInvert.reaches(problem):
+            return [Krylov(), *last]
+        if fills_in(problem.pencil.matrix):
+            return [Krylov(), ShiftInvert(), *last]
+        return [ShiftInvert(), *last, Krylov()]
