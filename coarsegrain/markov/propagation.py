@@ -1,0 +1,134 @@
+"""Pᵗ X, for times that may be far too long to step through."""
+
+import math
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.core.errors import ConvergenceError
+from coarsegrain.markov.chain import Chain
+
+DENSE_SIZE = 150
+"""Up to here, powers of the whole matrix cost less than solves."""
+STEPS_WORTH_A_FACTORISATION = 100
+STEPS_WORTH_ITERATING = 2000
+TOLERANCE = 1e-4
+LARGEST_BASIS = 600
+BASIS_BYTES = 1 << 30
+
+
+def propagated(
+    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, known: np.ndarray | None = None
+) -> np.ndarray:
+    """(T, m, k): `readout` Pᵗ `signals` at each of the increasing `times`, whole numbers for a discrete chain.
+
+    `readout` (m, n) takes weighted sums. `known` (n, j) are eigenvectors that oscillate as they slowly decay.
+    """
+    if chain.size <= DENSE_SIZE:
+        return np.stack([readout @ each for each in powers(chain.dense(), signals, times, chain.continuous)])
+    pace = float((chain.stiffness.diagonal() / chain.weights).max()) if chain.continuous else 1.0
+    steps = pace * times[-1]
+    if steps <= STEPS_WORTH_A_FACTORISATION or (steps <= STEPS_WORTH_ITERATING and not chain.can_be_factored):
+        return _by_steps(chain, signals, readout, times, pace or 1.0)
+    return _by_krylov(chain, signals, readout, times, known)
+
+
+def powers(generator: np.ndarray, signals: np.ndarray, times: np.ndarray, continuous: bool) -> np.ndarray:
+    """(T, ..., n, k): Pᵗ `signals` for dense P − I, or Q, of shape (..., n, n), by repeated squaring.
+
+    Each square's diagonal is reset from the rest of its row, so that rounding does not grow with t.
+    """
+    step, ladder = 1.0, generator.copy()
+    diagonal = np.arange(generator.shape[-1])
+    if continuous:
+        step = min(times[0] * 2.0**-24, 2.0**-12 / max(np.abs(generator).max(), 1e-300))
+        ladder *= step
+        ladder += ladder @ ladder / 2
+    counts = [round(time / step) for time in times.tolist()]
+    images = [signals] * len(counts)
+    for bit in range(counts[-1].bit_length()):
+        ladder[..., diagonal, diagonal] = 0
+        ladder[..., diagonal, diagonal] = 1 - ladder.sum(axis=-1)
+        images = [ladder @ x if count >> bit & 1 else x for x, count in zip(images, counts, strict=True)]
+        ladder = ladder @ ladder
+    return np.stack(images)
+
+
+def _by_steps(
+    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, pace: float
+) -> np.ndarray:
+    """In continuous time the number of steps is Poisson, with `pace` steps a unit of time (uniformisation)."""
+    from scipy.special import gammaln
+
+    means = pace * times
+    last = math.ceil(means[-1] + chain.continuous * (6 * math.sqrt(means[-1]) + 10))
+    total = np.zeros((len(times), readout.shape[0], signals.shape[1]))
+    for count in range(last + 1):
+        shares = np.exp(count * np.log(means) - means - gammaln(count + 1)) if chain.continuous else means == count
+        if shares.max() > 1e-14:
+            total += shares[:, None, None] * (readout @ signals)
+        signals = signals - chain.apply(signals) / pace
+    return total
+
+
+def _by_krylov(
+    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, known: np.ndarray | None
+) -> np.ndarray:
+    """Block Arnoldi on S = (I + τ A)⁻¹, τ the longest time, in the inner product of the weights.
+
+    S keeps the modes that last and shrinks the others, so a few solves do for any number of steps.
+    """
+    shift, roots = 1 / times[-1], np.sqrt(chain.weights)[:, None]
+    solve, scale = chain.solver(shift=shift), float(np.abs(readout @ signals).sum())
+    start = signals if known is None else np.column_stack([signals, known.real, known.imag])
+    blocks = [_orthonormal(roots * start)]
+    amplitudes = blocks[0].T @ (roots * signals)
+    most = min(LARGEST_BASIS, max(BASIS_BYTES // (8 * chain.size), 4 * start.shape[1]))
+    projected, seen = np.zeros((most + 2 * start.shape[1],) * 2), []
+    before, done = np.inf, 0
+    while done < most:
+        block = blocks[-1] / roots
+        seen.append(readout @ block)
+        image = roots * solve(shift * block)
+        norms, new = np.linalg.norm(image, axis=0), slice(done, done + block.shape[1])
+        for _ in range(2):
+            overlaps = [each.T @ image for each in blocks]
+            for each, overlap in zip(blocks, overlaps, strict=True):
+                image -= each @ overlap
+            projected[: new.stop, new] += np.vstack(overlaps)
+        done = new.stop
+        found = _evolved(projected[:done, :done], np.hstack(seen), amplitudes, times * shift, shift, chain)
+        if np.abs(found - before).sum(axis=(1, 2)).max() < TOLERANCE * scale:
+            return found
+        blocks.append(_orthonormal(image[:, np.linalg.norm(image, axis=0) > 1e-11 * norms]))
+        if not blocks[-1].shape[1]:
+            return found
+        projected[done : done + blocks[-1].shape[1], new], before = blocks[-1].T @ image, found
+    raise ConvergenceError(f"following the chain for {times[-1]:.3g} steps did not converge")
+
+
+def _evolved(
+    projected: np.ndarray, seen: np.ndarray, amplitudes: np.ndarray, spans: np.ndarray, shift: float, chain: Chain
+) -> np.ndarray:
+    values, vectors = np.linalg.eig(projected)
+    values = np.where(np.abs(values) > 1e-14, values, 1e-14).astype(complex)
+    rates = 1 / values - 1  # in units of the shift
+    if chain.continuous:
+        exponents = -np.abs(rates.real) - 1j * rates.imag
+    else:
+        rates = rates * shift
+        exponents = (1j * np.angle(1 - rates) - np.minimum(chain.decay_rates(rates), 1e3)) / shift
+        exponents[np.abs(1 - rates) > 1 + 1e-9] = -1e3 / shift
+    left, right = seen @ vectors, np.linalg.solve(vectors, np.pad(amplitudes, ((0, len(values) - len(amplitudes)), (0, 0))))
+    return np.stack([(left @ (np.exp(span * exponents)[:, None] * right)).real for span in spans])
+
+
+def _orthonormal(block: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the columns' span, less directions that rounding decides."""
+    for _ in range(2):
+        gram = block.T @ block
+        norms = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+        values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
+        kept = values > 1e-13
+        block = block @ (vectors[:, kept] / np.sqrt(values[kept]) / norms[:, None])
+    return block

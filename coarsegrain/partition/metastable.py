@@ -1,0 +1,144 @@
+"""Groups for a Markov chain: several partitioners compete, and the one that measures best wins."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+
+from coarsegrain.core import features
+from coarsegrain.core.algebra import indicator, renumbered
+from coarsegrain.core.contracts import prepared
+from coarsegrain.core.data import Geometry, Partition, Reduction, Task
+from coarsegrain.core.journal import recording
+from coarsegrain.core.lumping import lumped
+from coarsegrain.core.registry import find, hookimpl
+from coarsegrain.core.stages import Partitioner
+from coarsegrain.geometry.clouds.canonical import distinct_cloud
+from coarsegrain.geometry.distances import Euclidean
+from coarsegrain.geometry.shifts import shifts
+from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.classes import TRANSIENT
+from coarsegrain.markov.memberships import real_modes, whitened
+from coarsegrain.markov.passage import passage_times
+from coarsegrain.partition.kmeans import KMeans
+from coarsegrain.partition.pooling import crossed
+from coarsegrain.partition.separation import merged_down
+
+MOST_FATES = 12
+"""The heaviest closed classes, whose absorption probabilities count as slow modes."""
+SWEEPS = 50
+
+
+class Metastable(Partitioner):
+    """Tries several partitioners on a chain's slow modes, and keeps the groups that measure best.
+
+    With a mode for each group but one, the measure is the share of the modes that group averages lose,
+    which no reducer can make up for. With more groups, it is the mean shift of the kept eigenvalues.
+    """
+
+    name = "metastable"
+    needs = {features.CHAIN, features.EIGENPAIRS}
+    keeps_classes = True
+
+    def prepare(self, task: Task) -> Callable[[int], Partition]:
+        return _Contest(task).winner
+
+    def partition(self, task: Task, size: int) -> Partition:
+        return self.prepare(task)(size)
+
+
+class _Contest:
+    def __init__(self, task: Task) -> None:
+        assert task.geometry.modes is not None
+        self.task, self.modes = task, task.geometry.modes
+        self.weights = task.system.weights / task.system.weights.sum()
+
+    def winner(self, size: int) -> Partition:
+        few = size <= len(self.modes.values) + max(self.modes.trivial, 1)
+        with recording():  # what the losers note is not news
+            points = self._points(size)
+            cloud, owners = distinct_cloud(Geometry(points, self.weights, Euclidean()))
+            reachable = min(size, len(cloud.weights))
+            found = {"kmeans": KMeans().cluster(cloud, reachable, self.task.seed)[owners]}
+            if few and reachable > 1:
+                found["simplex"] = cloud.settle(_simplex(cloud.points, cloud.weights, reachable), SWEEPS)[owners]
+            elif self.task.system.pencil.hermitian and self.modes.selection.count and size > 1:
+                found["energy"] = self._energy(size).labels
+            found = {name: self._mended(labels, points, size) for name, labels in found.items()}
+            if few or len(found) == 1:
+                measure, scores = "share of the slow modes lost", {k: self._lost(v, points) for k, v in found.items()}
+            else:
+                measure, scores = "mean eigenvalue shift", {k: self._shift(v) for k, v in found.items()}
+        best = min(scores, key=scores.__getitem__)
+        return Partition(found[best], details={"winner": best, "measure": measure, "candidates": scores})
+
+    @cached_property
+    def _energy(self) -> Callable[[int], Partition]:
+        return prepared(find("partition", "energy")(), self.task)
+
+    @cached_property
+    def _fates(self) -> np.ndarray:
+        """(n, c) on transient states: the chance of ending in each heavy closed class, and the time it takes."""
+        system = self.task.system
+        if system.classes is None or not (transient := system.classes == TRANSIENT).any():
+            return np.empty((len(self.weights), 0))
+        chain = Chain(system.pencil)
+        masses = np.bincount(system.classes[~transient], system.masses[~transient])
+        targets = system.classes[:, None] == np.argsort(-masses, kind="stable")[:MOST_FATES]
+        wait = passage_times(chain, ~transient)
+        columns = np.column_stack([chain.fates(targets), wait / wait.max()]) * transient[:, None]
+        return columns / np.maximum(np.sqrt(self.weights @ columns**2), 1e-150)
+
+    def _points(self, size: int) -> np.ndarray:
+        """Orthonormal slow modes, as many as the size has room for."""
+        count = max(size - 1, 1) if self.modes.selection.count else None
+        basis = whitened(real_modes(self.modes, self.task.system.weights, count), self.weights)
+        points = np.column_stack([basis, self._fates])
+        if (settled := getattr(self.task, "settled", None)) is not None:
+            points[settled] = 0
+        return points if points.shape[1] else np.zeros((len(points), 1))
+
+    def _mended(self, labels: np.ndarray, points: np.ndarray, size: int) -> np.ndarray:
+        """Exactly `size` groups, none across the task's classes."""
+        classes = self.task.classes
+        if classes is not None:
+            placed = replace(self.task, geometry=Geometry(points, self.weights, Euclidean()))
+            labels = merged_down(placed, crossed(classes, labels), classes, size)
+        labels = renumbered(labels)
+        # States that the modes cannot tell apart may be divided anyhow: the heaviest get groups of their own.
+        if (missing := size - labels.max() - 1) > 0:
+            order = np.argsort(self.weights, kind="stable")
+            spare = np.delete(order, np.unique(labels[order], return_index=True)[1])[::-1]
+            if (settled := getattr(self.task, "settled", None)) is not None:
+                spare = spare[~settled[spare]]
+            labels[spare[:missing]] = labels.max() + 1 + np.arange(len(spare[:missing]))
+        return labels
+
+    def _lost(self, labels: np.ndarray, points: np.ndarray) -> float:
+        sums = indicator(labels).T @ (points * self.weights[:, None])
+        kept, total = (sums**2).sum(axis=1) @ (1 / np.bincount(labels, self.weights)), self.weights @ points**2
+        return max(float(1 - kept / total.sum()), 0.0) if total.any() else 0.0
+
+    def _shift(self, labels: np.ndarray) -> float:
+        system = self.task.system
+        projector = system.structure.semi_projectors(indicator(labels), system.weights)
+        matrix = lumped(system, projector)
+        reduction = Reduction(system, self.task.geometry, Partition(labels), projector, matrix, matrix)
+        moved = shifts(self.modes, reduction, matrix).relative
+        return float(moved.mean()) if len(moved) else 0.0
+
+
+def _simplex(points: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """PCCA+'s first guess: the states that span the largest simplex, and each state with its nearest corner."""
+    lifted = np.column_stack([np.ones(len(points)), points])
+    corners = scipy.linalg.qr((lifted * weights[:, None] ** 0.25).T, mode="r", pivoting=True)[1][:size]
+    labels = (lifted @ np.linalg.pinv(lifted[corners])).argmax(axis=1)
+    labels[corners] = np.arange(size)
+    return labels
+
+
+@hookimpl
+def coarsegrain_partitioners() -> list[type[Partitioner]]:
+    return [Metastable]
