@@ -17,7 +17,7 @@ from coarsegrain.core.data import Geometry, Partition, System, Task
 from coarsegrain.core.errors import SizeError
 from coarsegrain.core.journal import note
 from coarsegrain.core.stages import Partitioner
-from coarsegrain.partition.pooling import Parts, PooledTask, carriers, crossed
+from coarsegrain.partition.pooling import ConstrainedTask, Parts, Plan, carriers, crossed
 from coarsegrain.partition.separation import merged_down
 
 RETRIES = 4
@@ -49,7 +49,7 @@ def prepare(
         share = "auto"
     elif share != 1 and not getattr(partitioner, "balances", False):
         note(f"constraints.max_share has no effect on {title(partitioner)}, which does not balance groups.")
-    task = Task(system, geometry, seed, _hard_classes(system, constraints), share)
+    task = ConstrainedTask(system, geometry, seed, _hard_classes(system, constraints), share, nested=balanced)
     split = _Enforcer(partitioner, task)
 
     def noted(size: int) -> Partition:
@@ -110,10 +110,10 @@ def _parts(partitioner: Partitioner, task: Task) -> tuple[Parts | None, str]:
 class _Enforcer:
     """Shares a size among the parts, runs the partitioner on the rest, and mends what it mixes."""
 
-    def __init__(self, partitioner: Partitioner, task: Task) -> None:
+    def __init__(self, partitioner: Partitioner, task: ConstrainedTask) -> None:
         self.partitioner, self.task = partitioner, task
         self.parts, self.noun = _parts(partitioner, task)
-        self.splits: dict[int | None, Callable[[int], Partition]] = {}
+        self.splits: dict[Plan | None, Callable[[int], Partition]] = {}
 
     def __call__(self, size: int) -> Partition:
         parts, task = self.parts, self.task
@@ -134,11 +134,8 @@ class _Enforcer:
         partition = Partition(groups)
         if not settled.all():
             classes = renumbered(np.where(settled, 0, parts.cells + 1))
-            pooled = PooledTask(task.system, task.geometry, task.seed, classes, task.max_share, settled)
-            try:
-                partition = self._separated(plan.free, pooled, size - plan.groups + 1)
-            except SizeError as refusal:
-                raise self._with_settled(refusal, plan.groups) from None
+            pooled = replace(task, classes=classes, settled=settled, settled_groups=plan.groups)
+            partition = self._separated(plan, pooled, size - plan.groups + 1)
             partition = regrouped(partition, np.where(settled, groups, partition.labels + plan.groups))
         sharing, lost = parts.sharing(groups)
         if lost:
@@ -150,11 +147,7 @@ class _Enforcer:
         details = {**partition.details, "pooled": sharing, "zero_modes_lost": lost}
         return regrouped(replace(partition, details=details), partition.labels)
 
-    def _with_settled(self, refusal: SizeError, groups: int) -> SizeError:
-        least = refusal.least + groups - 1
-        return SizeError(f"{refusal} ({least:,} with the other {self.noun})", least) if groups > 1 else refusal
-
-    def _separated(self, key: int | None, task: Task, size: int) -> Partition:
+    def _separated(self, key: Plan | None, task: ConstrainedTask, size: int) -> Partition:
         """The partitioner's groups, none across `task.classes`."""
         if not self.partitioner.keeps_classes:
             key = None
@@ -167,8 +160,8 @@ class _Enforcer:
         for _ in range(RETRIES):
             partition = split(asked)
             pieces = crossed(classes, partition.labels)
-            if isinstance(task, PooledTask):
-                pieces = renumbered(np.where(task.settled, 0, pieces + 1))  # type: ignore[arg-type]
+            if task.settled is not None:
+                pieces = renumbered(np.where(task.settled, 0, pieces + 1))
             missing = size - int(pieces.max()) - 1
             # Groups spent on settled nodes are gone, so ask for as many more.
             if missing <= 0 or partition.size < asked or asked == len(pieces):

@@ -14,12 +14,16 @@ CARRIED = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class PooledTask(Task):
+class ConstrainedTask(Task):
+    nested: bool = False
+    """A size that follows a larger one should merge its groups. False in a search."""
     settled: np.ndarray | None = None
     """(n,) True on whole parts whose groups are already decided. They are one class, and need one group."""
+    settled_groups: int = 0
+    """The number of groups that they get in the end."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Plan:
     """How one size is shared out. The first `free` parts are left to the partitioner."""
 

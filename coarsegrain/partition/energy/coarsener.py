@@ -1,0 +1,109 @@
+"""From a task and a size to labels: the classes, the cap, and the nesting of successive sizes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from coarsegrain.core.blocks import csr_view
+from coarsegrain.core.data import Task
+from coarsegrain.core.errors import SizeError
+from coarsegrain.core.journal import note
+from coarsegrain.partition.energy.balance import default_cap, fewest_groups, rebalanced
+from coarsegrain.partition.energy.hierarchy import Hierarchy, Stuck
+from coarsegrain.partition.energy.level import Level, contracted, relax
+from coarsegrain.partition.energy.polish import settled
+from coarsegrain.partition.energy.start import finest_level
+from coarsegrain.partition.pooling import ConstrainedTask
+
+
+class Coarsener:
+    def __init__(self, task: Task, connected: bool) -> None:
+        self.task = task if isinstance(task, ConstrainedTask) else ConstrainedTask(**vars(task))
+        self.connected = connected
+        self.nodes = None if self.task.settled is None else np.flatnonzero(~self.task.settled)
+        self.finest = finest_level(task, self.nodes)
+        if connected:
+            self.finest.classes = _connected_pieces(self.finest)
+        self.members = np.bincount(self.finest.classes)
+        self.hierarchies: dict[int, Hierarchy] = {}
+        self.previous: np.ndarray | None = None
+
+    def __call__(self, size: int) -> np.ndarray:
+        if self.nodes is None:
+            return self._labels(size, size)
+        labels = np.zeros(len(self.task.system.weights), np.int32)
+        labels[self.nodes] = 1 + self._labels(size - 1, size - 1 + self.task.settled_groups)
+        return labels
+
+    def _labels(self, size: int, whole_size: int) -> np.ndarray:
+        """`whole_size` counts the settled groups too."""
+        if size >= self.finest.size:
+            return np.arange(self.finest.size)
+        if size < (least := np.count_nonzero(self.members)):
+            least += whole_size - size
+            raise SizeError(
+                f"connected groups need a size of at least {least:,} here, not {whole_size:,}; "
+                "raise the size, or leave `partition.connected` false",
+                least,
+            )
+        cap = self._cap(size, whole_size)
+        try:
+            labels = self._nested_or_fresh(size, cap)
+        except Stuck:
+            note(f"At size {whole_size:,} no connected groups of up to {cap:,} nodes were found: no cap holds.")
+            labels = self._nested_or_fresh(size, self.finest.size)
+        self.previous = labels if self.task.nested else None
+        return labels
+
+    def _cap(self, size: int, whole_size: int) -> int:
+        nodes, share = len(self.task.system.weights), self.task.max_share
+        if share == "auto":
+            cap = usual = default_cap(nodes, whole_size)
+            while fewest_groups(self.members, cap) > size:
+                cap *= 2
+            if cap > usual:
+                note(f"At size {whole_size:,} the constraints leave too few groups to cap them at {usual:,} nodes.")
+        else:
+            cap = max(1, math.floor(share * nodes + 1e-9))
+            if (least := fewest_groups(self.members, cap) + whole_size - size) > whole_size:
+                raise SizeError(
+                    f"constraints.max_share {share:g} allows {cap:,} nodes in a group, "
+                    f"so the size must be at least {least:,}, not {whole_size:,}",
+                    least,
+                )
+        return min(cap, self.finest.size)
+
+    def _nested_or_fresh(self, size: int, cap: int) -> np.ndarray:
+        previous = self.previous
+        if previous is not None and previous.max() >= size:
+            start = contracted(self.finest, previous)
+            relax(start, 4)
+            labels = self._merged(start, Hierarchy(start, cap, self.connected, self.task.seed), size)
+            if np.bincount(labels, start.counts).max() <= cap:
+                return labels[previous]
+            note(f"The groups of size {previous.max() + 1:,} do not pack under the cap, so levels are not nested.")
+        if cap not in self.hierarchies:
+            self.hierarchies[cap] = Hierarchy(self.finest, cap, self.connected, self.task.seed)
+        return self._merged(self.finest, self.hierarchies[cap], size)
+
+    def _merged(self, start: Level, hierarchy: Hierarchy, size: int) -> np.ndarray:
+        # m groups have room for m − 1 modes beside the constant.
+        modes = max(1, min(len(start.gram), size - 1))
+        labels, groups = hierarchy.labels(size, modes)
+        if groups.counts.max() > hierarchy.cap and not self.connected:
+            start = start.leading(modes)
+            labels = rebalanced(start, labels, groups, hierarchy.cap)
+            labels = hierarchy.polish(start, labels, settled(start, labels))[0]
+        return labels
+
+
+def _connected_pieces(level: Level) -> np.ndarray:
+    """The classes, cut into the parts that edges inside them connect."""
+    links = level.links
+    inside = np.repeat(level.classes, np.diff(links.indptr)) == level.classes[links.indices]
+    pattern = csr_view(inside, links.indices.copy(), links.indptr.copy(), level.size)
+    pattern.eliminate_zeros()
+    return connected_components(pattern, directed=False)[1].astype(np.int32)
