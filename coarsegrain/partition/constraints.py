@@ -19,6 +19,7 @@ from coarsegrain.core.journal import note
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.partition.pooling import ConstrainedTask, Parts, Plan, carriers, crossed
 from coarsegrain.partition.separation import merged_down
+from coarsegrain.spectrum import components
 
 RETRIES = 4
 
@@ -78,14 +79,14 @@ def _hard_classes(system: System, constraints: Constraints) -> np.ndarray | None
     if constraints.within is not None:
         from coarsegrain.io import node_values
 
-        values = node_values(constraints.within, graph, "constraints.within")
+        values = node_values(graph, constraints.within)
         text = values.astype(str) if values.dtype == object else values
         classes = crossed(classes, np.unique(text, return_inverse=True)[1])
     if constraints.alone:
         from coarsegrain.io import node_indices
 
         marks = np.zeros(graph.size, np.int64)
-        chosen = node_indices(constraints.alone, graph, "constraints.alone")
+        chosen = node_indices(graph, constraints.alone)
         marks[chosen] = 1 + chosen
         classes = crossed(classes, marks)
     return classes if classes is not None and classes.any() else None
@@ -101,9 +102,7 @@ def _parts(partitioner: Partitioner, task: Task) -> tuple[Parts | None, str]:
         return Parts(closed, np.ones(closed.max() + 1, bool), system.masses, task.classes), "closed classes"
     if modes is None or modes.trivial < 2 or not system.pencil.conserving or partitioner.sets_size():
         return None, ""
-    from coarsegrain.spectrum import components
-
-    parts = components(system.pencil.matrix)[1]
+    parts = components(system.pencil.matrix)
     return Parts(parts, carriers(parts, modes, system.weights), system.masses, task.classes), "components"
 
 
