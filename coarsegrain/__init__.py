@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `import coarsegrain` and `--help` are instant.
 _HOMES = {
-    "api": ("coarsen", "eigenpairs", "run"),
+    "api": ("coarsen", "eigenpairs", "run", "sweep"),
     "partition.optimal": ("optimal_partition",),
     "output.result": ("Result",),
     "output.folder": ("open_result",),
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from coarsegrain.api import coarsen as coarsen
     from coarsegrain.api import eigenpairs as eigenpairs
     from coarsegrain.api import run as run
+    from coarsegrain.api import sweep as sweep
     from coarsegrain.output.folder import open_result as open_result
     from coarsegrain.output.result import Result as Result
     from coarsegrain.partition.optimal import optimal_partition as optimal_partition

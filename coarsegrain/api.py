@@ -9,8 +9,10 @@ from coarsegrain import pipeline
 from coarsegrain.config.source import Settings
 from coarsegrain.core.contracts import running
 from coarsegrain.core.data import Eigenpairs
+from coarsegrain.core.errors import ConfigError
 from coarsegrain.geometry.eigen import Eigen
 from coarsegrain.output.result import Result
+from coarsegrain.sweeping import run_sweep
 
 
 def coarsen(data: Any, **settings: Any) -> Result:
@@ -25,7 +27,16 @@ def coarsen(data: Any, **settings: Any) -> Result:
 def run(config: str | PathLike[str] | Mapping[str, Any], data: Any = None, **overrides: Any) -> Result:
     """Run a YAML file, or a mapping of the same keys. `data` replaces its input and keywords its entries."""
     settings, data = with_input(settings_of(config).overridden(overrides), data)
+    if settings.values.get("sweep"):
+        raise ConfigError("this config has a sweep, which gives a table; call `coarsegrain.sweep`", "sweep")
     return pipeline.run(settings.config(), data)
+
+
+def sweep(config: str | PathLike[str] | Mapping[str, Any], data: Any = None, **overrides: Any) -> Any:
+    """Run every combination of the config's `sweep` values. Gives a DataFrame with one row for each run."""
+    import pandas as pd
+
+    return pd.DataFrame(run_sweep(*with_input(settings_of(config).overridden(overrides), data)))
 
 
 def eigenpairs(data: Any, **settings: Any) -> Eigenpairs:
@@ -50,7 +61,6 @@ def with_input(settings: Settings, data: Any) -> tuple[Settings, Any]:
         return settings.overridden({"load.path": Path(data)}), None
     if isinstance(data, Mapping) and "path" in data:
         return settings.overridden({f"load.{key}": value for key, value in data.items()}), None
-    if isinstance(data, list) and data and all(isinstance(each, str | PathLike) for each in data):
-        if all(Path(each).is_file() for each in data):
-            return settings.overridden({"load.path": [Path(each).absolute() for each in data]}), None
+    if isinstance(data, list) and data and all(isinstance(each, str | PathLike) and Path(each).is_file() for each in data):
+        return settings.overridden({"load.path": [Path(each).absolute() for each in data]}), None
     return settings, data

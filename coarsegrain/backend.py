@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Backend
-from coarsegrain.core.threads import using_threads
+from coarsegrain.core.threads import parallel_map, usable_cores, using_threads
 
 
 class Threads(Backend):
@@ -20,6 +20,30 @@ class Threads(Backend):
 
     def session(self) -> AbstractContextManager[Any]:
         return using_threads(self.threads)
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """A process for each thread. Each has an executor of its own, so that a crash costs one item."""
+        import loky
+
+        results: list[Any] = [None] * len(items)
+        waiting = iter(range(len(items)))
+
+        def work(_: int) -> None:
+            process = loky.ProcessPoolExecutor(1)
+            try:
+                for index in waiting:
+                    try:
+                        results[index] = process.submit(function, items[index]).result()
+                    except Exception as fault:
+                        results[index] = fault
+                        process.shutdown()
+                        process = loky.ProcessPoolExecutor(1)
+            finally:
+                process.shutdown()
+
+        with self.session():
+            parallel_map(work, range(min(len(items), self.threads or usable_cores())))
+        return results
 
 
 @hookimpl

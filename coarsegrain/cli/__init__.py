@@ -135,8 +135,15 @@ def _settings(file: Path | None, sets: list[str] | None, flags: dict[str, Any]) 
 
 
 def _run(settings: Any) -> None:
-    from coarsegrain import pipeline
+    from coarsegrain import pipeline, sweeping
 
+    if settings.values.get("sweep"):
+        with _progress():
+            rows = sweeping.run_sweep(settings)
+        print(printable(sweeping.table_text(rows)))
+        if failures := sum(bool(row["failure"]) for row in rows):
+            raise CoarsegrainError(f"{failures} of {len(rows)} runs failed; the table says why")
+        return
     config = settings.config()
     with _progress():
         result = pipeline.run(config)

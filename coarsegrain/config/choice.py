@@ -35,9 +35,9 @@ LAST_RESORT = {
 
 def check(config: Config, sized: bool = True) -> None:
     """Refuse a senseless config before any data is read."""
-    if sized and all(getattr(config, key) is None for key in SIZE_KEYS):
-        if not (config.partition and config.partition.sets_size()):
-            raise ConfigError("say how small: give size, ratio or tolerance")
+    sets_size = config.partition and config.partition.sets_size()
+    if sized and not sets_size and all(getattr(config, key) is None for key in SIZE_KEYS):
+        raise ConfigError("say how small: give size, ratio or tolerance")
     for component in _chosen(config):
         if conflict := _conflict(component, config, {}):
             raise ConfigError(conflict, component.stage)

@@ -64,6 +64,8 @@ class Config(Options):
     """The folder to write."""
     seed: NonNegativeInt = 0
     """The same input and seed give the same result."""
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] | None = None
+    """Values to try, by dotted key. Every combination is run, side by side, for one comparison table."""
 
     @field_validator("evaluate", mode="before")
     @classmethod

@@ -27,14 +27,14 @@ class Settings:
             raise ConfigError(f"{file}: a config is a mapping such as `load: edges.csv` and `size: 200`")
         return cls(values, file, lines)
 
-    def overridden(self, overrides: Mapping[str, Any]) -> "Settings":
-        """With each dotted key set. Paths among the new values are relative to the working folder."""
+    def overridden(self, overrides: Mapping[str, Any], from_file: bool = False) -> "Settings":
+        """With each dotted key set. New paths are relative to the working folder, unless `from_file`."""
         values, lines = self.values, dict(self.lines)
         if any(overrides.get(key) is not None for key in SIZE_KEYS):
             values = {key: value for key, value in values.items() if key not in SIZE_KEYS}
         for dotted, value in overrides.items():
             key = tuple(dotted.split("."))
-            if self.file and _is_path(dotted, value):
+            if self.file and not from_file and _is_path(dotted, value):
                 value = str(located(value))
             values = _with(values, key, value)
             lines = {known: line for known, line in lines.items() if known[: len(key)] != key}
@@ -107,6 +107,6 @@ def _with(values: Mapping[str, Any], key: tuple[str, ...], value: Any) -> dict[s
             old = {**dict(old), **({main: old.name} if hasattr(old, "name") else {})}
         value = _with(old if isinstance(old, Mapping) else {} if old is None else {main: old}, key[1:], value)
     elif isinstance(old, Mapping) and isinstance(value, str | Path):
-        if name == "load" or old.get(main, value) == value:
-            value = {**old, main: value}
+        keeps_options = name == "load" or old.get(main, value) == value
+        value = {**old, main: value} if keeps_options else value
     return {**values, name: value}

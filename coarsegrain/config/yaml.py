@@ -91,3 +91,17 @@ def _plain(text: str) -> Any:
     if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and repr(float(text)) == text:
         return float(text)
     return text
+
+
+def yaml_text(values: Any) -> str:
+    return yaml.dump(values, Dumper=_Quoting, sort_keys=False, default_flow_style=None)
+
+
+class _Quoting(yaml.SafeDumper):
+    """Also quotes the text that `_plain`, which ignores letter case, would take for a word such as null."""
+
+
+_Quoting.add_representer(
+    str,
+    lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "'" if text.lower() in _WORDS else None),
+)

@@ -16,6 +16,11 @@ def number(value: complex, digits: int = 6) -> str:
     return f"{value:.{digits - 2}g}" if value.imag else f"{value.real:.{digits}g}"
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
+
+
 def printable(text: str) -> str:
     """Names from the input must not carry control codes to the terminal."""
     return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)

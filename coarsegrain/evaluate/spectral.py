@@ -9,7 +9,7 @@ from coarsegrain.core import features
 from coarsegrain.core.data import Eigenpairs, Pencil, Projector, Reduction, Selection
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
-from coarsegrain.core.wording import number, percent
+from coarsegrain.core.wording import aligned, number, percent
 from coarsegrain.evaluate.bounds import Bounds
 from coarsegrain.geometry.shifts import lumped_shifts, reduced_pencil, shifts
 from coarsegrain.spectrum import find_modes
@@ -56,11 +56,7 @@ class Eigenvalues(Evaluator):
             rows[0][1:] = ["lumped", "shift", "fitted", "shift"]
             for row, reduced, shift in zip(rows[1:], fitted["reduced"], fitted["shift"], strict=True):
                 row += [number(reduced), percent(shift)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in rows
-        ]
-        return lines if len(rows) > 1 else []
+        return aligned(rows) if len(rows) > 1 else []
 
 
 class Eigenvectors(Evaluator):

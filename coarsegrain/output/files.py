@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
-import yaml
 
+from coarsegrain.config.yaml import yaml_text
 from coarsegrain.output.archive import write_archive
 from coarsegrain.output.result import Result
 
@@ -16,13 +16,13 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def write_groups(result: Result, path: Path) -> None:
-    _write_table(path, {"node": result.nodes, "group": result.labels})
+    write_table(path, {"node": result.nodes, "group": result.labels})
 
 
 def write_levels(result: Result, path: Path) -> None:
     if result.coarser:
         levels = (result, *result.coarser.values())
-        _write_table(
+        write_table(
             path,
             {"node": result.nodes} | {f"size_{each.report['size_asked']}": each.labels for each in levels},
         )
@@ -30,12 +30,12 @@ def write_levels(result: Result, path: Path) -> None:
 
 def write_left_out(result: Result, path: Path) -> None:
     if len(result.left_out):
-        _write_table(path, {"node": result.left_out})
+        write_table(path, {"node": result.left_out})
 
 
 def write_edges(result: Result, path: Path) -> None:
     edges = result.edges.tocoo()
-    _write_table(path, {"source": edges.row, "target": edges.col, "weight": edges.data})
+    write_table(path, {"source": edges.row, "target": edges.col, "weight": edges.data})
 
 
 def write_matrix(result: Result, path: Path) -> None:
@@ -49,8 +49,14 @@ def write_report(result: Result, path: Path) -> None:
     path.write_text(json.dumps(result.report, indent=1, allow_nan=False) + "\n")
 
 
+def write_page(result: Result, path: Path) -> None:
+    from coarsegrain.report.page import page
+
+    path.write_text(page(result), "utf-8")
+
+
 def write_config(result: Result, path: Path) -> None:
-    path.write_text(yaml.dump(result.config, Dumper=_Quoting, sort_keys=False, default_flow_style=None))
+    path.write_text(yaml_text(result.config))
 
 
 def write_graphml(result: Result, path: Path) -> None:
@@ -73,23 +79,12 @@ WRITERS: Mapping[str, Callable[[Result, Path], None]] = {
     "edges.csv": write_edges,
     "reduced.mtx": write_matrix,
     "report.json": write_report,
+    "report.html": write_page,
     "config.yaml": write_config,
 }
 
 
-class _Quoting(yaml.SafeDumper):
-    """Quotes the text that our reader, which ignores letter case, would take for a word such as null."""
-
-
-_Quoting.add_representer(
-    str,
-    lambda dumper, text: dumper.represent_scalar(
-        "tag:yaml.org,2002:str", text, style="'" if text.lower() in ("null", "true", "false") else None
-    ),
-)
-
-
-def _write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
     import pyarrow as pa
     from pyarrow import csv
 

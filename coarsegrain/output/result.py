@@ -101,6 +101,17 @@ class Result:
 
         save(self, Path(folder))
 
+    def figures(self) -> dict[str, Any]:
+        """The report's figures by name. Each shows itself in Jupyter, and has `.svg` and `.save(path)`."""
+        from coarsegrain.report.figures import figures
+
+        return figures(self)
+
+    def _repr_html_(self) -> str:
+        from coarsegrain.report.page import card
+
+        return card(self)
+
     def __str__(self) -> str:
         from coarsegrain.output.summary import summary
 

@@ -1,0 +1,99 @@
+"""A sweep: one run for each combination of config values, and one table of them all."""
+
+import itertools
+import json
+import math
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coarsegrain import pipeline
+from coarsegrain.backend import Threads
+from coarsegrain.config.model import Config
+from coarsegrain.config.source import Settings
+from coarsegrain.core.errors import CoarsegrainError, ConfigError, InputError
+from coarsegrain.core.journal import progress
+from coarsegrain.core.wording import aligned
+from coarsegrain.output.files import write_table
+
+MOST_RUNS = 10_000
+MOST_SHIFT_COLUMNS = 3
+TABLE = "sweep.csv"
+
+
+def run_sweep(settings: Settings, data: Any = None) -> list[dict[str, Any]]:
+    """A row for each run. Every combination is checked first; a run that then fails only marks its row."""
+    axes = Settings({"sweep": settings.values.get("sweep")}, settings.file, settings.lines).config(sized=False).sweep
+    if not axes:
+        raise ConfigError("a sweep needs values to try, such as `sweep: {size: [10, 100]}`", "sweep")
+    if (count := math.prod(map(len, axes.values()))) > MOST_RUNS:
+        raise ConfigError(f"the sweep has {count:,} runs, and the limit is {MOST_RUNS:,}; try fewer values", "sweep")
+    combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    configs = [settings.overridden(each | {"sweep": None}, from_file=True).config() for each in combinations]
+    backend, folder = configs[0].backend, configs[0].output
+    if folder:
+        _check_table(folder)
+    names = [f"run-{number:0{len(str(count))}}" for number in range(1, count + 1)]
+    runs = [
+        config.model_copy(update={"backend": Threads(threads=1), "output": folder and folder / name})
+        for config, name in zip(configs, names, strict=True)
+    ]
+    progress(f"{count} runs")
+    outcomes = backend.map(partial(_measured, data=data), runs)
+    rows = [
+        {"run": name, **{key: _cell(value) for key, value in combination.items()}}
+        | ({"failure": _cause(outcome)} if isinstance(outcome, BaseException) else outcome)
+        for name, combination, outcome in zip(names, combinations, outcomes, strict=True)
+    ]
+    columns = [*dict.fromkeys(key for row in rows for key in row if key != "failure"), "failure"]
+    rows = [{key: row.get(key) for key in columns} for row in rows]
+    if folder:
+        _save_table(rows, folder)
+    return rows
+
+
+def table_text(rows: list[dict[str, Any]]) -> str:
+    columns = [key for key in rows[0] if key != "failure"]
+    cells = [[f"{row[key]:.3g}" if isinstance(row[key], float) else str(row[key]) for key in columns] for row in rows]
+    lines = aligned([columns, *([cell.replace("None", "-") for cell in row] for row in cells)])
+    return "\n".join(lines + [f"{row['run']} failed: {row['failure']}" for row in rows if row["failure"]])
+
+
+def _measured(config: Config, data: Any) -> dict[str, Any]:
+    try:
+        report = pipeline.run(config, data).report
+    except CoarsegrainError as fault:
+        return {"failure": str(fault)}
+    shifts = report.get("eigenvalues", {}).get("shift", [])[:MOST_SHIFT_COLUMNS]
+    row = {"groups": report["size"], "error": report["error"]}
+    row |= {f"shift_{rank}": shift for rank, shift in enumerate(shifts, 1)}
+    if curves := report.get("kinetics", {}).get("chapman_kolmogorov"):
+        row["chapman_kolmogorov"] = curves["error"]
+    return row | {"largest_share": report["partition"]["largest_share"], "seconds": sum(report["seconds"].values())}
+
+
+def _cause(fault: BaseException) -> str:
+    return f"{type(fault).__name__}: {' '.join(str(fault).split())}"
+
+
+def _cell(value: Any) -> Any:
+    return json.dumps(value, default=str) if isinstance(value, list | dict) else value
+
+
+def _check_table(folder: Path) -> None:
+    path = folder / TABLE
+    if path.exists():
+        header = path.read_bytes().partition(b"\n")[0]
+        if not (header.startswith(b"run,") and header.endswith(b",failure")):
+            raise InputError(f"{path} is not the table of an earlier sweep; move it or name another folder")
+
+
+def _save_table(rows: list[dict[str, Any]], folder: Path) -> None:
+    columns = {key: np.array(["" if row[key] is None else row[key] for row in rows], object) for key in rows[0]}
+    draft = folder / f".{TABLE}.{os.getpid()}"
+    folder.mkdir(parents=True, exist_ok=True)
+    write_table(draft, columns)
+    draft.replace(folder / TABLE)
