@@ -1,0 +1,59 @@
+"""GML: nested lists of keys and values. networkx's reader refuses repeated edges and text outside ASCII."""
+
+import html
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from coarsegrain.core.errors import InputError
+from coarsegrain.io.formats.declared import Declared
+from coarsegrain.io.reading import Reading, shown
+from coarsegrain.io.source import Source
+
+_GAP = r"(?:\s|#[^\n]*+)*+"
+_ITEM = re.compile(rf'{_GAP}(?:(\])|([A-Za-z_][\w.]*+){_GAP}(?:(\[)|"([^"]*+)"|([^\s\[\]"]++))|(\S++)|$)')
+
+
+def read(source: Source) -> Reading:
+    graph, graphs = Declared(), 0
+    for path, line, values in _lists(source.read_text()):
+        if path == ("graph", "node"):
+            graph.add_node(values.pop("id", None), line, values)
+        elif path == ("graph", "edge"):
+            graph.add_edge(values.pop("source", None), values.pop("target", None), line, values)
+        elif path == ("graph",):
+            graph.directed, graphs = values.get("directed", "0").lower() not in ("0", "false"), graphs + 1
+    if graphs != 1:
+        raise InputError(
+            f"it holds {graphs} lists 'graph [ ... ]'; keep one, or set load.format if the file has another format"
+        )
+    is_labelled = any("label" in values for values in graph.nodes.values())
+    return graph.reading(source.options, "label" if is_labelled else "name")
+
+
+def _lists(text: str) -> Iterator[tuple[tuple[str, ...], int, dict[str, Any]]]:
+    """Each list of the two outer levels as it closes: the keys that lead to it, its line and its plain values."""
+    stack: list[tuple[str, int, dict[str, Any]]] = [("", 1, {})]
+    line, counted = 1, 0
+    for item in _ITEM.finditer(text):
+        closes, key, opens, quoted, bare, stray = item.groups()
+        if key and not opens:
+            stack[-1][2][key] = html.unescape(quoted) if bare is None else bare
+            continue
+        if item.lastindex is None:
+            break
+        line, counted = line + text.count("\n", counted, item.end()), item.end()
+        if opens:
+            stack.append((key.lower(), line, {}))
+        elif stray or len(stack) == 1:
+            raise InputError(
+                f"line {line}: expected a key and its value and found {shown(stray or closes)}; correct it, or copy the file again if it is cut short"
+            )
+        else:
+            if len(stack) <= 3:
+                yield tuple(each[0] for each in stack[1:]), *stack[-1][1:]
+            stack.pop()
+    if len(stack) > 1:
+        raise InputError(
+            f"line {stack[-1][1]}: the list {shown(stack[-1][0])} is never closed; the file is cut short, so copy it again"
+        )

@@ -1,0 +1,64 @@
+"""The load stage."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from coarsegrain.core.contracts import blaming
+from coarsegrain.core.data import Graph
+from coarsegrain.core.errors import InputError
+from coarsegrain.io.assemble import assemble
+from coarsegrain.io.connectivity import largest_component
+from coarsegrain.io.loader import loader_for
+from coarsegrain.io.objects import interpreted, with_facts
+from coarsegrain.io.options import Load
+from coarsegrain.io.reading import Reading, Trajectories, about_file
+from coarsegrain.io.source import Source
+
+
+def load(options: Load, data: Any = None) -> Graph:
+    """Read `data` if it is given, and else `options.path`. `data` is left as it was."""
+    paths = options.path if data is None else data
+    if isinstance(paths, str | os.PathLike):
+        paths = [paths]
+    if paths is None:
+        raise InputError("there is nothing to read; set load.path")
+    if isinstance(paths, list) and paths and all(_is_path(each, len(paths)) for each in paths):
+        graph = _from_files(list(map(Path, paths)), options)
+    else:
+        graph = assemble(interpreted(data, options), options)
+    if options.nodes:
+        from coarsegrain.io.node_table import with_node_table
+
+        graph = with_node_table(graph, options.nodes)
+    return largest_component(graph) if options.restrict else graph
+
+
+def read_file(path: Path, options: Load) -> Reading | Trajectories:
+    source = Source(path, options)
+    loader = options.format or loader_for(source)
+    with blaming(loader):
+        found = loader.read(source)
+    return with_facts(interpreted(found, options), path=str(path), format=loader.name)
+
+
+def _is_path(item: Any, among: int) -> bool:
+    """Several words may also be the states of a trajectory."""
+    return isinstance(item, os.PathLike) or (isinstance(item, str) and (among == 1 or os.path.isfile(item)))
+
+
+def _from_files(paths: list[Path], options: Load) -> Graph:
+    parts = []
+    for path in paths:
+        with about_file(path):
+            found = read_file(path, options)
+            if len(paths) == 1:
+                return assemble(found, options)
+            if not isinstance(found, Trajectories):
+                raise InputError(
+                    "several files are read only as trajectories, and this is not one; give one file"
+                )
+            parts.append(found)
+    together = replace(parts[0], runs=[run for part in parts for run in part.runs])
+    return assemble(with_facts(together, path=list(map(str, paths))), options)

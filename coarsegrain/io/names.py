@@ -1,0 +1,80 @@
+"""Arrays of node names and of node attributes."""
+
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_REAL = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+def objects(values: Sequence[Any]) -> np.ndarray:
+    """One-dimensional even where the values are tuples."""
+    return np.fromiter(values, object, len(values))
+
+
+def name_array(names: Iterable[Any], from_text: bool = False) -> np.ndarray:
+    """int64 if every name is an integer, or with `from_text` is written as one; otherwise objects."""
+    names = list(names)
+    if from_text and all(_INTEGER.fullmatch(name) for name in names):
+        return np.array(list(map(int, names)), np.int64)
+    kinds = set(map(type, names))
+    if all(issubclass(kind, Integral) and kind is not bool for kind in kinds) and all(
+        abs(int(name)) < 2**63 for name in names
+    ):
+        return np.array(names, np.int64)
+    return objects(names)
+
+
+def value_array(values: Sequence[Any]) -> np.ndarray:
+    """int64, float64 (None becomes NaN) or objects. Text becomes numbers only where that loses nothing."""
+    present = [value for value in values if value is not None]
+    kinds = set(map(type, present))
+    from_text = kinds == {str}
+    if len(present) == len(values) and (array := name_array(values, from_text)).dtype != object:
+        return array
+    if from_text:
+        distinct = set(present)
+        real = all(map(_REAL.fullmatch, distinct)) and len(set(map(float, distinct))) == len(distinct)
+    else:
+        real = all(issubclass(kind, Real) and kind is not bool for kind in kinds)
+    if real and present:
+        return np.array([np.nan if value is None else float(value) for value in values])
+    return objects(values)
+
+
+def numbered(columns: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
+    """Integer names as int32 positions among the sorted distinct ones, and those."""
+    low, high = min(int(each.min()) for each in columns), max(int(each.max()) for each in columns)
+    if high - low > 4 * sum(map(len, columns)) + 1000:
+        names, codes = np.unique(np.concatenate(columns), return_inverse=True)
+        return np.split(codes.astype(np.int32), np.cumsum([len(each) for each in columns[:-1]])), names
+    shifted = [column - low if low else column for column in columns]
+    seen = np.zeros(high - low + 1, bool)
+    for column in shifted:
+        seen[column] = True
+    if seen.all():
+        return [column.astype(np.int32) for column in shifted], np.arange(len(seen)) + low
+    position = np.cumsum(seen, dtype=np.int32) - 1
+    return [position[column] for column in shifted], np.flatnonzero(seen) + low
+
+
+def find_names(nodes: np.ndarray, names: Sequence[Any]) -> np.ndarray:
+    """The position of each name among `nodes`, or -1.
+
+    A name that is not there as it stands is compared as text, and then without the apostrophe that
+    keeps a spreadsheet from taking it for a formula.
+    """
+    known = nodes.tolist()
+    position = dict(zip(known, range(len(known)), strict=True))
+    found = [position.get(name, -1) if isinstance(name, Hashable) else -1 for name in names]
+    if -1 in found:
+        spelt = {str(node).strip(): index for index, node in enumerate(known)}
+        spelt.update(zip(map(str, known), range(len(known)), strict=True))
+        for row, name in enumerate(map(str, names)):
+            if found[row] < 0:
+                found[row] = spelt.get(name, spelt.get(name.strip().removeprefix("'"), -1))
+    return np.array(found, np.int64)

@@ -1,0 +1,137 @@
+"""What a reader found, before the rules of kind and direction are applied to it."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.core.data import Kind
+from coarsegrain.core.errors import CoarsegrainError, InputError
+from coarsegrain.core.memory import require_memory
+
+MOST_NODES = 2**31 - 1
+BYTES_PER_NODE = 100
+
+Place = Callable[[int], str]
+"""Says where the k-th row or entry stands in the input, as 'line 12'."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The entries of a square matrix, and what the input says about them."""
+
+    matrix: sp.sparray
+    """(n, n). A COO array may repeat a pair, and keeps the order of the input."""
+    nodes: np.ndarray | None = None
+    """(n,) names; 0..n-1 if absent."""
+    listed: bool = False
+    """A list of edges, where one row may stand for both directions. Otherwise a matrix."""
+    weighted: bool = True
+    directed: bool | None = None
+    """What the input declares."""
+    symmetry: Literal["symmetric", "skew-symmetric", "hermitian"] | None = None
+    """One triangle stands for both."""
+    kind: Kind | None = None
+    """What the input declares."""
+    fallback_kind: Kind = "graph"
+    """What non-negative numbers are when they do not sum to 1."""
+    lag: int | None = None
+    attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
+    node_weights: np.ndarray | None = None
+    place: Place | None = None
+    """Where each entry of a COO `matrix` stands."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """JSON-like, for `Graph.source`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectories:
+    runs: list[np.ndarray]
+    """The state of each frame: integers, or text."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+def from_edges(
+    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, nodes: np.ndarray, **said: Any
+) -> Reading:
+    """The reading of edges whose ends are positions in `nodes`. `said` sets its other fields."""
+    ends = (np.asarray(sources, np.int32), np.asarray(targets, np.int32))
+    values = np.ones(len(sources)) if weights is None else weights
+    matrix = sp.coo_array((values, ends), shape=(len(nodes), len(nodes)))
+    return Reading(matrix, nodes, **{"listed": True, "weighted": weights is not None, **said})
+
+
+def require_square(rows: int, columns: int, way_out: str = "") -> None:
+    if rows != columns:
+        raise InputError(
+            f"the matrix is not square: it has {rows:,} rows and {columns:,} columns; "
+            + (way_out or "give one row and one column for each node")
+        )
+
+
+def require_nodes(count: int, where: str = "") -> None:
+    """Refuse a declared number of nodes before anything of that size exists."""
+    if count > MOST_NODES:
+        raise InputError(
+            f"{where}{count:,} nodes are over the limit of {MOST_NODES:,}; check the declared size"
+        )
+    require_memory(
+        count * BYTES_PER_NODE,
+        f"{where}a graph of {count:,} nodes",
+        "check the declared size, or use a machine with more memory",
+    )
+
+
+def require_count(found: int, declared: int, what: str, line: int) -> None:
+    if found != declared:
+        cause = "it is cut short: copy it again, or" if found < declared else "remove the rest, or"
+        raise InputError(
+            f"line {line}: {declared:,} {what} are declared and the file holds {found:,}; "
+            f"{cause} correct this line"
+        )
+
+
+def shown(value: Any) -> str:
+    """A piece of the input, short and harmless enough for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def choices(names: Any, most: int = 12) -> str:
+    names = list(names)
+    return ", ".join(map(shown, names[:most])) + (", ..." if len(names) > most else "")
+
+
+@contextmanager
+def library_reading(what: str) -> Iterator[None]:
+    """Libraries raise almost anything on a damaged file."""
+    try:
+        yield
+    except (CoarsegrainError, MemoryError):
+        raise
+    except Exception as fault:
+        cause = " ".join(str(fault).split())[:200] or type(fault).__name__
+        raise InputError(
+            f"it cannot be read as {what} ({cause}); if it is damaged or cut short, copy it again, "
+            "and otherwise set load.format"
+        ) from fault
+
+
+@contextmanager
+def about_file(name: Any) -> Iterator[None]:
+    """Begin the message of any refusal with the file's name."""
+    try:
+        yield
+    except InputError as fault:
+        joint = ", " if re.match(r"(line|row) \d", str(fault)) else ": "
+        raise InputError(f"{name}{joint}{fault}") from fault.__cause__
+    except OSError as fault:
+        raise InputError(
+            f"{name}: {(fault.strerror or str(fault)).lower()}; give the path of a readable file"
+        ) from None
+    except MemoryError:
+        raise InputError(f"{name}: it does not fit in the free memory; use a machine with more") from None
