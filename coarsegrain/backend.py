@@ -1,5 +1,6 @@
 """The local backend."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 

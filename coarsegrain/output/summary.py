@@ -8,11 +8,10 @@ from coarsegrain.core.wording import percent, printable
 
 
 def summary(report: Mapping[str, Any]) -> str:
-    chosen = ", ".join(f"{stage} {name}" for stage, name in report["chosen"].items())
     share = report["partition"]["largest_share"]
     lines = [
         f"Read     {input_line(report['input'])}",
-        f"Chose    {chosen}",
+        f"Chose    {chosen_line(report)}",
         f"Reduced  to {report['size']:,} groups in {sum(report['seconds'].values()):.2f} s; "
         f"the largest holds {share:.1%} of the nodes",
         *report["findings"],
@@ -21,6 +20,10 @@ def summary(report: Mapping[str, Any]) -> str:
         points = ", ".join(f"{point['size']:,}: {percent(point['error'])}" for point in report["curve"])
         lines.append(f"Error by size  {points}")
     return "\n".join(map(printable, lines + [f"Note     {sentence}" for sentence in report["notes"]]))
+
+
+def chosen_line(report: Mapping[str, Any]) -> str:
+    return ", ".join(f"{stage} {name}" for stage, name in report["chosen"].items())
 
 
 def input_line(facts: Mapping[str, Any]) -> str:

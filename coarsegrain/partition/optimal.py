@@ -109,7 +109,9 @@ class _Line:
         if n < 8 * bins:
             return 5.4 * self.spread / groups**3
         marks = np.linspace(self.points[0], self.points[-1], bins // 2, endpoint=False)
-        starts = np.union1d(np.arange(0, n, 2 * n // bins), np.searchsorted(self.points, marks))
+        is_start = np.zeros(n, bool)
+        is_start[:: 2 * n // bins] = is_start[np.searchsorted(self.points, marks)] = True
+        starts = np.flatnonzero(is_start)
         weights = np.add.reduceat(self.weights, starts)
         sketch = _Line(np.add.reduceat(self.weights * self.points, starts) / weights, weights)
         return sketch.split(groups).penalty
@@ -119,7 +121,7 @@ class _Line:
     ) -> _Solution | None:
         """None if the prefix sums turn out too coarse."""
         n = len(self.points)
-        few, many = self._solution(np.array([0, n]), np.inf), _Solution(np.arange(n + 1), 0.0, 0.0)
+        few, many = _Solution(np.array([0, n]), self.spread if tree is None else tree[1, 2], np.inf), _Solution(np.arange(n + 1), 0.0, 0.0)
         space, costs = np.empty((4, n + 1), np.int32), np.empty(n + 1)
         on_chord = False
         while True:

@@ -1,0 +1,211 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import coarsegrain as cg
+from coarsegrain import plugin
+from coarsegrain.core.registry import HOOKS, components, is_built_in, provider_of, registry
+from coarsegrain.testing import check_component, checks_for, sample_inputs
+from tests.command import command
+from tests.graphs import ROOT, path
+
+EDGES = ROOT / "configs/data/les-miserables.csv"
+
+
+@pytest.fixture(autouse=True)
+def new_registry():
+    yield
+    registry.cache_clear()
+
+
+class Stripes(plugin.Partitioner):
+    """Deals the nodes out in turn."""
+
+    name = "stripes"
+    width: int = 1
+    """Nodes dealt at a time."""
+
+    def partition(self, task, size):
+        return np.arange(len(task.geometry.weights)) // self.width % size
+
+
+def offering(*classes, hook="coarsegrain_partitioners"):
+    return lambda: SimpleNamespace(**{hook: plugin.hookimpl(lambda: classes)})
+
+
+def test_a_component_works_as_an_object_or_registered():
+    assert cg.coarsen(path(6), size=2, partition=Stripes(width=2)).labels.tolist() == [0, 0, 1, 1, 0, 0]
+    cg.register(Stripes)
+    result = cg.coarsen(path(6), size=2, partition={"method": "stripes", "width": 3})
+    assert result.config["partition"] == {"method": "stripes", "width": 3}
+    assert "Nodes dealt at a time." in command("plugins", "stripes").out and '"width"' in command("schema").out
+
+
+@pytest.mark.parametrize(
+    "load, cause",
+    [
+        (lambda: __import__("no_such_dependency"), "no_such_dependency"),
+        (offering(Stripes, hook="coarsegrain_partitionners"), "coarsegrain_partitionners"),
+        (offering(Stripes, hook="coarsegrain_distances"), "not a distance class"),
+        (lambda: SimpleNamespace(coarsegrain_partitioners=lambda: [Stripes]), "@hookimpl"),
+    ],
+)
+def test_a_broken_plugin_is_named_and_stops_only_its_users(load, cause):
+    registry().add("faulty-package", load)
+    assert cg.coarsen(path(6), size=2).size == 2
+    with pytest.raises(cg.ConfigError, match=f"faulty-package.*{cause}"):
+        cg.coarsen(path(6), size=2, partition="stripes")
+    assert "failed to load faulty-package" in command("plugins").out
+
+
+def test_a_clash_names_both_providers_and_never_displaces_a_built_in():
+    class Impostor(Stripes):
+        name = "energy"
+
+    registry().add("first", offering(Stripes))
+    registry().add("second", offering(Stripes, Impostor))
+    with pytest.raises(cg.ConfigError, match="first and second both provide"):
+        cg.coarsen(path(6), size=2, partition="stripes")
+    assert cg.coarsen(path(6), size=2).labels.tolist() == [0, 0, 0, 1, 1, 1]
+    result = cg.coarsen(path(6), size=2, partition="second:energy")
+    assert result.labels.tolist() == [0, 1, 0, 1, 0, 1]
+    assert cg.run(result.config, path(6)).labels.tolist() == result.labels.tolist()
+
+
+@pytest.mark.parametrize(
+    "labels, duty",
+    [
+        (lambda: [0, 1], "one label for each"),
+        (lambda: np.zeros(6), "integer labels"),
+        (lambda: np.arange(6), "at most 2 groups"),
+        (lambda: None, "one label for each"),
+        (lambda: 1 / 0, "ZeroDivisionError"),
+    ],
+)
+def test_a_malformed_result_names_the_plugin(labels, duty):
+    class Malformed(Stripes):
+        def partition(self, task, size):
+            return labels()
+
+    registry().add("faulty-package", offering(Malformed))
+    with pytest.raises(cg.PluginError, match=rf"'stripes' \(from faulty-package\).*{duty}"):
+        cg.coarsen(path(6), size=2, partition="stripes")
+
+
+def built_in_checks():
+    labels, graph = {"labels": list(np.arange(24) % 4)}, sample_inputs()[:1]
+    for stage in HOOKS.keys() - {"load"}:
+        for component in components(stage):
+            required = [name for name, field in component.model_fields.items() if field.is_required()]
+            if is_built_in(provider_of(component)):
+                yield from checks_for(component(**labels), graph) if required else checks_for(component)
+
+
+@pytest.mark.parametrize("check", sorted(built_in_checks(), key=str), ids=str)
+def test_built_ins_keep_their_contracts(check):
+    check()
+
+
+def test_no_built_in_is_missing():
+    assert not registry().faults
+
+
+class Unseeded(Stripes):
+    """Differs from run to run."""
+
+    def partition(self, task, size):
+        return np.random.default_rng().permutation(super().partition(task, size))
+
+
+class Short(Stripes):
+    """Gives too few groups, in silence."""
+
+    def partition(self, task, size):
+        return super().partition(task, 1)
+
+
+class Meddling(Stripes):
+    """Changes its input."""
+
+    def partition(self, task, size):
+        task.geometry.points[:] *= 2
+        return super().partition(task, size)
+
+
+class Offset(type(plugin.Distance.model_validate("euclidean"))):
+    """Is not zero from a point to itself."""
+
+    def to_centres(self, points, centres):
+        return super().to_centres(points, centres) + 1
+
+
+class OffCentre(type(plugin.Distance.model_validate("euclidean"))):
+    """Claims a centre that is worse than the mean."""
+
+    def centres(self, statistics, masses):
+        return 2 * super().centres(statistics, masses)
+
+
+class WrongPencil(plugin.Laplacian):
+    """Its eigenproblem is not its matrix's."""
+
+    def build(self, graph):
+        system = super().build(graph)
+        return replace(system, matrix=2 * system.matrix)
+
+
+class Unscaled(plugin.Laplacian):
+    """Its L and R are not inverses."""
+
+    def semi_projectors(self, memberships, weights):
+        return replace(super().semi_projectors(memberships, weights), L=memberships.T.tocsr())
+
+
+@pytest.mark.parametrize(
+    "component, duty",
+    [
+        (Unseeded, "same result"),
+        (Short, "note"),
+        (Meddling, "unchanged"),
+        (Offset, "0 from a point to itself"),
+        (OffCentre, "as good as the mean"),
+        (WrongPencil, "origin"),
+        (Unscaled, r"L R\* = I"),
+    ],
+)
+def test_broken_components_fail_their_contracts(component, duty):
+    with pytest.raises(AssertionError, match=duty):
+        check_component(component, sample_inputs()[:1])
+
+
+def test_scaffolded_plugins_install_pass_their_tests_and_run_from_yaml(tmp_path):
+    def python(*arguments):
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), str(ROOT)])}
+        return subprocess.check_output([sys.executable, "-m", *arguments], cwd=tmp_path, env=environment, text=True)
+
+    kinds = ["distance", "partitioner", "structure"]
+    for kind in kinds:
+        assert command("new-plugin", f"my-{kind}", "--kind", kind, "-o", tmp_path).status == 0
+    folders = [f"./coarsegrain-my-{kind}" for kind in kinds]
+    python("pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target", "site", *folders)
+    assert " passed" in python("pytest", *folders)
+    listing = python("coarsegrain", "plugins")
+    assert all(f"coarsegrain-my-{kind}" in listing for kind in kinds)
+    (tmp_path / "run.yaml").write_text(
+        f"load: {EDGES}\nsize: 5\n"
+        "structure: {method: my-structure, exponent: 1}\npartition: {method: my-partitioner, axis: 1}\n"
+        "geometry: {method: eigen, count: 2}\n"
+    )
+    assert "partition my-partitioner" in python("coarsegrain", "run", "run.yaml", "-o", "out")
+    assert cg.open_result(tmp_path / "out").config["partition"]["axis"] == 1
+
+
+@pytest.mark.parametrize("name, kind", [("../up", "distance"), ("kl", "distance"), ("fine", "loader")])
+def test_bad_scaffolds_are_refused(tmp_path, name, kind):
+    assert command("new-plugin", name, "--kind", kind, "-o", tmp_path).status == 2
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,41 @@
+import csv
+import os
+
+import numpy as np
+import pytest
+
+import coarsegrain as cg
+from coarsegrain.plugin import Partitioner
+from tests.command import command
+from tests.graphs import ROOT, path
+
+EDGES = ROOT / "configs/data/les-miserables.csv"
+
+
+def test_a_sweep_matches_single_runs_and_a_failure_marks_only_its_row(tmp_path):
+    (tmp_path / "sweep.yaml").write_text(f"load: {EDGES}\nsweep:\n  size: [6, 500]\n  partition: [optimal, kmeans]\n")
+    outcome = command("run", tmp_path / "sweep.yaml", "-o", tmp_path / "out")
+    assert outcome.status == 1 and "2 of 4 runs failed" in outcome.err
+    rows = list(csv.DictReader((tmp_path / "out/sweep.csv").read_text().splitlines()))
+    assert [bool(row["failure"]) for row in rows] == [False, False, True, True]
+    single = cg.coarsen(EDGES, size=6, partition="kmeans")
+    assert float(rows[1]["error"]) == single.report["error"]
+    assert cg.open_result(tmp_path / "out/run-2").labels.tolist() == single.labels.tolist()
+
+
+def test_a_run_that_kills_its_process_does_not_lose_the_others():
+    class Fragile(Partitioner):
+        def partition(self, task, size):
+            if size == 2:
+                os._exit(1)
+            return np.arange(8) % size
+
+    table = cg.sweep({"partition": Fragile(), "sweep": {"size": [2, 3, 4]}}, path(8))
+    assert table["failure"].notna().tolist() == [True, False, False]
+    assert table["groups"].tolist()[1:] == [3, 4]
+
+
+def test_every_combination_is_checked_before_any_runs(tmp_path):
+    with pytest.raises(cg.ConfigError, match="optimle"):
+        cg.sweep({"size": 3, "output": tmp_path / "out", "sweep": {"partition": ["kmeans", "optimle"]}}, path(8))
+    assert not (tmp_path / "out").exists()
