@@ -8,13 +8,14 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from coarsegrain.core import features
+from coarsegrain.core.algebra import laplacian
 from coarsegrain.core.data import Reduction, Selection
 from coarsegrain.core.errors import ConfigError, ConvergenceError
 from coarsegrain.core.journal import note, recording
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.markov.chain import Chain
-from coarsegrain.markov.classes import TRANSIENT, links_of
+from coarsegrain.markov.classes import TRANSIENT
 from coarsegrain.markov.forecast import forecast, slow_modes
 from coarsegrain.markov.passage import committor, passage_times
 from coarsegrain.markov.stationary import long_run
@@ -100,7 +101,7 @@ class _Comparison:
     def masses(self) -> dict[str, Any]:
         """The reduced chain's are found afresh from its matrix, with the same start."""
         start = np.bincount(self.labels) / len(self.labels)
-        reduced = long_run(links_of(self.reduction.matrix), self.small.classes, start=start).masses
+        reduced = long_run(laplacian(self.reduction.matrix), self.small.classes, start=start).masses
         return {"full": np.bincount(self.labels, self.reduction.system.masses), "reduced": reduced}
 
     def chapman_kolmogorov(self) -> dict[str, Any]:

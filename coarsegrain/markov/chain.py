@@ -11,7 +11,8 @@ from coarsegrain.core.algebra import product
 from coarsegrain.core.data import Pencil, Reduction
 from coarsegrain.core.errors import ConvergenceError
 from coarsegrain.core.threads import parallel_map
-from coarsegrain.markov.classes import TRANSIENT, best_of_each, closed_classes, links_of
+from coarsegrain.markov.classes import TRANSIENT, closed_classes, links_of
+from coarsegrain.spectrum.connectivity import heaviest
 from coarsegrain.spectrum.factor import factorise, fills_in
 
 Solver = Callable[[np.ndarray], np.ndarray]
@@ -43,7 +44,7 @@ class Chain:
     def heaviest_of_classes(self) -> np.ndarray:
         """(n,) True on one state of each closed class."""
         marks = np.zeros(self.size, bool)
-        marks[best_of_each(self.classes, self.weights)] = True
+        marks[heaviest(self.classes, self.weights)] = True
         return marks
 
     def dense(self) -> np.ndarray:

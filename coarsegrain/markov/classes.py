@@ -2,9 +2,9 @@
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from coarsegrain.core.blocks import Matrix, csr_view, stack_rows, transform, transposed
+from coarsegrain.spectrum.connectivity import classes
 
 TRANSIENT = -1
 
@@ -17,22 +17,12 @@ def links_of(matrix: Matrix) -> Matrix:
 def closed_classes(links: Matrix) -> np.ndarray:
     """(n,) the closed class of each state, numbered from 0, or `TRANSIENT`."""
     if isinstance(links, sp.csr_array):
-        parts = connected_components(links, connection="strong")[1]
+        parts, is_closed = classes(links)
     else:
         parts = _candidate_classes(links)
-    is_open = np.zeros(len(parts) + 1, bool)
-    is_open[parts[stack_rows(links, _leaves, parts)]] = True
-    is_open[-1] = True
-    is_closed = ~is_open & (np.bincount(parts, minlength=len(is_open)) > 0)
+        is_closed = np.bincount(parts, minlength=len(parts) + 1) > 0
+        is_closed[parts[stack_rows(links, _leaves, parts)]] = is_closed[-1] = False
     return np.where(is_closed, np.cumsum(is_closed) - 1, TRANSIENT)[parts]
-
-
-def best_of_each(classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """(c,) the first state with the highest score in each closed class."""
-    best = np.full(classes.max() + 2, -np.inf)
-    np.maximum.at(best, classes, scores)
-    winners = np.flatnonzero((scores == best[classes]) & (classes != TRANSIENT))
-    return winners[np.unique(classes[winners], return_index=True)[1]]
 
 
 def _candidate_classes(links: Matrix) -> np.ndarray:

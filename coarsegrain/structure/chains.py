@@ -1,6 +1,7 @@
 """Structures of Markov chains (de Lachapelle, Gfeller and De Los Rios, §6.3, for any chain)."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +17,9 @@ from coarsegrain.core.journal import note
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Structure
 from coarsegrain.markov.classes import TRANSIENT, closed_classes, links_of
-from coarsegrain.markov.stationary import LIGHTEST, LongRun, long_run
+from coarsegrain.markov.memberships import soft_memberships
+from coarsegrain.markov.stationary import LIGHTEST, LongRun, long_run, teleported
+from coarsegrain.spectrum.factor import share
 from coarsegrain.structure.graphs import Oriented, relative_to_scale
 
 ROUNDED_ROW_SUM = 5e-3
@@ -31,7 +34,12 @@ class Chain(Oriented):
 
     needs = {features.NON_NEGATIVE}
     provides = {features.DIFFUSION, features.CHAIN}
-    prefers = {"geometry": ["eigen"]}
+    prefers = {
+        "geometry": ["eigen"],
+        "partition": ["metastable"],
+        "reduce": ["calibrated"],
+        "evaluate": [{"method": "kinetics", "passages": "if-cheap"}],
+    }
     blockwise = True
     continuous: ClassVar[bool]
 
@@ -42,7 +50,7 @@ class Chain(Oriented):
 
     def pencil(self, matrix: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
         flux = scaled(matrix, weights)
-        return self._pencil(_symmetrised(flux) if hermitian else flux, weights, hermitian)
+        return self._pencil(laplacian(_symmetrised(flux) if hermitian else flux), weights, hermitian)
 
     def violations(self, reduction: Reduction) -> Mapping[str, float]:
         reduced, total = reduction.matrix, 0 if self.continuous else 1
@@ -55,31 +63,35 @@ class Chain(Oriented):
         }
         return {rule: relative_to_scale(excess, reduced) for rule, excess in excesses.items()}
 
-    def _pencil(self, flux: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
+    def soft_memberships(self, reduction: Reduction) -> sp.csr_array | None:
+        return soft_memberships(reduction)
+
+    def _pencil(self, stiffness: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
         if self.continuous:
-            return Pencil(laplacian(flux), weights, hermitian, "smallest", conserving=True, sign=-1)
-        return Pencil(laplacian(flux), weights, hermitian, "modulus", conserving=True, origin=1, sign=-1)
+            return Pencil(stiffness, weights, hermitian, "smallest", conserving=True, sign=-1)
+        return Pencil(stiffness, weights, hermitian, "modulus", conserving=True, origin=1, sign=-1)
 
     def _system(self, graph: Graph, matrix: Matrix, turned: bool, shape: np.ndarray | None) -> System:
         """`shape` is the stationary distribution, up to a factor on each class, where symmetry gives it."""
-        links = links_of(matrix)
-        classes = closed_classes(links)
-        run = long_run(links, classes, shape)
-        moves = links if self.continuous else matrix
-        flux = weighted = scaled(moves, run.weights)
+        stiffness = laplacian(matrix)
+        classes = closed_classes(stiffness)
+        run = long_run(stiffness, classes, shape)
+        flux = scaled(links_of(matrix) if self.continuous else matrix, run.masses)
         hermitian = shape is not None
         if not run.masses.all():
-            flux = transform(scaled(moves, run.masses), _without_zeros)
+            flux = transform(flux, _without_zeros)
         elif not hermitian:
             back = transposed(flux)
             if hermitian := all(map_rows(flux, _is_close, by_row=[back])):
-                flux = weighted = transform(flux, _mean, by_row=[back])
-        details = self._details(graph, run, hermitian) | _class_details(graph, classes, run)
-        pencil = self._pencil(weighted, run.weights, hermitian)
+                flux = transform(flux, _mean, by_row=[back])
+        pencil = self._pencil(laplacian(flux) if hermitian else scaled(stiffness, run.weights), run.weights, hermitian)
+        if run.factor and not hermitian:
+            share(pencil, run.factor.rescaled(run.weights))
+        details = self._details(graph, classes, run, hermitian)
         kept_apart = classes if classes.any() else None
         return System(graph, self, matrix, pencil, flux, run.masses, kept_apart, turned, details)
 
-    def _details(self, graph: Graph, run: LongRun, reversible: bool) -> dict[str, Any]:
+    def _details(self, graph: Graph, classes: np.ndarray, run: LongRun, reversible: bool) -> dict[str, Any]:
         if faint := np.count_nonzero(run.masses == LIGHTEST):
             note(
                 f"{faint:,} stationary masses are too small for double precision and were set to {LIGHTEST}."
@@ -90,6 +102,7 @@ class Chain(Oriented):
             "stationary_method": run.method,
             "step": self.time_step * graph.lag,
             "time_unit": self.time_unit or (plain if self.time_step == 1 else "time units"),
+            **_class_details(graph, classes, run),
         }
 
 
@@ -105,6 +118,9 @@ class Stochastic(Chain):
 
     symmetrize: bool = False
     """Count each transition in both directions, which makes a chain estimated from counts reversible."""
+    teleport: float = Field(0.0, ge=0, lt=1)
+    """The chance, at each step, of a jump to a uniformly drawn state, as in PageRank (0.15). A state with
+    no way out then always jumps."""
 
     def build(self, graph: Graph) -> System:
         weights, turned = self.row_form(graph)
@@ -114,8 +130,22 @@ class Stochastic(Chain):
         _check_sums(graph, weights, turned)
         if self.symmetrize:
             weights = _symmetrised(weights)
+        if self.teleport:
+            return self._teleporting(graph, weights, turned)
         matrix, totals = _normalised(graph, weights)
         return self._system(graph, matrix, turned, totals if self.symmetrize or not graph.directed else None)
+
+    def _teleporting(self, graph: Graph, weights: Matrix, turned: bool) -> System:
+        """The jumps are a term of rank one, which `Pencil.jumps` holds."""
+        totals, uniform = row_sums(weights), np.full(graph.size, 1 / graph.size)
+        jumps = np.where(totals > 0, self.teleport, 1.0)
+        matrix = scaled(weights, (1 - jumps) / np.where(totals > 0, totals, 1))
+        stiffness = plus_diagonal(laplacian(matrix), jumps)
+        run = teleported(stiffness, jumps)
+        pencil = self._pencil(scaled(stiffness, run.masses), run.masses, hermitian=False)
+        pencil = replace(pencil, jumps=(run.masses * jumps, uniform))
+        details = self._details(graph, np.zeros(graph.size, int), run, reversible=False)
+        return System(graph, self, matrix, pencil, scaled(matrix, run.masses), run.masses, None, turned, details)
 
 
 class Generator(Chain):
