@@ -14,7 +14,7 @@ from coarsegrain.core.errors import ConfigError, ConvergenceError
 from coarsegrain.core.journal import note, recording
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
-from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.chain import Chain, decay_rates
 from coarsegrain.markov.classes import TRANSIENT
 from coarsegrain.markov.forecast import forecast, slow_modes
 from coarsegrain.markov.passage import committor, passage_times
@@ -96,7 +96,7 @@ class _Comparison:
         found = {"full": rates, "reduced": self._rates(self.small, len(rates))}
         found["lumped"] = found["reduced"] if self.lumped is self.small else self._rates(self.lumped, len(rates))
         with np.errstate(divide="ignore", invalid="ignore"):
-            return {key: self.step / self.full.decay_rates(each) for key, each in found.items()}
+            return {key: self.step / decay_rates(self.full.pencil, each) for key, each in found.items()}
 
     def masses(self) -> dict[str, Any]:
         """The reduced chain's are found afresh from its matrix, with the same start."""

@@ -18,6 +18,15 @@ from coarsegrain.spectrum.factor import factorise, fills_in
 Solver = Callable[[np.ndarray], np.ndarray]
 
 
+def decay_rates(pencil: Pencil, rates: np.ndarray) -> np.ndarray:
+    """−log|λ|, or Re μ in continuous time: the reciprocal timescales. A periodic mode has 0."""
+    if pencil.origin == 0:
+        return rates.real
+    with np.errstate(divide="ignore"):
+        decay = -np.log1p(np.maximum(np.abs(rates) ** 2 - 2 * rates.real, -1)) / 2
+    return np.where(decay > 1e-12 * np.abs(rates), decay, 0)
+
+
 class Chain:
     """The chain behind a pencil K = diag(w) A. Signals are blocks of columns, of shape (n, k)."""
 
@@ -58,14 +67,6 @@ class Chain:
             image -= np.outer(jumps[0], jumps[1] @ signals)
         image /= self.weights[:, None]
         return image
-
-    def decay_rates(self, rates: np.ndarray) -> np.ndarray:
-        """−log|λ|, or Re μ in continuous time: the reciprocal timescales. A periodic mode has 0."""
-        if self.continuous:
-            return rates.real
-        with np.errstate(divide="ignore"):
-            decay = -np.log1p(np.maximum(np.abs(rates) ** 2 - 2 * rates.real, -1)) / 2
-        return np.where(decay > 1e-12 * np.abs(rates), decay, 0)
 
     def solver(self, pinned: np.ndarray | None = None, shift: float = 0.0) -> Solver:
         """From B to the X that is 0 on the `pinned` states and solves (A + shift) X = B on the others."""

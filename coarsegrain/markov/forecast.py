@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from coarsegrain.core.algebra import indicator, scaled
 from coarsegrain.core.data import Eigenpairs, Partition, Reduction, Selection
 from coarsegrain.core.journal import recording
-from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.chain import Chain, decay_rates
 from coarsegrain.markov.propagation import propagated
 from coarsegrain.spectrum import find_modes
 
@@ -84,7 +84,7 @@ def _forecast(reduction: Reduction) -> Forecast:
     system, labels = reduction.system, reduction.partition.labels
     chain, modes = Chain(system.pencil), slow_modes(reduction)
     with np.errstate(divide="ignore"):
-        scales = 1 / chain.decay_rates(modes.rates)
+        scales = 1 / decay_rates(chain.pencil, modes.rates)
     kept = scales[: max(1, reduction.partition.size - 1)]
     times, checked = _times(kept[np.isfinite(kept)], chain.continuous)
     shares = system.weights / system.weights.sum()

@@ -16,7 +16,7 @@ def soft_memberships(reduction: Reduction) -> sp.csr_array | None:
     system, modes, labels = reduction.system, reduction.geometry.modes, reduction.partition.labels
     size = reduction.partition.size
     if modes and system.classes is None and size <= min(len(modes.values) + 1, MOST_DENSE_GROUPS):
-        return sp.csr_array(_slow_part(labels, real_modes(modes, system.weights, size - 1), system.weights))
+        return sp.csr_array(_slow_part(labels, real_modes(modes, system.weights, size - 1)[0], system.weights))
     if not isinstance(system.matrix, sp.csr_array):
         return None
     members = indicator(labels)
@@ -26,25 +26,29 @@ def soft_memberships(reduction: Reduction) -> sp.csr_array | None:
     return scaled(members, 1 - away) + scaled(moves, away / np.where(totals > 0, totals, 1))
 
 
-def real_modes(modes: Eigenpairs, weights: np.ndarray, count: int | None = None) -> np.ndarray:
-    """(n, d) real columns that span the first `count` modes as functions of the state."""
-    vectors, values = modes.vectors[:, :count], modes.values[:count]
+def real_modes(modes: Eigenpairs, weights: np.ndarray, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """(n, d) real columns that span the first `count` modes as functions of the state, and their rates (d,)."""
+    vectors, rates = modes.vectors[:, :count], modes.rates[:count]
     if modes.selection.side == "left":
         vectors = vectors / (weights / weights.max())[:, None]
         vectors = vectors / np.abs(vectors).max(axis=0)
-    if not np.iscomplexobj(vectors):
-        return vectors
-    alone = [not np.isclose(values[:k], value.conj(), 1e-9, 0).any() for k, value in enumerate(values)]
-    return np.column_stack([vectors.real[:, alone | (values.imag == 0)], vectors.imag[:, alone & (values.imag != 0)]])
+    columns = [
+        (index, part)
+        for index, rate in enumerate(rates)
+        if not (rate.imag and rate.conjugate() in rates[:index])
+        for part in ((np.real, np.imag) if rate.imag else (np.real,))
+    ]
+    real = np.array([part(vectors[:, index]) for index, part in columns]).reshape(-1, len(weights))
+    return real.T, rates[[index for index, _ in columns]]
 
 
 def whitened(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A basis of the centred columns that is orthonormal under `weights`, which sum to 1."""
+    """The orthonormal columns nearest to the centred ones, under `weights` that sum to 1."""
     columns = columns - weights @ columns
-    columns = columns / np.maximum(np.sqrt(weights @ columns**2), 1e-150)
+    columns /= np.maximum(np.sqrt(weights @ columns**2), 1e-150)
     values, vectors = np.linalg.eigh(columns.T @ (columns * weights[:, None]))
-    kept = values > 1e-10
-    return columns @ (vectors[:, kept] / np.sqrt(values[kept]))
+    vectors, values = vectors[:, values > 1e-10], values[values > 1e-10]
+    return columns @ (vectors / np.sqrt(values) @ vectors.T)
 
 
 def _slow_part(labels: np.ndarray, modes: np.ndarray, weights: np.ndarray) -> np.ndarray:

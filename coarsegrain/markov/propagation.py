@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.core.errors import ConvergenceError
-from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.chain import Chain, decay_rates
 
 DENSE_SIZE = 150
 """Up to here, powers of the whole matrix cost less than solves."""
@@ -117,7 +117,7 @@ def _evolved(
         exponents = -np.abs(rates.real) - 1j * rates.imag
     else:
         rates = rates * shift
-        exponents = (1j * np.angle(1 - rates) - np.minimum(chain.decay_rates(rates), 1e3)) / shift
+        exponents = (1j * np.angle(1 - rates) - np.minimum(decay_rates(chain.pencil, rates), 1e3)) / shift
         exponents[np.abs(1 - rates) > 1 + 1e-9] = -1e3 / shift
     left, right = seen @ vectors, np.linalg.solve(vectors, np.pad(amplitudes, ((0, len(values) - len(amplitudes)), (0, 0))))
     return np.stack([(left @ (np.exp(span * exponents)[:, None] * right)).real for span in spans])

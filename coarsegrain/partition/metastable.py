@@ -18,7 +18,7 @@ from coarsegrain.core.stages import Partitioner
 from coarsegrain.geometry.clouds.canonical import distinct_cloud
 from coarsegrain.geometry.distances import Euclidean
 from coarsegrain.geometry.shifts import shifts
-from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.chain import Chain, decay_rates
 from coarsegrain.markov.classes import TRANSIENT
 from coarsegrain.markov.memberships import real_modes, whitened
 from coarsegrain.markov.passage import passage_times
@@ -94,7 +94,9 @@ class _Contest:
     def _points(self, size: int) -> np.ndarray:
         """Orthonormal slow modes, as many as the size has room for."""
         count = max(size - 1, 1) if self.modes.selection.count else None
-        basis = whitened(real_modes(self.modes, self.task.system.weights, count), self.weights)
+        columns, rates = real_modes(self.modes, self.weights, count)
+        decay = np.minimum(decay_rates(self.task.system.pencil, rates), 1e300)
+        basis = whitened(columns, self.weights) * np.exp(-float(__import__("os").environ.get("PW",1))*decay / (decay.max(initial=0) or 1))
         points = np.column_stack([basis, self._fates])
         if (settled := getattr(self.task, "settled", None)) is not None:
             points[settled] = 0

@@ -10,10 +10,18 @@ from coarsegrain.core.errors import ConvergenceError
 from coarsegrain.core.journal import note, recording
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Reducer
+from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.classes import TRANSIENT
 from coarsegrain.markov.forecast import FEW_GROUPS, forecast
-from coarsegrain.reduce.fitting import Fit, Point
+from coarsegrain.reduce.fitting import Fit, Goal, Point
 
-EXACT = 1e-7
+ALREADY_EXACT = 1e-7
+NEGLIGIBLE = 0.005
+"""A Chapman–Kolmogorov error that is not worth a wrong timescale."""
+SLACK = 0.0085
+"""How far a timescale may be moved to lower that error: it stays within 1%."""
+MOST_JOINT_PAIRS = 160
+MOST_PAIRS = 2_000_000
 
 
 class Calibrated(Reducer):
@@ -28,20 +36,73 @@ class Calibrated(Reducer):
     needs = {features.CHAIN, features.STRUCTURE_KEPT, features.HARD_GROUPS}
 
     def reduce(self, lumped: Reduction) -> Reduction:
-        expected = forecast(lumped)
-        fit = Fit(lumped, expected)
-        start = fit.start()
-        a = fit.improved(start, None, 40)
-        out = [start, a]
-        if not expected.sampled:
-          for stress in (100, 10, 1, .1):
-            out.append(fit.improved(out[-1], stress, 30))
-        import os
-        if os.environ.get("DBG"):
-          print("trust", fit.trust.round(2))
-          for p in out: print(f"  {expected.error(expected.joint_of(p.chain)):.4f}", np.round(p.misfit,3)[:11], p.setting[-1].round(3))
-        best = min(out, key=lambda p: expected.error(expected.joint_of(p.chain)))
-        return replace(lumped, matrix=fit.exchanges.matrix(best.setting))
+        unchanged = replace(lumped, details={"calibrated": False})
+        if lumped.partition.size in (1, lumped.system.graph.size):
+            return unchanged
+        if lumped.lumped.nnz > 2 * MOST_PAIRS:
+            note("The reduced chain is too dense to calibrate, so it is the plainly lumped one.")
+            return unchanged
+        try:
+            with recording():  # what the solver notes of trial matrices is not news
+                reduction = _calibrated(lumped)
+        except ConvergenceError as failure:
+            note(f"The reduced chain is the plainly lumped one, since it could not be calibrated: {failure}.")
+            return unchanged
+        if not reduction.details["calibrated"] and reduction.details["lumped_error"] > NEGLIGIBLE:
+            note("Calibration did not lower the Chapman–Kolmogorov error, so the chain is the plainly lumped one.")
+        return reduction
+
+
+def _calibrated(lumped: Reduction) -> Reduction:
+    """The candidate truest to the timescales among those that do well in the Chapman–Kolmogorov test."""
+    expected = forecast(lumped)
+    fit = Fit(lumped, expected)
+    recurrent = fit.plain.classes != TRANSIENT
+
+    def errors(chain: Chain) -> tuple[float, float]:
+        """From the weights, and from the stationary distribution, which leaves transient groups out."""
+        joint = expected.joint_of(chain)
+        return expected.error(joint), expected.error(joint, recurrent)
+
+    plain, plain_recurrent = errors(fit.plain)
+    details = {"calibrated": False, "lumped_error": plain, "error": plain}
+    if plain < ALREADY_EXACT or not fit.exchanges.adjustable:
+        return replace(lumped, details=details)
+    # An estimate from a sample of the groups must win by more than it could be wrong.
+    margin = 0.8 if expected.sampled else 0.95
+    scored = [(aim, point, *errors(point.chain)) for aim, point in _candidates(fit).items()]
+    better = [each for each in scored if each[2] <= margin * plain and each[3] <= plain_recurrent + 1e-12]
+    if not better:
+        return replace(lumped, details=details)
+    enough = max(NEGLIGIBLE, plain / 2, 1.25 * min(each[2] for each in better))
+    aim, point, error, _ = next(each for each in better if each[2] <= enough)
+    details |= {
+        "calibrated": True,
+        "error": error,
+        "aim": aim,
+        "fitted_modes": fit.modes + 1,
+        "timescale_errors": np.expm1(-point.misfit),
+        "caution": "The eigenvalues are fitted, so they say nothing about the groups.",
+    }
+    return replace(lumped, matrix=fit.exchanges.matrix(point.setting), details=details)
+
+
+def _candidates(fit: Fit) -> dict[str, Point]:
+    """By aim, from the truest timescales to the loosest."""
+    trust, size = fit.trust, fit.exchanges.size
+    timed = fit.improved(fit.at(np.zeros(fit.exchanges.count)), Goal(trust, enough=1e-9 if size <= 200 else 1e-4))
+    if size > FEW_GROUPS or fit.exchanges.count > MOST_JOINT_PAIRS:
+        return {"timescales": timed, "compromise": fit.at(fit.exchanges.feasible(timed.setting / 2))}
+    loose = fit.improved(timed, Goal(0.1 * trust, emphasis=fit.emphasis()))
+    middle = close = fit.improved(loose, Goal(3 * trust, SLACK, fit.emphasis()))
+    for _ in range(3):
+        close = fit.improved(close, Goal(30 * trust, SLACK, fit.emphasis(close)))
+    if np.abs(close.misfit).max(initial=0) > 0.01 > np.abs(timed.misfit).max(initial=0):
+        close = fit.improved(timed, Goal(30 * trust, SLACK, fit.emphasis(timed)))  # the first was a local minimum
+    exact = fit.improved(close, Goal(trust))
+    close_error, exact_error = (fit.forecast.error(fit.forecast.joint_of(each.chain)) for each in (close, exact))
+    exactly = {"timescales": exact} if exact_error <= max(NEGLIGIBLE, 1.05 * close_error) else {}
+    return exactly | {"timescales within 1%": close, "compromise": middle, "joint distributions": loose}
 
 
 @hookimpl

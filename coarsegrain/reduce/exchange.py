@@ -26,6 +26,7 @@ class Exchanges:
         self.sources = np.r_[self.first, self.second, net.row]
         self.targets = np.r_[self.second, self.first, net.col]
         self.count = len(self.exchanged) + 1
+        self.adjustable = len(self.exchanged) > 0 or self.circulates.any()
 
     def fluxes(self, settings: np.ndarray) -> np.ndarray:
         """(..., e) the flux from each of `sources` to its target, for settings (..., p + 1)."""

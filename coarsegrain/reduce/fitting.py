@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coarsegrain.core.data import Reduction, Selection
-from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.chain import Chain, decay_rates
 from coarsegrain.markov.forecast import Forecast
 from coarsegrain.markov.propagation import powers
 from coarsegrain.reduce.exchange import Exchanges
@@ -15,6 +15,8 @@ RESOLVED = 0.5
 """A mode is fitted if group averages keep this share of its squared norm."""
 FASTEST_DECAY = 3.0
 """A mode that a single step all but erases has no timescale worth fitting."""
+CURRENT_PRICE = 0.01
+"""Keeps the net current, which lumping gets right, unless changing it buys a real gain."""
 LONGEST_STEP = 1.0
 NUDGE = 1e-6
 
@@ -31,12 +33,30 @@ class Point:
     """(k,) log(true timescale / reduced timescale)."""
 
 
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """What a fit minimises."""
+
+    stress: np.ndarray
+    """(k,) the weight of each timescale's misfit."""
+    slack: float = 0.0
+    """A misfit is free up to here."""
+    emphasis: np.ndarray | None = None
+    """The weights of the joint distributions' entries, if those count."""
+    enough: float = 1e-9
+    """The root of a cost that ends the fit."""
+
+    def cost(self, misfit: np.ndarray, departures: np.ndarray) -> float:
+        excess = self.stress * np.maximum(np.abs(misfit) - self.slack, 0)
+        return float(excess @ excess + departures @ departures)
+
+
 class Fit:
     """Levenberg–Marquardt steps on the settings of `Exchanges`."""
 
     def __init__(self, lumped: Reduction, forecast: Forecast) -> None:
         self.lumped, self.forecast = lumped, forecast
-        chain = Chain.reduced(lumped, lumped.lumped)
+        self.plain = chain = Chain.reduced(lumped, lumped.lumped)
         self.exchanges = Exchanges(chain)
         scales, weights = forecast.timescales, lumped.system.weights
         vectors = forecast.modes.vectors[:, : len(scales)]
@@ -49,65 +69,55 @@ class Fit:
         self.targets = 1 / scales[self.modes]
         self.trust = 0.02 / (0.02 + np.maximum(1 - kept[self.modes], 0))
 
-    def start(self) -> Point:
-        return self.at(np.zeros(self.exchanges.count))
-
     def at(self, setting: np.ndarray) -> Point:
         chain = Chain.reduced(self.lumped, self.exchanges.matrix(setting))
         if not len(self.modes):
             return Point(setting, chain, np.empty(0), np.empty((chain.size, 0)), np.empty(0))
         found = find_modes(chain.pencil, Selection(int(self.ranks[-1]) + 1), seed=self.lumped.seed)
-        decay = np.clip(chain.decay_rates(found.rates[self.ranks]), 1e-300, 1e300)
+        decay = np.clip(decay_rates(chain.pencil, found.rates[self.ranks]), 1e-300, 1e300)
         return Point(setting, chain, found.rates, found.vectors, np.log(decay) - np.log(self.targets))
 
-    def improved(self, point: Point, stress: float | None, rounds: int) -> Point:
-        """Fit the timescales alone, or with `stress` on them beside the joint distributions."""
-        residuals, damping = self._residuals(point, stress), 1e-3
+    def improved(self, point: Point, goal: Goal, rounds: int = 30) -> Point:
+        damping, departures = 1e-3, self._departures(point.setting[None], goal)[0]
         for _ in range(rounds):
-            if np.abs(residuals).max(initial=0) < 1e-9:
+            if (cost := goal.cost(point.misfit, departures)) < goal.enough**2:
                 break
-            jacobian = self._jacobian(point, stress)
-            # Scaling by each pair's influence moves all pairs across a barrier alike, whatever their flux.
-            influence = np.abs(jacobian).sum(axis=0)
-            scale = (influence + 1e-9 * influence.max() + 1e-300) ** -0.5
-            left, values, right = np.linalg.svd(jacobian * scale, full_matrices=False)
+            slopes, responses = self._timescale_slopes(point), np.empty((0, len(point.setting)))
+            if goal.emphasis is None:
+                slopes[:, -1] = 0  # timescales alone say nothing of how fast the current should turn
+            else:
+                nudged = self._departures(point.setting + NUDGE * np.eye(len(point.setting)), goal)
+                responses = (nudged - departures).T / NUDGE
             for _ in range(8):
-                gains = values / (values**2 + damping * min(np.linalg.norm(residuals), 1))
-                step = -scale * (right.T @ (gains * (left.T @ residuals)))
-                step = np.clip(step, -LONGEST_STEP, LONGEST_STEP)
+                step = _step(goal, point.misfit, slopes, departures, responses, damping * min(cost**0.5, 1))
                 trial = self.at(self.exchanges.feasible(point.setting + step))
-                found = self._residuals(trial, stress)
-                if (gain := 1 - (found @ found) / (residuals @ residuals)) > 0:
-                    point, residuals, damping = trial, found, damping / 5
+                moved = self._departures(trial.setting[None], goal)[0]
+                if (gain := 1 - goal.cost(trial.misfit, moved) / cost) > 0:
+                    point, departures, damping = trial, moved, damping / 5
                     break
                 damping *= 8
             if not gain > 1e-3:
                 break
         return point
 
-    def _residuals(self, point: Point, stress: float | None) -> np.ndarray:
-        if stress is None:
-            return self.trust * point.misfit
-        return np.r_[stress * self.trust * point.misfit, self._departures(point.setting[None])[0]]
+    def emphasis(self, point: Point | None = None) -> np.ndarray:
+        """Weights under which squares stand in for the worst total variation: around `point`, or by mass."""
+        if point is None:
+            return (np.outer(self.forecast.start, self.forecast.start) + 1e-6) ** -0.25
+        gaps = np.abs(self._departures(point.setting[None], Goal(self.trust, 0, np.ones(1))))
+        gaps = gaps[0, :-1].reshape(-1, self.exchanges.size, self.exchanges.size)
+        totals = gaps.sum(axis=(1, 2), keepdims=True) + 1e-12
+        return totals / totals.max() * np.sqrt(totals / (gaps + 0.1 * totals / gaps[0].size))
 
-    def _jacobian(self, point: Point, stress: float | None) -> np.ndarray:
-        slopes = self.trust[:, None] * self._timescale_slopes(point)
-        if stress is None:
-            slopes[:, -1] = 0  # timescales alone say nothing of how fast the current should turn
-            return slopes
-        nudged = self._departures(point.setting + NUDGE * np.eye(len(point.setting) + 1, len(point.setting)))
-        return np.vstack([stress * slopes, (nudged[:-1] - nudged[-1]).T / NUDGE])
-
-    def _departures(self, settings: np.ndarray) -> np.ndarray:
-        """(s, r) from the full chain's joint distributions, each over the root of its pair's mass."""
+    def _departures(self, settings: np.ndarray, goal: Goal) -> np.ndarray:
+        """(s, r) weighted differences from the full chain's joint distributions at the checked times."""
+        if goal.emphasis is None:
+            return np.empty((len(settings), 0))
         forecast, exchanges = self.forecast, self.exchanges
-        times = np.unique(forecast.checked)
-        identity = np.eye(exchanges.size)
+        times, identity = np.unique(forecast.checked), np.eye(exchanges.size)
         moved = powers(exchanges.dense_links(settings), identity, forecast.times[times], exchanges.continuous)
-        start = forecast.start
-        departures = start[:, None] * moved - forecast.joint[times, None]
-        departures /= (np.outer(start, start) + 1e-6) ** 0.25
-        return departures.transpose(1, 0, 2, 3).reshape(len(settings), -1)
+        departures = (forecast.start[:, None] * moved - forecast.joint[times, None]).swapaxes(0, 1)
+        return np.c_[(goal.emphasis * departures).reshape(len(settings), -1), CURRENT_PRICE * settings[:, -1]]
 
     def _timescale_slopes(self, point: Point) -> np.ndarray:
         """(k, p + 1) derivatives of the misfit, from δμ = yᵀ δK u / yᵀ W u."""
@@ -124,5 +134,28 @@ class Fit:
         rates = point.rates[self.ranks, None]
         slopes = self.exchanges.slopes(point.setting, duals[:, self.ranks], right[:, self.ranks])
         with np.errstate(divide="ignore", invalid="ignore"):
-            slopes = (slopes if chain.continuous else slopes / (1 - rates)).real / chain.decay_rates(rates)
+            slopes = (slopes if chain.continuous else slopes / (1 - rates)).real / decay_rates(chain.pencil, rates)
         return np.nan_to_num(slopes, posinf=0, neginf=0)
+
+
+def _step(
+    goal: Goal, misfit: np.ndarray, slopes: np.ndarray, departures: np.ndarray, responses: np.ndarray, damping: float
+) -> np.ndarray:
+    """The damped least-squares step of the linearised problem. A timescale counts once it leaves its slack."""
+    # Damping each pair by its influence moves all pairs across a barrier alike, whatever their flux.
+    influence = np.minimum(goal.stress, 1) @ np.abs(slopes) + np.abs(responses).sum(axis=0)
+    scale = (influence + 1e-9 * influence.max() + 1e-300) ** -0.5
+    expected = misfit
+    for _ in range(6):
+        outside, sides = np.abs(expected) >= goal.slack, np.sign(expected)
+        stress = goal.stress * outside
+        rows = np.vstack([stress[:, None] * slopes, responses]) * scale
+        wanted = -np.r_[stress * (misfit - sides * goal.slack), departures]
+        wide = len(rows) < len(scale)
+        gram = rows @ rows.T if wide else rows.T @ rows
+        gram += (damping + 1e-14 * np.trace(gram)) * np.eye(len(gram))
+        step = scale * (rows.T @ np.linalg.solve(gram, wanted) if wide else np.linalg.solve(gram, rows.T @ wanted))
+        expected = misfit + slopes @ step
+        if not goal.slack or np.array_equal(np.sign(expected) * (np.abs(expected) >= goal.slack), sides * outside):
+            break
+    return np.clip(step, -LONGEST_STEP, LONGEST_STEP)
