@@ -29,6 +29,9 @@ from coarsegrain.partition.separation import merged_down
 MOST_FATES = 12
 """The heaviest closed classes, whose absorption probabilities count as slow modes."""
 SWEEPS = 50
+MILD_DISCOUNT, STEEP_DISCOUNT = 0.5, 2.0
+UNRESOLVED = 0.25
+"""The share of a mode that may be lost before the groups count as unable to hold it."""
 
 
 class Metastable(Partitioner):
@@ -56,23 +59,36 @@ class _Contest:
         self.weights = task.system.weights / task.system.weights.sum()
 
     def winner(self, size: int) -> Partition:
-        few = size <= len(self.modes.values) + max(self.modes.trivial, 1)
         with recording():  # what the losers note is not news
-            points = self._points(size)
-            cloud, owners = distinct_cloud(Geometry(points, self.weights, Euclidean()))
-            reachable = min(size, len(cloud.weights))
-            found = {"kmeans": KMeans().cluster(cloud, reachable, self.task.seed)[owners]}
-            if few and reachable > 1:
-                found["simplex"] = cloud.settle(_simplex(cloud.points, cloud.weights, reachable), SWEEPS)[owners]
-            elif self.task.system.pencil.hermitian and self.modes.selection.count and size > 1:
-                found["energy"] = self._energy(size).labels
-            found = {name: self._mended(labels, points, size) for name, labels in found.items()}
-            if few or len(found) == 1:
-                measure, scores = "share of the slow modes lost", {k: self._lost(v, points) for k, v in found.items()}
-            else:
-                measure, scores = "mean eigenvalue shift", {k: self._shift(v) for k, v in found.items()}
-        best = min(scores, key=scores.__getitem__)
-        return Partition(found[best], details={"winner": best, "measure": measure, "candidates": scores})
+            if size > len(self.modes.values) + max(self.modes.trivial, 1):
+                return self._of_many(size)
+            # Chasing a mode that the groups cannot hold would blur the slower ones, so it is then discounted.
+            for discount in (MILD_DISCOUNT, STEEP_DISCOUNT):
+                points = self._points(size, discount)
+                found = self._clustered(points, size, simplex=True)
+                lost = {name: self._lost(labels, points) for name, labels in found.items()}
+                spread = self.weights @ points**2
+                scores = {name: float(each @ spread / (spread.sum() or 1)) for name, each in lost.items()}
+                best = min(scores, key=scores.__getitem__)
+                if lost[best].max() <= UNRESOLVED:
+                    break
+        return _verdict(found, scores, "share of the slow modes lost")
+
+    def _of_many(self, size: int) -> Partition:
+        points = self._points(size, STEEP_DISCOUNT)
+        found = self._clustered(points, size, simplex=False)
+        if not (self.task.system.pencil.hermitian and self.modes.selection.count):
+            return Partition(found["kmeans"], details={"winner": "kmeans"})
+        found["energy"] = self._mended(self._energy(size).labels, points, size)
+        return _verdict(found, {name: self._shift(labels) for name, labels in found.items()}, "mean eigenvalue shift")
+
+    def _clustered(self, points: np.ndarray, size: int, simplex: bool) -> dict[str, np.ndarray]:
+        cloud, owners = distinct_cloud(Geometry(points, self.weights, Euclidean()))
+        reachable = min(size, len(cloud.weights))
+        found = {"kmeans": KMeans().cluster(cloud, reachable, self.task.seed)}
+        if simplex and 1 < reachable <= points.shape[1] + 1:
+            found["simplex"] = cloud.settle(_simplex(cloud.points, cloud.weights, reachable), SWEEPS)
+        return {name: self._mended(labels[owners], points, size) for name, labels in found.items()}
 
     @cached_property
     def _energy(self) -> Callable[[int], Partition]:
@@ -91,12 +107,12 @@ class _Contest:
         columns = np.column_stack([chain.fates(targets), wait / wait.max()]) * transient[:, None]
         return columns / np.maximum(np.sqrt(self.weights @ columns**2), 1e-150)
 
-    def _points(self, size: int) -> np.ndarray:
-        """Orthonormal slow modes, as many as the size has room for."""
+    def _points(self, size: int, discount: float) -> np.ndarray:
+        """The slow modes that the size has room for: orthonormal, then left for `discount` fastest timescales."""
         count = max(size - 1, 1) if self.modes.selection.count else None
         columns, rates = real_modes(self.modes, self.weights, count)
         decay = np.minimum(decay_rates(self.task.system.pencil, rates), 1e300)
-        basis = whitened(columns, self.weights) * np.exp(-float(__import__("os").environ.get("PW",1))*decay / (decay.max(initial=0) or 1))
+        basis = whitened(columns, self.weights) * np.exp(-discount * decay / (decay.max(initial=0) or 1))
         points = np.column_stack([basis, self._fates])
         if (settled := getattr(self.task, "settled", None)) is not None:
             points[settled] = 0
@@ -118,10 +134,11 @@ class _Contest:
             labels[spare[:missing]] = labels.max() + 1 + np.arange(len(spare[:missing]))
         return labels
 
-    def _lost(self, labels: np.ndarray, points: np.ndarray) -> float:
+    def _lost(self, labels: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """(d,) the share of each coordinate's squared norm that averaging within the groups takes away."""
         sums = indicator(labels).T @ (points * self.weights[:, None])
-        kept, total = (sums**2).sum(axis=1) @ (1 / np.bincount(labels, self.weights)), self.weights @ points**2
-        return max(float(1 - kept / total.sum()), 0.0) if total.any() else 0.0
+        total = self.weights @ points**2
+        return np.maximum(total - (1 / np.bincount(labels, self.weights)) @ sums**2, 0) / np.maximum(total, 1e-300)
 
     def _shift(self, labels: np.ndarray) -> float:
         system = self.task.system
@@ -130,6 +147,11 @@ class _Contest:
         reduction = Reduction(system, self.task.geometry, Partition(labels), projector, matrix, matrix)
         moved = shifts(self.modes, reduction, matrix).relative
         return float(moved.mean()) if len(moved) else 0.0
+
+
+def _verdict(found: dict[str, np.ndarray], scores: dict[str, float], measure: str) -> Partition:
+    best = min(scores, key=scores.__getitem__)
+    return Partition(found[best], details={"winner": best, "measure": measure, "candidates": scores})
 
 
 def _simplex(points: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
