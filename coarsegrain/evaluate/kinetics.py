@@ -94,7 +94,9 @@ class _Comparison:
     def timescales(self) -> dict[str, Any]:
         rates = slow_modes(self.reduction).rates[: self.small.size - 1]
         found = {"full": rates, "reduced": self._rates(self.small, len(rates))}
-        found["lumped"] = found["reduced"] if self.lumped is self.small else self._rates(self.lumped, len(rates))
+        found["lumped"] = (
+            found["reduced"] if self.lumped is self.small else self._rates(self.lumped, len(rates))
+        )
         with np.errstate(divide="ignore", invalid="ignore"):
             return {key: self.step / decay_rates(self.full.pencil, each) for key, each in found.items()}
 
@@ -141,7 +143,11 @@ class _Comparison:
     def passage_times(self, groups: list[int]) -> dict[str, Any]:
         full = [self._averaged(passage_times(self.full, self.labels == end))[groups] for end in groups]
         reduced = [passage_times(self.small, self.groups == end)[groups] for end in groups]
-        return {"groups": groups, "full": self.step * np.array(full).T, "reduced": self.step * np.array(reduced).T}
+        return {
+            "groups": groups,
+            "full": self.step * np.array(full).T,
+            "reduced": self.step * np.array(reduced).T,
+        }
 
     def committors(self, groups: list[int]) -> list[dict[str, Any]]:
         return [

@@ -16,7 +16,9 @@ def soft_memberships(reduction: Reduction) -> sp.csr_array | None:
     system, modes, labels = reduction.system, reduction.geometry.modes, reduction.partition.labels
     size = reduction.partition.size
     if modes and system.classes is None and size <= min(len(modes.values) + 1, MOST_DENSE_GROUPS):
-        return sp.csr_array(_slow_part(labels, real_modes(modes, system.weights, size - 1)[0], system.weights))
+        return sp.csr_array(
+            _slow_part(labels, real_modes(modes, system.weights, size - 1)[0], system.weights)
+        )
     if not isinstance(system.matrix, sp.csr_array):
         return None
     members = indicator(labels)
@@ -26,7 +28,9 @@ def soft_memberships(reduction: Reduction) -> sp.csr_array | None:
     return scaled(members, 1 - away) + scaled(moves, away / np.where(totals > 0, totals, 1))
 
 
-def real_modes(modes: Eigenpairs, weights: np.ndarray, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+def real_modes(
+    modes: Eigenpairs, weights: np.ndarray, count: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """(n, d) real columns that span the first `count` modes as functions of the state, and their rates (d,)."""
     vectors, rates = modes.vectors[:, :count], modes.rates[:count]
     if modes.selection.side == "left":

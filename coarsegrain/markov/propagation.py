@@ -18,7 +18,11 @@ BASIS_BYTES = 1 << 30
 
 
 def propagated(
-    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, known: np.ndarray | None = None
+    chain: Chain,
+    signals: np.ndarray,
+    readout: sp.csr_array,
+    times: np.ndarray,
+    known: np.ndarray | None = None,
 ) -> np.ndarray:
     """(T, m, k): `readout` Pᵗ `signals` at each of the increasing `times`, whole numbers for a discrete chain.
 
@@ -64,7 +68,9 @@ def _by_steps(
     last = math.ceil(means[-1] + chain.continuous * (6 * math.sqrt(means[-1]) + 10))
     total = np.zeros((len(times), readout.shape[0], signals.shape[1]))
     for count in range(last + 1):
-        shares = np.exp(count * np.log(means) - means - gammaln(count + 1)) if chain.continuous else means == count
+        shares = (
+            np.exp(count * np.log(means) - means - gammaln(count + 1)) if chain.continuous else means == count
+        )
         if shares.max() > 1e-14:
             total += shares[:, None, None] * (readout @ signals)
         signals = signals - chain.apply(signals) / pace
@@ -108,7 +114,12 @@ def _by_krylov(
 
 
 def _evolved(
-    projected: np.ndarray, seen: np.ndarray, amplitudes: np.ndarray, spans: np.ndarray, shift: float, chain: Chain
+    projected: np.ndarray,
+    seen: np.ndarray,
+    amplitudes: np.ndarray,
+    spans: np.ndarray,
+    shift: float,
+    chain: Chain,
 ) -> np.ndarray:
     values, vectors = np.linalg.eig(projected)
     values = np.where(np.abs(values) > 1e-14, values, 1e-14).astype(complex)
@@ -119,7 +130,10 @@ def _evolved(
         rates = rates * shift
         exponents = (1j * np.angle(1 - rates) - np.minimum(decay_rates(chain.pencil, rates), 1e3)) / shift
         exponents[np.abs(1 - rates) > 1 + 1e-9] = -1e3 / shift
-    left, right = seen @ vectors, np.linalg.solve(vectors, np.pad(amplitudes, ((0, len(values) - len(amplitudes)), (0, 0))))
+    left, right = (
+        seen @ vectors,
+        np.linalg.solve(vectors, np.pad(amplitudes, ((0, len(values) - len(amplitudes)), (0, 0)))),
+    )
     return np.stack([(left @ (np.exp(span * exponents)[:, None] * right)).real for span in spans])
 
 

@@ -10,7 +10,15 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import LinearOperator, gcrotmk
 
-from coarsegrain.core.algebra import diagonal, indicator, laplacian, product, sandwich, scaled, transposed_product
+from coarsegrain.core.algebra import (
+    diagonal,
+    indicator,
+    laplacian,
+    product,
+    sandwich,
+    scaled,
+    transposed_product,
+)
 from coarsegrain.core.blocks import Matrix, transform, transposed
 from coarsegrain.core.data import Pencil
 from coarsegrain.core.errors import ConvergenceError
@@ -59,8 +67,12 @@ def long_run(
     if shape is None:
         shape, method = _by_iteration(stiffness, classes, start), "iteration"
     if not np.isfinite(shape).all():
-        raise ConvergenceError("the time spent in the chain's states spans more than double precision can hold")
-    arrivals = start if recurrent.all() else start - transposed_product(stiffness, np.where(recurrent, 0, shape))
+        raise ConvergenceError(
+            "the time spent in the chain's states spans more than double precision can hold"
+        )
+    arrivals = (
+        start if recurrent.all() else start - transposed_product(stiffness, np.where(recurrent, 0, shape))
+    )
     shares, totals = (np.bincount(classes[recurrent], part[recurrent]) for part in (arrivals, shape))
     masses = np.where(recurrent, np.maximum(shape * (shares / shares.sum() / totals)[classes], LIGHTEST), 0)
     return LongRun(masses, np.where(recurrent, masses, shape), method, factor)

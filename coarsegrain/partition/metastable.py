@@ -80,7 +80,9 @@ class _Contest:
         if not (self.task.system.pencil.hermitian and self.modes.selection.count):
             return Partition(found["kmeans"], details={"winner": "kmeans"})
         found["energy"] = self._mended(self._energy(size).labels, points, size)
-        return _verdict(found, {name: self._shift(labels) for name, labels in found.items()}, "mean eigenvalue shift")
+        return _verdict(
+            found, {name: self._shift(labels) for name, labels in found.items()}, "mean eigenvalue shift"
+        )
 
     def _clustered(self, points: np.ndarray, size: int, simplex: bool) -> dict[str, np.ndarray]:
         cloud, owners = distinct_cloud(Geometry(points, self.weights, Euclidean()))
@@ -138,7 +140,9 @@ class _Contest:
         """(d,) the share of each coordinate's squared norm that averaging within the groups takes away."""
         sums = indicator(labels).T @ (points * self.weights[:, None])
         total = self.weights @ points**2
-        return np.maximum(total - (1 / np.bincount(labels, self.weights)) @ sums**2, 0) / np.maximum(total, 1e-300)
+        return np.maximum(total - (1 / np.bincount(labels, self.weights)) @ sums**2, 0) / np.maximum(
+            total, 1e-300
+        )
 
     def _shift(self, labels: np.ndarray) -> float:
         system = self.task.system

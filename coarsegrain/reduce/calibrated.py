@@ -49,7 +49,9 @@ class Calibrated(Reducer):
             note(f"The reduced chain is the plainly lumped one, since it could not be calibrated: {failure}.")
             return unchanged
         if not reduction.details["calibrated"] and reduction.details["lumped_error"] > NEGLIGIBLE:
-            note("Calibration did not lower the Chapman–Kolmogorov error, so the chain is the plainly lumped one.")
+            note(
+                "Calibration did not lower the Chapman–Kolmogorov error, so the chain is the plainly lumped one."
+            )
         return reduction
 
 
@@ -90,7 +92,9 @@ def _calibrated(lumped: Reduction) -> Reduction:
 def _candidates(fit: Fit) -> dict[str, Point]:
     """By aim, from the truest timescales to the loosest."""
     trust, size = fit.trust, fit.exchanges.size
-    timed = fit.improved(fit.at(np.zeros(fit.exchanges.count)), Goal(trust, enough=1e-9 if size <= 200 else 1e-4))
+    timed = fit.improved(
+        fit.at(np.zeros(fit.exchanges.count)), Goal(trust, enough=1e-9 if size <= 200 else 1e-4)
+    )
     if size > FEW_GROUPS or fit.exchanges.count > MOST_JOINT_PAIRS:
         return {"timescales": timed, "compromise": fit.at(fit.exchanges.feasible(timed.setting / 2))}
     loose = fit.improved(timed, Goal(0.1 * trust, emphasis=fit.emphasis()))
@@ -98,9 +102,13 @@ def _candidates(fit: Fit) -> dict[str, Point]:
     for _ in range(3):
         close = fit.improved(close, Goal(30 * trust, SLACK, fit.emphasis(close)))
     if np.abs(close.misfit).max(initial=0) > 0.01 > np.abs(timed.misfit).max(initial=0):
-        close = fit.improved(timed, Goal(30 * trust, SLACK, fit.emphasis(timed)))  # the first was a local minimum
+        close = fit.improved(
+            timed, Goal(30 * trust, SLACK, fit.emphasis(timed))
+        )  # the first was a local minimum
     exact = fit.improved(close, Goal(trust))
-    close_error, exact_error = (fit.forecast.error(fit.forecast.joint_of(each.chain)) for each in (close, exact))
+    close_error, exact_error = (
+        fit.forecast.error(fit.forecast.joint_of(each.chain)) for each in (close, exact)
+    )
     exactly = {"timescales": exact} if exact_error <= max(NEGLIGIBLE, 1.05 * close_error) else {}
     return exactly | {"timescales within 1%": close, "compromise": middle, "joint distributions": loose}
 

@@ -134,12 +134,19 @@ class Fit:
         rates = point.rates[self.ranks, None]
         slopes = self.exchanges.slopes(point.setting, duals[:, self.ranks], right[:, self.ranks])
         with np.errstate(divide="ignore", invalid="ignore"):
-            slopes = (slopes if chain.continuous else slopes / (1 - rates)).real / decay_rates(chain.pencil, rates)
+            slopes = (slopes if chain.continuous else slopes / (1 - rates)).real / decay_rates(
+                chain.pencil, rates
+            )
         return np.nan_to_num(slopes, posinf=0, neginf=0)
 
 
 def _step(
-    goal: Goal, misfit: np.ndarray, slopes: np.ndarray, departures: np.ndarray, responses: np.ndarray, damping: float
+    goal: Goal,
+    misfit: np.ndarray,
+    slopes: np.ndarray,
+    departures: np.ndarray,
+    responses: np.ndarray,
+    damping: float,
 ) -> np.ndarray:
     """The damped least-squares step of the linearised problem. A timescale counts once it leaves its slack."""
     # Damping each pair by its influence moves all pairs across a barrier alike, whatever their flux.
@@ -154,8 +161,12 @@ def _step(
         wide = len(rows) < len(scale)
         gram = rows @ rows.T if wide else rows.T @ rows
         gram += (damping + 1e-14 * np.trace(gram)) * np.eye(len(gram))
-        step = scale * (rows.T @ np.linalg.solve(gram, wanted) if wide else np.linalg.solve(gram, rows.T @ wanted))
+        step = scale * (
+            rows.T @ np.linalg.solve(gram, wanted) if wide else np.linalg.solve(gram, rows.T @ wanted)
+        )
         expected = misfit + slopes @ step
-        if not goal.slack or np.array_equal(np.sign(expected) * (np.abs(expected) >= goal.slack), sides * outside):
+        if not goal.slack or np.array_equal(
+            np.sign(expected) * (np.abs(expected) >= goal.slack), sides * outside
+        ):
             break
     return np.clip(step, -LONGEST_STEP, LONGEST_STEP)

@@ -84,7 +84,9 @@ class Chain(Oriented):
             back = transposed(flux)
             if hermitian := all(map_rows(flux, _is_close, by_row=[back])):
                 flux = transform(flux, _mean, by_row=[back])
-        pencil = self._pencil(laplacian(flux) if hermitian else scaled(stiffness, run.weights), run.weights, hermitian)
+        pencil = self._pencil(
+            laplacian(flux) if hermitian else scaled(stiffness, run.weights), run.weights, hermitian
+        )
         if run.factor and not hermitian:
             share(pencil, run.factor.rescaled(run.weights))
         details = self._details(graph, classes, run, hermitian)
@@ -145,7 +147,9 @@ class Stochastic(Chain):
         pencil = self._pencil(scaled(stiffness, run.masses), run.masses, hermitian=False)
         pencil = replace(pencil, jumps=(run.masses * jumps, uniform))
         details = self._details(graph, np.zeros(graph.size, int), run, reversible=False)
-        return System(graph, self, matrix, pencil, scaled(matrix, run.masses), run.masses, None, turned, details)
+        return System(
+            graph, self, matrix, pencil, scaled(matrix, run.masses), run.masses, None, turned, details
+        )
 
 
 class Generator(Chain):
