@@ -29,8 +29,8 @@ from coarsegrain.core.stages import (
     Reducer,
     Structure,
 )
-from coarsegrain.io import Load, Loader, NodeValues, node_values
-from coarsegrain.spectrum import Eigensolver
+from coarsegrain.io import Load, Loader, NodeValues, Source, from_edges, node_values
+from coarsegrain.spectrum import Eigenproblem, Eigensolver
 from coarsegrain.structure.graphs import Adjacency, Laplacian
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "ConfigError",
     "Distance",
     "Eigenpairs",
+    "Eigenproblem",
     "Eigensolver",
     "Evaluator",
     "FilePath",
@@ -59,12 +60,14 @@ __all__ = [
     "Reducer",
     "Reduction",
     "Selection",
+    "Source",
     "Structure",
     "System",
     "Task",
     "algebra",
     "blocks",
     "features",
+    "from_edges",
     "hookimpl",
     "kernel",
     "node_values",

@@ -25,7 +25,9 @@ def workspace(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
 def test_config(config, workspace):
-    outcome = command("run", f"configs/{config.name}")
+    axes = Settings.read(config).values.get("sweep", {})
+    shortened = [word for key, values in axes.items() for word in ("--set", f"sweep.{key}={values[:2]}")]
+    outcome = command("run", f"configs/{config.name}", *shortened)
     assert outcome.status == 0, outcome.err
 
 

@@ -33,7 +33,7 @@ class Settings:
         if any(overrides.get(key) is not None for key in SIZE_KEYS):
             values = {key: value for key, value in values.items() if key not in SIZE_KEYS}
         for dotted, value in overrides.items():
-            key = tuple(dotted.split("."))
+            key = tuple(dotted.split(".", 1 if dotted.startswith("sweep.") else -1))
             if self.file and not from_file and _is_path(dotted, value):
                 value = str(located(value))
             values = _with(values, key, value)

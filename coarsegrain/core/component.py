@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, model_serializer, model_validator
 
 from coarsegrain.core.errors import ConfigError
 from coarsegrain.core.features import Feature
-from coarsegrain.core.registry import components, find, suggestion
+from coarsegrain.core.registry import components, find, suggestion, unambiguous_name
 
 
 class Options(BaseModel):
@@ -84,4 +84,4 @@ class Component(Options):
 
     @model_serializer(mode="wrap")
     def _with_method(self, dump: Any) -> dict[str, Any]:
-        return {"method": self.label, **dump(self)}
+        return {"method": unambiguous_name(type(self)), **dump(self)}

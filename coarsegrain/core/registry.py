@@ -28,6 +28,7 @@ HOOKS = {
 }
 BUILT_IN = (
     "io",
+    "io.random_models",
     "structure.graphs",
     "structure.chains",
     "geometry.eigen",
@@ -114,6 +115,14 @@ def is_built_in(provider: str) -> bool:
 def provider_of(component: Any) -> str:
     providers = registry().components[component.stage].get(component.name, {})
     return next((who for who, each in providers.items() if each is component), component.__module__)
+
+
+def unambiguous_name(component: Any) -> str:
+    """The name by which `find` gives this very class."""
+    provider = provider_of(component)
+    rivals = registry().components[component.stage].get(component.name, {})
+    contested = len(rivals) > 1 and provider in rivals and not is_built_in(provider)
+    return f"{provider}:{component.name}" if contested else component.name or component.__name__
 
 
 def register(component: Any) -> Any:
