@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -14,9 +15,10 @@ from coarsegrain.core.algebra import renumbered
 from coarsegrain.core.component import Options
 from coarsegrain.core.contracts import prepared, regrouped, title
 from coarsegrain.core.data import Geometry, Partition, System, Task
-from coarsegrain.core.errors import SizeError
+from coarsegrain.core.errors import InputError, SizeError
 from coarsegrain.core.journal import note
 from coarsegrain.core.stages import Partitioner
+from coarsegrain.io import NodeValues, node_indices, node_values
 from coarsegrain.partition.pooling import ConstrainedTask, Parts, Plan, carriers, crossed
 from coarsegrain.partition.separation import merged_down
 from coarsegrain.spectrum import components
@@ -29,7 +31,7 @@ class Constraints(Options):
 
     alone: tuple[int | str, ...] = ()
     """Nodes, by name, that each stay a group of their own."""
-    within: Any = None
+    within: NodeValues | None = None
     """A node attribute, or a value for each node. No group holds two different values."""
     max_share: float | None = Field(None, gt=0, le=1)
     """The largest share of the nodes that `energy` puts in one group; 1 lifts the cap. By default, for a
@@ -70,6 +72,14 @@ def _is_chain(system: System) -> bool:
     return features.CHAIN in system.structure.provided()
 
 
+@contextmanager
+def _naming(option: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as fault:
+        raise InputError(f"constraints.{option}: {fault}") from None
+
+
 def _hard_classes(system: System, constraints: Constraints) -> np.ndarray | None:
     """(n,) the classes that never mix, or None if there is only one."""
     graph = system.graph
@@ -77,16 +87,14 @@ def _hard_classes(system: System, constraints: Constraints) -> np.ndarray | None
     if classes is not None:
         classes = renumbered(classes < 0 if _is_chain(system) else classes)
     if constraints.within is not None:
-        from coarsegrain.io import node_values
-
-        values = node_values(graph, constraints.within)
+        with _naming("within"):
+            values = node_values(graph, constraints.within)
         text = values.astype(str) if values.dtype == object else values
         classes = crossed(classes, np.unique(text, return_inverse=True)[1])
     if constraints.alone:
-        from coarsegrain.io import node_indices
-
         marks = np.zeros(graph.size, np.int64)
-        chosen = node_indices(graph, constraints.alone)
+        with _naming("alone"):
+            chosen = node_indices(graph, constraints.alone)
         marks[chosen] = 1 + chosen
         classes = crossed(classes, marks)
     return classes if classes is not None and classes.any() else None

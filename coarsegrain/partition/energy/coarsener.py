@@ -7,16 +7,23 @@ import math
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from coarsegrain.core.algebra import renumbered
 from coarsegrain.core.blocks import csr_view
 from coarsegrain.core.data import Task
 from coarsegrain.core.errors import SizeError
-from coarsegrain.core.journal import note
+from coarsegrain.core.journal import note, recording
+from coarsegrain.partition.contest import most_accurate
 from coarsegrain.partition.energy.balance import default_cap, fewest_groups, rebalanced
 from coarsegrain.partition.energy.hierarchy import Hierarchy, Stuck
 from coarsegrain.partition.energy.level import Level, contracted, relax
 from coarsegrain.partition.energy.polish import settled
 from coarsegrain.partition.energy.start import finest_level
-from coarsegrain.partition.pooling import ConstrainedTask
+from coarsegrain.partition.kmeans import KMeans
+from coarsegrain.partition.pooling import ConstrainedTask, crossed
+from coarsegrain.partition.separation import merged_down
+
+FEW_GROUPS_A_MODE = 3
+MOST_RIVALLED_NODES = 50_000
 
 
 class Coarsener:
@@ -32,11 +39,16 @@ class Coarsener:
         self.previous: np.ndarray | None = None
 
     def __call__(self, size: int) -> np.ndarray:
+        free = size - (self.nodes is not None)
+        return self._with_settled(self._labels(free, free + self.task.settled_groups))
+
+    def _with_settled(self, labels: np.ndarray) -> np.ndarray:
+        """Labels for every node, the settled ones in a last group."""
         if self.nodes is None:
-            return self._labels(size, size)
-        labels = np.zeros(len(self.task.system.weights), np.int32)
-        labels[self.nodes] = 1 + self._labels(size - 1, size - 1 + self.task.settled_groups)
-        return labels
+            return labels
+        everyone = np.full(len(self.task.system.weights), labels.max() + 1, np.int32)
+        everyone[self.nodes] = labels
+        return everyone
 
     def _labels(self, size: int, whole_size: int) -> np.ndarray:
         """`whole_size` counts the settled groups too."""
@@ -87,7 +99,32 @@ class Coarsener:
             note(f"The groups of size {previous.max() + 1:,} do not pack under the cap, so levels are not nested.")
         if cap not in self.hierarchies:
             self.hierarchies[cap] = Hierarchy(self.finest, cap, self.connected, self.task.seed)
-        return self._merged(self.finest, self.hierarchies[cap], size)
+        labels = self._merged(self.finest, self.hierarchies[cap], size)
+        if rivals := self._rivals(self.hierarchies[cap], size):
+            rivals.insert(0, labels)
+            labels = rivals[most_accurate(self.task, [self._with_settled(each) for each in rivals])]
+        return labels
+
+    def _rivals(self, hierarchy: Hierarchy, size: int) -> list[np.ndarray]:
+        """k-means' groups, plain and polished, where the energy is a loose guide to the shifts.
+
+        That is so for modes that are not the slowest, and with hardly more groups than modes.
+        """
+        modes, level = self.task.geometry.modes, self.finest
+        assert modes is not None
+        count = len(modes.rates)
+        tight = size <= FEW_GROUPS_A_MODE * (count + 1) and level.size <= MOST_RIVALLED_NODES
+        if self.connected or not 0 < count < size or not (tight or modes.selection.count is None):
+            return []
+        with recording():  # what a rival notes is not news
+            labels = KMeans().partition(self.task, size)
+        if self.task.classes is not None:
+            labels = crossed(self.task.classes, labels)
+            labels = merged_down(self.task, labels, self.task.classes, size + (self.nodes is not None))
+        labels = renumbered(labels if self.nodes is None else labels[self.nodes]).astype(np.int32)
+        if labels.max() + 1 != size or np.bincount(labels).max() > hierarchy.cap:
+            return []
+        return [hierarchy.polish(level, labels, settled(level, labels))[0], labels]
 
     def _merged(self, start: Level, hierarchy: Hierarchy, size: int) -> np.ndarray:
         # m groups have room for m − 1 modes beside the constant.
