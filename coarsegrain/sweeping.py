@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,23 +27,23 @@ TABLE = "sweep.csv"
 
 def run_sweep(settings: Settings, data: Any = None) -> list[dict[str, Any]]:
     """A row for each run. Every combination is checked first; a run that then fails only marks its row."""
-    axes = Settings({"sweep": settings.values.get("sweep")}, settings.file, settings.lines).config(sized=False).sweep
+    own = {key: settings.values[key] for key in ("sweep", "backend", "output") if key in settings.values}
+    whole = replace(settings, values=own).config(sized=False)
+    axes, folder = whole.sweep, whole.output
     if not axes:
         raise ConfigError("a sweep needs values to try, such as `sweep: {size: [10, 100]}`", "sweep")
     if (count := math.prod(map(len, axes.values()))) > MOST_RUNS:
         raise ConfigError(f"the sweep has {count:,} runs, and the limit is {MOST_RUNS:,}; try fewer values", "sweep")
     combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    configs = [settings.overridden(each | {"sweep": None}, from_file=True).config() for each in combinations]
-    backend, folder = configs[0].backend, configs[0].output
+    names = [f"run-{number:0{len(str(count))}}" for number in range(1, count + 1)]
+    runs = []
+    for name, combination in zip(names, combinations, strict=True):
+        alone = {"sweep": None, "backend": Threads(threads=1), "output": folder and folder / name}
+        runs.append(settings.overridden(combination | alone, from_file=True).config())
     if folder:
         _check_table(folder)
-    names = [f"run-{number:0{len(str(count))}}" for number in range(1, count + 1)]
-    runs = [
-        config.model_copy(update={"backend": Threads(threads=1), "output": folder and folder / name})
-        for config, name in zip(configs, names, strict=True)
-    ]
     progress(f"{count} runs")
-    outcomes = backend.map(partial(_measured, data=data), runs)
+    outcomes = whole.backend.map(partial(_measured, data=data), runs)
     rows = [
         {"run": name, **{key: _cell(value) for key, value in combination.items()}}
         | ({"failure": _cause(outcome)} if isinstance(outcome, BaseException) else outcome)

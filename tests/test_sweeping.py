@@ -39,3 +39,13 @@ def test_every_combination_is_checked_before_any_runs(tmp_path):
     with pytest.raises(cg.ConfigError, match="optimle"):
         cg.sweep({"size": 3, "output": tmp_path / "out", "sweep": {"partition": ["kmeans", "optimle"]}}, path(8))
     assert not (tmp_path / "out").exists()
+
+
+def test_figure_5_2_matches_igraph():
+    """Means of 20 realisations in R igraph 1.3.5: groups, then the shifts of the two eigenvalues."""
+    narrowed = {"load.path": ["data/uniform.random"], "partition.groups": [5], "load.key": [1, 2, 3]}
+    table = cg.sweep(ROOT / "configs/figure-5-2.yaml", **{f"sweep.{k}": v for k, v in narrowed.items()})
+    means = table.groupby("partition.method")[["groups", "shift_1", "shift_2"]].mean()
+    assert means.loc["optimal"].tolist() == pytest.approx([25, 5.0e-5, 7.2e-2], rel=0.15)
+    assert means.loc["intervals-kmeans"].tolist() == pytest.approx([25, 5.0e-5, 7.3e-2], rel=0.15)
+    assert means.loc["intervals"].tolist() == pytest.approx([23, 7.2e-5, 1.0e-1], rel=0.15)

@@ -44,7 +44,7 @@ class RandomModel(Loader):
             return np.triu(entries) + np.triu(entries, 1).T
         import networkx as nx
 
-        return nx.barabasi_albert_graph(n, recipe.links, int(seed))
+        return nx.to_scipy_sparse_array(nx.barabasi_albert_graph(n, recipe.links, int(seed)))
 
 
 @hookimpl
