@@ -10,7 +10,7 @@ from coarsegrain.core.algebra import indicator, scaled
 from coarsegrain.core.data import Eigenpairs, Partition, Reduction, Selection
 from coarsegrain.core.journal import recording
 from coarsegrain.markov.chain import Chain, decay_rates
-from coarsegrain.markov.propagation import propagated
+from coarsegrain.markov.propagation import period_of, propagated
 from coarsegrain.spectrum import find_modes
 
 MOST_MODES = 20
@@ -42,6 +42,8 @@ class Forecast:
     """(b,) how many groups each stands for: 1 unless they are a sample."""
     joint: np.ndarray
     """(T, m, b)."""
+    period: int
+    """The steps after which the lasting modes repeat: 1 unless the chain is periodic, or nearly."""
 
     @property
     def sampled(self) -> bool:
@@ -49,7 +51,7 @@ class Forecast:
 
     def joint_of(self, reduced: Chain) -> np.ndarray:
         signals = (np.arange(len(self.start))[:, None] == self.groups).astype(float)
-        return propagated(reduced, signals, sp.diags_array(self.start, format="csr"), self.times)
+        return propagated(reduced, signals, sp.diags_array(self.start, format="csr"), self.times, self.period)
 
     def distances(self, joint: np.ndarray, starts: np.ndarray | slice = slice(None)) -> np.ndarray:
         """(T,) total variation between the two joint distributions."""
@@ -90,11 +92,10 @@ def _forecast(reduction: Reduction) -> Forecast:
     shares = system.weights / system.weights.sum()
     start = np.bincount(labels, shares)
     groups, stands_for = _followed(start + np.bincount(labels, system.masses), chain.size)
-    oscillating = (scales > times[0] / 10) & (np.abs(modes.rates) * scales > 10)
-    known = modes.vectors[:, oscillating] if oscillating.any() else None
+    period = 1 if chain.continuous else period_of(modes.rates[scales > max(times[0] / 10, 30)])
     readout = scaled(indicator(labels), shares).T.tocsr()
-    joint = propagated(chain, (labels[:, None] == groups).astype(float), readout, times, known)
-    return Forecast(modes, kept, times, checked, start, groups, stands_for, joint)
+    joint = propagated(chain, (labels[:, None] == groups).astype(float), readout, times, period)
+    return Forecast(modes, kept, times, checked, start, groups, stands_for, joint, period)
 
 
 def _times(scales: np.ndarray, continuous: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -1,32 +1,33 @@
 """Pᵗ X, for times that may be far too long to step through."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.core.algebra import laplacian, scaled
 from coarsegrain.core.errors import ConvergenceError
 from coarsegrain.markov.chain import Chain, decay_rates
+from coarsegrain.markov.classes import entry_rows
 
 DENSE_SIZE = 150
 """Up to here, powers of the whole matrix cost less than solves."""
 STEPS_WORTH_A_FACTORISATION = 100
 STEPS_WORTH_ITERATING = 2000
+MOST_STEPPING_WORK = 2e10
+LONGEST_PERIOD = 65
 TOLERANCE = 1e-4
 LARGEST_BASIS = 600
 BASIS_BYTES = 1 << 30
 
 
 def propagated(
-    chain: Chain,
-    signals: np.ndarray,
-    readout: sp.csr_array,
-    times: np.ndarray,
-    known: np.ndarray | None = None,
+    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, period: int = 1
 ) -> np.ndarray:
     """(T, m, k): `readout` Pᵗ `signals` at each of the increasing `times`, whole numbers for a discrete chain.
 
-    `readout` (m, n) takes weighted sums. `known` (n, j) are eigenvectors that oscillate as they slowly decay.
+    `readout` (m, n) takes weighted sums. Lasting modes that oscillate must repeat after `period` steps.
     """
     if chain.size <= DENSE_SIZE:
         return np.stack([readout @ each for each in powers(chain.dense(), signals, times, chain.continuous)])
@@ -34,7 +35,49 @@ def propagated(
     steps = pace * times[-1]
     if steps <= STEPS_WORTH_A_FACTORISATION or (steps <= STEPS_WORTH_ITERATING and not chain.can_be_factored):
         return _by_steps(chain, signals, readout, times, pace or 1.0)
-    return _by_krylov(chain, signals, readout, times, known)
+    if period == 1:
+        return _by_krylov(chain, signals, readout, times)
+    if strided := _strided(chain, period):
+        # Under P to the period, those modes are slow ones like any other.
+        phases = [signals]
+        strides, remainders = np.divmod(times, period)
+        for _ in range(int(remainders.max())):
+            phases.append(phases[-1] - chain.apply(phases[-1]))
+        found = _by_krylov(strided, np.hstack(phases), readout, strides)
+        return found.reshape(len(times), -1, len(phases), signals.shape[1])[
+            np.arange(len(times)), :, remainders.astype(int)
+        ]
+    if steps * chain.stiffness.nnz * signals.shape[1] > MOST_STEPPING_WORK:
+        raise ConvergenceError(
+            f"the chain oscillates, and {steps:.3g} steps are too many to follow one by one"
+        )
+    return _by_steps(chain, signals, readout, times, pace)
+
+
+def period_of(rates: np.ndarray) -> int:
+    """The fewest steps after which modes of these rates 1 − λ have all turned nearly full circle."""
+    angles = np.angle(1 - rates[np.abs(rates) > 0.1])
+    periods = np.arange(1, LONGEST_PERIOD + 1)
+    return int(
+        periods[
+            (np.cos(periods[:, None] * angles).min(axis=1, initial=1) > 0.95) | (periods == LONGEST_PERIOD)
+        ][0]
+    )
+
+
+def _strided(chain: Chain, period: int) -> Chain | None:
+    """The chain of P to the power `period`, unless that is much denser than P."""
+    if chain.pencil.jumps or period == LONGEST_PERIOD:
+        return None
+    step = power = sp.eye_array(chain.size, format="csr") - scaled(chain.stiffness, 1 / chain.weights)
+    step.data[step.data < 1e-15 * (step.indices == entry_rows(step))] = 0
+    step.eliminate_zeros()
+    for _ in range(period - 1):
+        if np.diff(step.indptr)[power.indices].sum() > 20 * step.nnz + 10**6:
+            return None
+        power = power @ step
+    power.sort_indices()
+    return Chain(replace(chain.pencil, matrix=laplacian(scaled(power, chain.weights))))
 
 
 def powers(generator: np.ndarray, signals: np.ndarray, times: np.ndarray, continuous: bool) -> np.ndarray:
@@ -77,20 +120,17 @@ def _by_steps(
     return total
 
 
-def _by_krylov(
-    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, known: np.ndarray | None
-) -> np.ndarray:
+def _by_krylov(chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray) -> np.ndarray:
     """Block Arnoldi on S = (I + τ A)⁻¹, τ the longest time, in the inner product of the weights.
 
     S keeps the modes that last and shrinks the others, so a few solves do for any number of steps.
     """
     shift, roots = 1 / times[-1], np.sqrt(chain.weights)[:, None]
     solve, scale = chain.solver(shift=shift), float(np.abs(readout @ signals).sum())
-    start = signals if known is None else np.column_stack([signals, known.real, known.imag])
-    blocks = [_orthonormal(roots * start)]
+    blocks = [_orthonormal(roots * signals)]
     amplitudes = blocks[0].T @ (roots * signals)
-    most = min(LARGEST_BASIS, max(BASIS_BYTES // (8 * chain.size), 4 * start.shape[1]))
-    projected, seen = np.zeros((most + 2 * start.shape[1],) * 2), []
+    most = min(LARGEST_BASIS, max(BASIS_BYTES // (8 * chain.size), 4 * signals.shape[1]))
+    projected, seen = np.zeros((most + 2 * signals.shape[1],) * 2), []
     before, done = np.inf, 0
     while done < most:
         block = blocks[-1] / roots

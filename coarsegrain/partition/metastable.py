@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from coarsegrain.core import features
-from coarsegrain.core.algebra import indicator, renumbered
+from coarsegrain.core.algebra import indicator, renumbered, sandwich, scaled
 from coarsegrain.core.contracts import prepared
 from coarsegrain.core.data import Geometry, Partition, Reduction, Task
 from coarsegrain.core.journal import recording
@@ -19,17 +19,20 @@ from coarsegrain.geometry.clouds.canonical import distinct_cloud
 from coarsegrain.geometry.distances import Euclidean
 from coarsegrain.geometry.shifts import shifts
 from coarsegrain.markov.chain import Chain, decay_rates
-from coarsegrain.markov.classes import TRANSIENT
+from coarsegrain.markov.classes import TRANSIENT, entry_rows, kept_entries, links_of
 from coarsegrain.markov.memberships import real_modes, whitened
 from coarsegrain.markov.passage import passage_times
 from coarsegrain.partition.kmeans import KMeans
 from coarsegrain.partition.pooling import crossed
 from coarsegrain.partition.separation import merged_down
+from coarsegrain.spectrum.connectivity import components, heaviest
 
 MOST_FATES = 12
 """The heaviest closed classes, whose absorption probabilities count as slow modes."""
 SWEEPS = 50
 MILD_DISCOUNT, STEEP_DISCOUNT = 0.5, 2.0
+STRAY = 0.02
+"""A fragment with less than this share of the mass of its group's core, and of its pull on the centre."""
 UNRESOLVED = 0.25
 """The share of a mode that may be lost before the groups count as unable to hold it."""
 
@@ -90,7 +93,10 @@ class _Contest:
         found = {"kmeans": KMeans().cluster(cloud, reachable, self.task.seed)}
         if simplex and 1 < reachable <= points.shape[1] + 1:
             found["simplex"] = cloud.settle(_simplex(cloud.points, cloud.weights, reachable), SWEEPS)
-        return {name: self._mended(labels[owners], points, size) for name, labels in found.items()}
+        return {
+            name: self._mended(self._rejoined(labels[owners], points), points, size)
+            for name, labels in found.items()
+        }
 
     @cached_property
     def _energy(self) -> Callable[[int], Partition]:
@@ -119,6 +125,36 @@ class _Contest:
         if (settled := getattr(self.task, "settled", None)) is not None:
             points[settled] = 0
         return points if points.shape[1] else np.zeros((len(points), 1))
+
+    def _rejoined(self, labels: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The labels, with nearly weightless fragments moved to the group that they are linked to.
+
+        Modes grow wild in the tails of a distribution, and so put tail states in groups that lie far away.
+        """
+        if (
+            self.task.classes is not None
+            or (self.modes.values.real < 0).any()
+            and self.task.system.pencil.origin
+        ):
+            return labels  # a mode that flips sign calls for groups of unlinked states
+        links = abs(links_of(self.task.system.pencil.matrix))
+        pieces = components(kept_entries(links, labels[entry_rows(links)] == labels[links.indices]))
+        masses, homes = np.bincount(pieces, self.weights), np.empty(pieces.max() + 1, int)
+        homes[pieces] = labels
+        pulls = np.linalg.norm(indicator(pieces).T @ (points * self.weights[:, None]), axis=1)
+        cores = heaviest(homes, masses)[homes]
+        stray = (masses < STRAY * masses[cores]) & (pulls < STRAY * pulls[cores])
+        if not stray.any():
+            return labels
+        between = sandwich(indicator(pieces).T, links, indicator(pieces).T)
+        while stray.any():
+            pull = between[stray] @ scaled(indicator(homes), (~stray).astype(float))
+            linked = pull.sum(axis=1) > 0
+            if not linked.any():
+                break
+            moved = np.flatnonzero(stray)[linked]
+            homes[moved], stray[moved] = pull.argmax(axis=1)[linked], False
+        return homes[pieces]
 
     def _mended(self, labels: np.ndarray, points: np.ndarray, size: int) -> np.ndarray:
         """Exactly `size` groups, none across the task's classes."""

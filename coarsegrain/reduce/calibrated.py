@@ -13,6 +13,7 @@ from coarsegrain.core.stages import Reducer
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.classes import TRANSIENT
 from coarsegrain.markov.forecast import FEW_GROUPS, forecast
+from coarsegrain.reduce.exchange import Exchanges, PeriodicExchanges
 from coarsegrain.reduce.fitting import Fit, Goal, Point
 
 ALREADY_EXACT = 1e-7
@@ -21,6 +22,7 @@ NEGLIGIBLE = 0.005
 SLACK = 0.0085
 """How far a timescale may be moved to lower that error: it stays within 1%."""
 MOST_JOINT_PAIRS = 160
+MOST_PERIODIC_PAIRS = 1000
 MOST_PAIRS = 2_000_000
 
 
@@ -57,31 +59,36 @@ class Calibrated(Reducer):
 
 def _calibrated(lumped: Reduction) -> Reduction:
     """The candidate truest to the timescales among those that do well in the Chapman–Kolmogorov test."""
-    expected = forecast(lumped)
-    fit = Fit(lumped, expected)
-    recurrent = fit.plain.classes != TRANSIENT
-
-    def errors(chain: Chain) -> tuple[float, float]:
-        """From the weights, and from the stationary distribution, which leaves transient groups out."""
-        joint = expected.joint_of(chain)
-        return expected.error(joint), expected.error(joint, recurrent)
-
-    plain, plain_recurrent = errors(fit.plain)
-    details = {"calibrated": False, "lumped_error": plain, "error": plain}
-    if plain < ALREADY_EXACT or not fit.exchanges.adjustable:
+    expected, plain = forecast(lumped), Chain.reduced(lumped, lumped.lumped)
+    recurrent, joint = plain.classes != TRANSIENT, expected.joint_of(plain)
+    baseline, stationary_baseline = expected.error(joint), expected.error(joint, recurrent)
+    details = {"calibrated": False, "lumped_error": baseline, "error": baseline}
+    families = [Exchanges(plain)]
+    if baseline < ALREADY_EXACT or not families[0].adjustable:
         return replace(lumped, details=details)
+    if expected.period > 1 and families[0].count <= MOST_PERIODIC_PAIRS:
+        families.insert(0, PeriodicExchanges(plain))
+
     # An estimate from a sample of the groups must win by more than it could be wrong.
-    margin = 0.8 if expected.sampled else 0.95
-    scored = [(aim, point, *errors(point.chain)) for aim, point in _candidates(fit).items()]
-    better = [each for each in scored if each[2] <= margin * plain and each[3] <= plain_recurrent + 1e-12]
+    bar = baseline * (0.8 if expected.sampled else 0.95)
+    better = []
+    for fit in (Fit(lumped, expected, family) for family in families):
+        for aim, point in _candidates(fit).items():
+            joint = expected.joint_of(point.chain)
+            # Nor may it lose from a stationary start, which leaves the transient groups out.
+            if (
+                expected.error(joint) <= bar
+                and expected.error(joint, recurrent) <= stationary_baseline + 1e-12
+            ):
+                better.append((expected.error(joint), aim, fit, point))
     if not better:
         return replace(lumped, details=details)
-    enough = max(NEGLIGIBLE, plain / 2, 1.25 * min(each[2] for each in better))
-    aim, point, error, _ = next(each for each in better if each[2] <= enough)
+    enough = max(NEGLIGIBLE, baseline / 2, 1.25 * min(each[0] for each in better))
+    error, aim, fit, point = next(each for each in better if each[0] <= enough)
     details |= {
         "calibrated": True,
         "error": error,
-        "aim": aim,
+        "aim": aim if len(fit.modes) else "joint distributions",
         "fitted_modes": fit.modes + 1,
         "timescale_errors": np.expm1(-point.misfit),
         "caution": "The eigenvalues are fitted, so they say nothing about the groups.",

@@ -17,7 +17,7 @@ class Exchanges:
 
     def __init__(self, lumped: Chain) -> None:
         self.weights, self.size, self.continuous = lumped.weights, lumped.size, lumped.continuous
-        flux = -links_of(lumped.stiffness)
+        self.lumped, flux = lumped, -links_of(lumped.stiffness)
         both_ways = flux.minimum(flux.T)
         pairs, net = sp.triu(both_ways, format="coo"), sp.coo_array(flux - both_ways)
         self.first, self.second, self.exchanged = pairs.row, pairs.col, pairs.data
@@ -59,6 +59,10 @@ class Exchanges:
         of_current = self.circulates @ (terms[2 * pairs :] * left[self.net.row])
         return np.vstack([of_pairs, of_current]).T
 
+    def directions(self, setting: np.ndarray) -> np.ndarray | None:
+        """(p + 1, p + 1) the change of setting that stands for a unit change of each entry, if not that."""
+        return None
+
     def feasible(self, setting: np.ndarray) -> np.ndarray:
         """The setting, lowered where a group would be left with a probability above 1."""
         if self.continuous:
@@ -74,3 +78,35 @@ class Exchanges:
         excess = np.log(np.maximum(wanted / np.maximum(room, 1e-16 * self.weights), 1))
         setting[:-1] -= np.maximum(excess[self.first], excess[self.second])
         return setting
+
+
+class PeriodicExchanges(Exchanges):
+    """A periodic chain stays periodic only while no group can hold the walk for a step.
+
+    So flux that one pair loses goes to the group's other pairs, by a factor for each group.
+    """
+
+    def __init__(self, lumped: Chain) -> None:
+        super().__init__(lumped)
+        self.restless = lumped.stiffness.diagonal() > (1 - 1e-12) * self.weights
+        ends = np.zeros((self.count, self.size))
+        ends[np.arange(self.count - 1), self.first] = ends[np.arange(self.count - 1), self.second] = 1
+        self.ends = ends[:, self.restless]
+
+    def directions(self, setting: np.ndarray) -> np.ndarray:
+        slopes = self._outflow_slopes(setting)
+        free = np.eye(self.count) - self.ends @ np.linalg.lstsq(slopes @ self.ends, slopes, rcond=1e-13)[0]
+        free[:, -1] = 0
+        return free
+
+    def feasible(self, setting: np.ndarray) -> np.ndarray:
+        for _ in range(8):  # Newton's method on the groups' factors
+            excess = np.bincount(self.sources, self.fluxes(setting), self.size) / self.weights - 1
+            slopes = self._outflow_slopes(setting) @ self.ends
+            change = np.linalg.lstsq(slopes, excess[self.restless], rcond=1e-13)[0]
+            setting = setting - self.ends @ np.clip(change, -1, 1)
+        return super().feasible(setting)
+
+    def _outflow_slopes(self, setting: np.ndarray) -> np.ndarray:
+        exchanged = np.r_[self.fluxes(setting)[: self.count - 1], 0]
+        return self.ends.T * exchanged / self.weights[self.restless, None]

@@ -1,6 +1,6 @@
 """Least squares for the flux between groups: the slow timescales, and where each group goes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,18 +54,19 @@ class Goal:
 class Fit:
     """Levenberg–Marquardt steps on the settings of `Exchanges`."""
 
-    def __init__(self, lumped: Reduction, forecast: Forecast) -> None:
-        self.lumped, self.forecast = lumped, forecast
-        self.plain = chain = Chain.reduced(lumped, lumped.lumped)
-        self.exchanges = Exchanges(chain)
+    def __init__(self, lumped: Reduction, forecast: Forecast, exchanges: Exchanges) -> None:
+        self.lumped, self.forecast, self.exchanges = lumped, forecast, exchanges
+        chain = exchanges.lumped
         scales, weights = forecast.timescales, lumped.system.weights
         vectors = forecast.modes.vectors[:, : len(scales)]
         kept = chain.weights @ np.abs(lumped.projector.L @ vectors) ** 2 / (weights @ np.abs(vectors) ** 2)
-        lasting = np.isfinite(scales) & (chain.continuous | (scales > 1 / FASTEST_DECAY))
-        room = chain.size - chain.classes.max() - 1
-        periodic = np.count_nonzero((kept > RESOLVED) & np.isinf(scales))
-        self.modes = np.flatnonzero(lasting & (kept > RESOLVED))[: max(room - periodic, 0)]
-        self.ranks = periodic + np.arange(len(self.modes))
+        rates = forecast.modes.rates[: len(scales)]
+        # A mode that flips sign follows from the others in a periodic chain, and is a fast one in any other.
+        smooth = chain.continuous | (1 - rates.real > 0.1 * np.abs(1 - rates))
+        held = np.flatnonzero((kept > RESOLVED) & smooth)
+        held = held[np.argsort(rates.real[held], kind="stable")][: chain.size - chain.classes.max() - 1]
+        lasting = np.isfinite(scales[held]) & (chain.continuous | (scales[held] > 1 / FASTEST_DECAY))
+        self.modes, self.ranks = held[lasting], np.flatnonzero(lasting)
         self.targets = 1 / scales[self.modes]
         self.trust = 0.02 / (0.02 + np.maximum(1 - kept[self.modes], 0))
 
@@ -73,7 +74,11 @@ class Fit:
         chain = Chain.reduced(self.lumped, self.exchanges.matrix(setting))
         if not len(self.modes):
             return Point(setting, chain, np.empty(0), np.empty((chain.size, 0)), np.empty(0))
-        found = find_modes(chain.pencil, Selection(int(self.ranks[-1]) + 1), seed=self.lumped.seed)
+        found = find_modes(
+            replace(chain.pencil, leading="smallest"),
+            Selection(int(self.ranks[-1]) + 1),
+            seed=self.lumped.seed,
+        )
         decay = np.clip(decay_rates(chain.pencil, found.rates[self.ranks]), 1e-300, 1e300)
         return Point(setting, chain, found.rates, found.vectors, np.log(decay) - np.log(self.targets))
 
@@ -83,13 +88,17 @@ class Fit:
             if (cost := goal.cost(point.misfit, departures)) < goal.enough**2:
                 break
             slopes, responses = self._timescale_slopes(point), np.empty((0, len(point.setting)))
+            if (directions := self.exchanges.directions(point.setting)) is not None:
+                slopes = slopes @ directions
             if goal.emphasis is None:
                 slopes[:, -1] = 0  # timescales alone say nothing of how fast the current should turn
             else:
-                nudged = self._departures(point.setting + NUDGE * np.eye(len(point.setting)), goal)
+                nudges = NUDGE * (np.eye(len(point.setting)) if directions is None else directions.T)
+                nudged = self._departures(point.setting + nudges, goal)
                 responses = (nudged - departures).T / NUDGE
             for _ in range(8):
                 step = _step(goal, point.misfit, slopes, departures, responses, damping * min(cost**0.5, 1))
+                step = step if directions is None else directions @ step
                 trial = self.at(self.exchanges.feasible(point.setting + step))
                 moved = self._departures(trial.setting[None], goal)[0]
                 if (gain := 1 - goal.cost(trial.misfit, moved) / cost) > 0:
@@ -127,7 +136,10 @@ class Fit:
         weights, left = chain.weights[:, None], right
         if not chain.pencil.hermitian:
             wanted = Selection(len(point.rates), side="left", widen=False)
-            left = find_modes(chain.pencil, wanted, seed=self.lumped.seed).vectors / weights
+            left = (
+                find_modes(replace(chain.pencil, leading="smallest"), wanted, seed=self.lumped.seed).vectors
+                / weights
+            )
         left = left / np.abs(left * weights**0.5).max(axis=0)
         right = right / np.abs(right * weights**0.5).max(axis=0)
         duals = left @ np.linalg.pinv(right.T @ (weights * left), rcond=1e-10)
