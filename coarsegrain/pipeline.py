@@ -58,7 +58,9 @@ def run(config: Config, data: Any = None) -> Result:
 
 def load_graph(config: Config, data: Any = None) -> Graph:
     with stage("load"):
-        return config.backend.load(config.load, partial(load, config.load, data))
+        config.backend.check(config)
+        options = config.load if data is None else config.load.model_copy(update={"path": None})
+        return config.backend.load(options, partial(load, options, data))
 
 
 def build_system(config: Config, graph: Graph) -> System:

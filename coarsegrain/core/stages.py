@@ -154,6 +154,9 @@ class Backend(Component):
         """Holds the backend's resources for one run."""
         raise NotImplementedError
 
+    def check(self, config: Any) -> None:
+        """Raise if its workers cannot run this config. Called inside the session, before any loading."""
+
     def load(self, options: Any, read_here: Callable[[], Graph]) -> Graph:
         """The input that the `load` options describe. `read_here` reads it whole, in this process."""
         return read_here()
