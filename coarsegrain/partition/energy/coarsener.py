@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from coarsegrain.core.algebra import renumbered
 from coarsegrain.core.blocks import csr_view
+from coarsegrain.core.contracts import prepared
 from coarsegrain.core.data import Task
 from coarsegrain.core.errors import SizeError
 from coarsegrain.core.journal import note, recording
@@ -19,6 +20,7 @@ from coarsegrain.partition.energy.level import Level, contracted, relax
 from coarsegrain.partition.energy.polish import settled
 from coarsegrain.partition.energy.start import finest_level
 from coarsegrain.partition.kmeans import KMeans
+from coarsegrain.partition.one_dimensional import Optimal
 from coarsegrain.partition.pooling import ConstrainedTask, crossed
 from coarsegrain.partition.separation import merged_down
 
@@ -106,7 +108,7 @@ class Coarsener:
         return labels
 
     def _rivals(self, hierarchy: Hierarchy, size: int) -> list[np.ndarray]:
-        """k-means' groups, plain and polished, where the energy is a loose guide to the shifts.
+        """Other methods' groups, plain and polished, where the energy is a loose guide to the shifts.
 
         That is so for modes that are not the slowest, and with hardly more groups than modes.
         """
@@ -116,25 +118,16 @@ class Coarsener:
         tight = size <= FEW_GROUPS_A_MODE * (count + 1) and level.size <= MOST_RIVALLED_NODES
         if self.connected or not 0 < count < size or not (tight or modes.selection.count is None):
             return []
-        with recording():  # what a rival notes is not news
-            labels = KMeans().partition(self.task, size)
-        if self.task.classes is not None:
-            labels = crossed(self.task.classes, labels)
-            labels = merged_down(self.task, labels, self.task.classes, size + (self.nodes is not None))
-        labels = renumbered(labels if self.nodes is None else labels[self.nodes]).astype(np.int32)
-        if labels.max() + 1 != size or np.bincount(labels).max() > hierarchy.cap:
-            return []
-        return [hierarchy.polish(level, labels, settled(level, labels))[0], labels]
-
-    def _merged(self, start: Level, hierarchy: Hierarchy, size: int) -> np.ndarray:
-        # m groups have room for m − 1 modes beside the constant.
-        modes = max(1, min(len(start.gram), size - 1))
-        labels, groups = hierarchy.labels(size, modes)
-        if groups.counts.max() > hierarchy.cap and not self.connected:
-            start = start.leading(modes)
-            labels = rebalanced(start, labels, groups, hierarchy.cap)
-            labels = hierarchy.polish(start, labels, settled(start, labels))[0]
-        return labels
+        rivals, classes = [], self.task.classes
+        for partitioner in (KMeans(), Optimal()) if count > 1 else (KMeans(),):
+            with recording():  # what a rival notes is not news
+                labels = prepared(partitioner, self.task)(size).labels
+            if classes is not None:
+                labels = merged_down(self.task, crossed(classes, labels), classes, size + (self.nodes is not None))
+            labels = renumbered(labels if self.nodes is None else labels[self.nodes]).astype(np.int32)
+            if labels.max() + 1 == size and np.bincount(labels).max() <= hierarchy.cap:
+                rivals += [hierarchy.polish(level, labels, settled(level, labels))[0], labels]
+        return rivals
 
 
 def _connected_pieces(level: Level) -> np.ndarray:
