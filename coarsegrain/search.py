@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from coarsegrain.core.errors import InputError, SizeError
 FIRST_SIZE = 32
 RESOLUTION = 1.02
 """The search ends when a size this many times smaller has failed."""
-SECOND_CHANCES = (0.95, 0.9, 0.85, 0.8, 0.7, 0.6)
-"""Shares of the best size to try once the error has been seen to rise with the size."""
+SECOND_CHANCES = (0.9, 0.95, 0.88, 0.85, 0.8, 0.7, 0.6)
+"""Shares of the best size to try: the first always, the rest if the error has ever risen with the size."""
 GAP = 1.5
 """The least ratio of successive rates that counts as a gap."""
 
@@ -43,7 +44,7 @@ def smallest(attempt: Callable[[int], Trial], tolerance: float, nodes: int) -> l
             )
         size = min(nodes, max(search.least, search.extrapolated(size)))
     search.narrow()
-    while search.is_erratic() and any(search.passes(int(share * search.size)) for share in SECOND_CHANCES):
+    while search.tries_lower():
         search.narrow()
     assert search.best is not None
     return [*(trial for size, trial in search.trials.items() if size != search.size), search.best]
@@ -98,11 +99,15 @@ class _Search:
             guess = min(max(base * (high / base) ** share, low * RESOLUTION), high / RESOLUTION)
             self.passes(min(max(round(guess), low + 1), high - 1))
 
-    def is_erratic(self) -> bool:
-        """Whether a smaller size might pass. Nested groups cannot, and show a steadily falling error."""
-        errors = [error for error in self.errors.values() if error > 1e-9]
-        rose = any(later > 1.001 * earlier for earlier, later in zip(errors, errors[1:], strict=False))
-        return rose
+    def tries_lower(self) -> bool:
+        """Whether a size below the crossing passes too, as it may since the error is not monotone."""
+        for share in SECOND_CHANCES:
+            if self.passes(int(share * self.size)):
+                return True
+            errors = [error for error in self.errors.values() if error > 1e-9]
+            if not any(later > 1.001 * earlier for earlier, later in pairwise(errors)):
+                break
+        return False
 
 
 def suggested_sizes(modes: Eigenpairs, system: System) -> list[dict[str, Any]]:

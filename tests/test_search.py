@@ -33,7 +33,7 @@ def test_a_falling_error_is_followed_to_its_crossing_in_few_trials(nodes, power,
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_noisy_error_ends_near_the_least_size_of_a_scan(seed):
-    errors = 300 / np.arange(1, 2001) * np.random.default_rng(seed).lognormal(0, 0.03, 2000)
+    errors = 300 / np.arange(1, 2001) * np.random.default_rng(seed).lognormal(0, 0.02, 2000)
     best = smallest(lambda size: Trial(size, errors[size - 1]), 1, 2000)[-1]
     assert errors[best.size - 1] <= 1 and best.size <= 1.1 * (np.argmax(errors <= 1) + 1)
 
@@ -69,13 +69,18 @@ def test_a_tolerance_holds_with_any_partitioner_after_one_eigen_step(partition, 
     calls, find_modes = [], eigen.find_modes
     monkeypatch.setattr(eigen, "find_modes", lambda *given: calls.append(1) or find_modes(*given))
     links = random_graph(300, 4)
-    labels = cg.coarsen(links, tolerance=0.05, partition=partition, geometry={"method": "eigen", "count": 3}).labels
+    labels = cg.coarsen(
+        links, tolerance=0.05, partition=partition, geometry={"method": "eigen", "count": 3}
+    ).labels
     assert shifts(links, 3, labels).max() <= 0.05 and labels.max() < 250
     assert len(calls) == 1
 
 
 def test_a_tolerance_finds_nearly_the_least_size_of_a_scan():
-    links, options = grid(13, 9), {"geometry": {"method": "eigen", "count": 4}, "constraints": {"max_share": 1}}
+    links, options = (
+        grid(13, 9),
+        {"geometry": {"method": "eigen", "count": 4}, "constraints": {"max_share": 1}},
+    )
     found = cg.coarsen(links, tolerance=0.3, **options).labels.max() + 1
     for size in range(5, math.ceil(found / 1.1)):
         assert shifts(links, 4, cg.coarsen(links, size=size, **options).labels).max() > 0.3

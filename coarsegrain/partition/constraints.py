@@ -47,10 +47,10 @@ def prepare(
     balanced: bool,
 ) -> Callable[[int], Partition]:
     """A function from a size to a partition that obeys the constraints. Size 0 is the partitioner's own."""
-    share: float | Literal["auto"] = constraints.max_share or 1.0
-    if constraints.max_share is None and balanced and not _is_chain(system):
-        share = "auto"
-    elif share != 1 and not getattr(partitioner, "balances", False):
+    share: float | Literal["auto"] = 1.0
+    if getattr(partitioner, "balances", False):
+        share = constraints.max_share or ("auto" if balanced and not _is_chain(system) else 1.0)
+    elif constraints.max_share not in (None, 1):
         note(f"constraints.max_share has no effect on {title(partitioner)}, which does not balance groups.")
     task = ConstrainedTask(system, geometry, seed, _hard_classes(system, constraints), share, nested=balanced)
     split = _Enforcer(partitioner, task)
@@ -132,7 +132,8 @@ class _Enforcer:
             )
         if parts is None:
             return self._separated(None, task, size)
-        plan = parts.plan(size, getattr(self.partitioner, "connected", False)) if size else None
+        connected = getattr(self.partitioner, "connected", False)
+        plan = parts.plan(size, task.cap(size), connected) if size else None
         if plan is None or plan.free == parts.count:
             return self._separated(None, replace(task, classes=parts.cells), size)
 

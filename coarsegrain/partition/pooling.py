@@ -5,12 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 
 from coarsegrain.core.algebra import renumbered
 from coarsegrain.core.data import Eigenpairs, Task
 
 CARRIED = 1e-4
 """The share of a mode's squared norm from which a component counts as carrying it."""
+LEAST_CAP = 0.05
+TIMES_THE_MEAN = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +25,11 @@ class ConstrainedTask(Task):
     """(n,) True on whole parts whose groups are already decided. They are one class, and need one group."""
     settled_groups: int = 0
     """The number of groups that they get in the end."""
+
+    def cap(self, size: int) -> int:
+        """The most nodes that one of `size` groups may hold."""
+        share = min(max(LEAST_CAP, TIMES_THE_MEAN / size), 1) if self.max_share == "auto" else self.max_share
+        return max(1, int(share * len(self.system.weights) + 1e-9))
 
 
 @dataclass(frozen=True)
@@ -69,12 +78,17 @@ class Parts:
         )
         self.cell_rank, self.cell_class = keys // stride - 1, keys % stride
 
-    def plan(self, size: int, apart_if_possible: bool) -> Plan:
+    def plan(self, size: int, cap: int, connected: bool) -> Plan:
+        """For a partitioner whose groups hold at most `cap` nodes, and may have to be connected."""
         cells, nodes, others, pools = self._tally(self.wanted)
         if size > nodes + others:
             return Plan(self.count, 0)
         if cells + pools <= size:
-            apart = cells + others <= size and (apart_if_possible or others <= size / 10)
+            apart = cells + others <= size and (connected or others <= size / 10)
+            # A cell that is too large, or may have been cut in pieces, cannot simply be one group.
+            whole = self.cell_nodes[cells:].max(initial=0) <= cap and not (connected and pools > 1)
+            if apart and not whole:
+                return Plan(self.count, 0)
             return Plan(self.wanted, others if apart else max(pools, size - nodes))
         free = self.giants
         cells, nodes, others, pools = self._tally(free)
@@ -102,9 +116,6 @@ class Parts:
 
     def sharing(self, groups: np.ndarray) -> tuple[int, int]:
         """How many parts share a group with another, and how many zero modes that loses."""
-        import scipy.sparse as sp
-        from scipy.sparse.csgraph import connected_components
-
         settled = groups >= 0
         ends = self.rank[settled], self.count + groups[settled]
         total = self.count + int(groups.max()) + 1

@@ -60,7 +60,10 @@ def test_constraints_hold_on_sparse_rows(partition):
 
 @pytest.mark.parametrize("partition", ["energy", "kmeans"])
 def test_a_constraint_costs_little_accuracy(partition):
-    links, options = grid(30, 21), {"size": 90, "partition": partition, "geometry": {"method": "eigen", "count": 3}}
+    links, options = (
+        grid(30, 21),
+        {"size": 90, "partition": partition, "geometry": {"method": "eigen", "count": 3}},
+    )
     constraints = {"within": (np.arange(630) // 250).tolist(), "alone": [0, 300]}
     free, bound = (cg.coarsen(links, constraints=each, **options).labels for each in ({}, constraints))
     assert shifts(links, 3, bound).mean() < 1.3 * shifts(links, 3, free).mean()
@@ -84,7 +87,10 @@ def test_too_small_a_size_names_the_least():
 
 def test_connected_groups_within_classes():
     links, stripes = grid(30, 20), np.arange(600) // 150 % 2
-    options = {"partition": {"method": "energy", "connected": True}, "constraints": {"within": stripes.tolist()}}
+    options = {
+        "partition": {"method": "energy", "connected": True},
+        "constraints": {"within": stripes.tolist()},
+    }
     labels = cg.coarsen(links, size=9, **options).labels
     assert groups_are_connected(links, labels) and never_mixes(labels, stripes)
     with pytest.raises(InputError, match="at least 4"):
@@ -92,7 +98,9 @@ def test_connected_groups_within_classes():
 
 
 def test_a_cap_on_another_partitioner_is_not_dropped_in_silence():
-    assert "no effect" in notes(cg.coarsen(cycle(30), size=5, partition="kmeans", constraints={"max_share": 0.3}))
+    assert "no effect" in notes(
+        cg.coarsen(cycle(30), size=5, partition="kmeans", constraints={"max_share": 0.3})
+    )
 
 
 @pytest.mark.parametrize("partition", PARTITIONERS)
@@ -122,17 +130,23 @@ def test_a_giant_component_without_a_mode_is_still_divided():
 @pytest.mark.parametrize("partition", ["energy", RoundRobin()])
 @pytest.mark.parametrize("size", range(1, 11))
 def test_three_triangles_and_an_isolated_node(partition, size):
-    result = cg.coarsen(union(cycle(3), cycle(3), cycle(3), sp.csr_array((1, 1))), size=size, partition=partition)
+    result = cg.coarsen(
+        union(cycle(3), cycle(3), cycle(3), sp.csr_array((1, 1))), size=size, partition=partition
+    )
     assert result.labels.max() + 1 == size
     assert size < 4 or never_mixes(result.labels, np.arange(10) // 3)
 
 
-@given(st.lists(st.integers(2, 40), min_size=2, max_size=12), st.floats(0, 1), st.sampled_from(PARTITIONERS[::3]))
+@given(
+    st.lists(st.integers(2, 40), min_size=2, max_size=12), st.floats(0, 1), st.sampled_from(PARTITIONERS[::3])
+)
 def test_pooling_never_crosses_a_class_or_misses_the_size(lengths, share, partition):
     n = sum(lengths)
     within, size = np.arange(n) % 2, 3 + int(share * (n - 3))
     constraints = {"within": within.tolist(), "alone": [n - 1]}
-    labels = cg.coarsen(union(*map(path, lengths)), size=size, partition=partition, constraints=constraints).labels
+    labels = cg.coarsen(
+        union(*map(path, lengths)), size=size, partition=partition, constraints=constraints
+    ).labels
     assert labels.max() + 1 == size and never_mixes(labels, within) and (labels == labels[-1]).sum() == 1
 
 
@@ -160,6 +174,8 @@ def test_closed_classes_stay_apart_as_far_as_the_size_allows(partition, size):
 
 @needs_data
 def test_the_giant_component_of_a_real_graph_gets_the_groups():
-    result = cg.coarsen(DATA / "undirected" / "astro-ph.graph.gz", size=50, geometry={"method": "eigen", "count": 2})
+    result = cg.coarsen(
+        DATA / "undirected" / "astro-ph.graph.gz", size=50, geometry={"method": "eigen", "count": 2}
+    )
     assert result.report["partition"]["zero_modes_lost"] == 1027
     assert np.bincount(result.labels).max() <= 0.2 * 16706 and result.report["error"] < 0.01

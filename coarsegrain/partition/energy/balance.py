@@ -6,13 +6,6 @@ import numpy as np
 
 from coarsegrain.partition.energy.level import Level
 
-LEAST_SHARE = 0.05
-TIMES_THE_MEAN = 10
-
-
-def default_cap(nodes: int, size: int) -> int:
-    return min(nodes, int(max(LEAST_SHARE * nodes, TIMES_THE_MEAN * nodes / size)))
-
 
 def fewest_groups(members: np.ndarray, cap: int) -> int:
     """The number of groups that classes with these numbers of nodes need."""

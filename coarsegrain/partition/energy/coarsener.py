@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
@@ -14,7 +12,7 @@ from coarsegrain.core.data import Task
 from coarsegrain.core.errors import SizeError
 from coarsegrain.core.journal import note, recording
 from coarsegrain.partition.contest import most_accurate
-from coarsegrain.partition.energy.balance import default_cap, fewest_groups, rebalanced
+from coarsegrain.partition.energy.balance import fewest_groups, rebalanced
 from coarsegrain.partition.energy.hierarchy import Hierarchy, Stuck
 from coarsegrain.partition.energy.level import Level, contracted, relax
 from coarsegrain.partition.energy.polish import settled
@@ -67,27 +65,29 @@ class Coarsener:
         try:
             labels = self._nested_or_fresh(size, cap)
         except Stuck:
-            note(f"At size {whole_size:,} no connected groups of up to {cap:,} nodes were found: no cap holds.")
+            note(
+                f"At size {whole_size:,} no connected groups of up to {cap:,} nodes were found: no cap holds."
+            )
             labels = self._nested_or_fresh(size, self.finest.size)
         self.previous = labels if self.task.nested else None
         return labels
 
     def _cap(self, size: int, whole_size: int) -> int:
-        nodes, share = len(self.task.system.weights), self.task.max_share
+        share, cap = self.task.max_share, self.task.cap(whole_size)
         if share == "auto":
-            cap = usual = default_cap(nodes, whole_size)
+            usual = cap
             while fewest_groups(self.members, cap) > size:
                 cap *= 2
             if cap > usual:
-                note(f"At size {whole_size:,} the constraints leave too few groups to cap them at {usual:,} nodes.")
-        else:
-            cap = max(1, math.floor(share * nodes + 1e-9))
-            if (least := fewest_groups(self.members, cap) + whole_size - size) > whole_size:
-                raise SizeError(
-                    f"constraints.max_share {share:g} allows {cap:,} nodes in a group, "
-                    f"so the size must be at least {least:,}, not {whole_size:,}",
-                    least,
+                note(
+                    f"At size {whole_size:,} the constraints leave too few groups to cap them at {usual:,} nodes."
                 )
+        elif (least := fewest_groups(self.members, cap) + whole_size - size) > whole_size:
+            raise SizeError(
+                f"constraints.max_share {share:g} allows {cap:,} nodes in a group, "
+                f"so the size must be at least {least:,}, not {whole_size:,}",
+                least,
+            )
         return min(cap, self.finest.size)
 
     def _nested_or_fresh(self, size: int, cap: int) -> np.ndarray:
@@ -98,7 +98,9 @@ class Coarsener:
             labels = self._merged(start, Hierarchy(start, cap, self.connected, self.task.seed), size)
             if np.bincount(labels, start.counts).max() <= cap:
                 return labels[previous]
-            note(f"The groups of size {previous.max() + 1:,} do not pack under the cap, so levels are not nested.")
+            note(
+                f"The groups of size {previous.max() + 1:,} do not pack under the cap, so levels are not nested."
+            )
         if cap not in self.hierarchies:
             self.hierarchies[cap] = Hierarchy(self.finest, cap, self.connected, self.task.seed)
         labels = self._merged(self.finest, self.hierarchies[cap], size)
@@ -123,11 +125,23 @@ class Coarsener:
             with recording():  # what a rival notes is not news
                 labels = prepared(partitioner, self.task)(size).labels
             if classes is not None:
-                labels = merged_down(self.task, crossed(classes, labels), classes, size + (self.nodes is not None))
+                labels = merged_down(
+                    self.task, crossed(classes, labels), classes, size + (self.nodes is not None)
+                )
             labels = renumbered(labels if self.nodes is None else labels[self.nodes]).astype(np.int32)
             if labels.max() + 1 == size and np.bincount(labels).max() <= hierarchy.cap:
                 rivals += [hierarchy.polish(level, labels, settled(level, labels))[0], labels]
         return rivals
+
+    def _merged(self, start: Level, hierarchy: Hierarchy, size: int) -> np.ndarray:
+        # m groups have room for m − 1 modes beside the constant.
+        modes = max(1, min(len(start.gram), size - 1))
+        labels, groups = hierarchy.labels(size, modes)
+        if groups.counts.max() > hierarchy.cap and not self.connected:
+            start = start.leading(modes)
+            labels = rebalanced(start, labels, groups, hierarchy.cap)
+            labels = hierarchy.polish(start, labels, settled(start, labels))[0]
+        return labels
 
 
 def _connected_pieces(level: Level) -> np.ndarray:

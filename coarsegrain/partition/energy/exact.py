@@ -17,7 +17,9 @@ def solve(level: Level) -> np.ndarray:
     """Set the level's field to the optimal one. Returns C = A⁻¹ − X H⁻¹ Xᵀ, its freedom to move."""
     scale = level.degrees**-0.5
     scaled = level.stiffness() * scale * scale[:, None]
-    green = scale * scale[:, None] * scipy.linalg.cho_solve(scipy.linalg.cho_factor(scaled), np.eye(level.size))
+    green = (
+        scale * scale[:, None] * scipy.linalg.cho_solve(scipy.linalg.cho_factor(scaled), np.eye(level.size))
+    )
     response = green @ level.loads
     level.gram = inverse_response(level.loads.T @ response)
     field = response @ level.gram
@@ -69,6 +71,8 @@ def exact_merges(level: Level, cap: int, room: np.ndarray, connected: bool) -> n
             allowed[classes == classes[one]] = False
         for array in (names, counts, classes, floors, field, freedom, allowed, freedom.T, allowed.T):
             array[two] = array[-1]
-        names, counts, classes, floors, field = (each[:-1] for each in (names, counts, classes, floors, field))
+        names, counts, classes, floors, field = (
+            each[:-1] for each in (names, counts, classes, floors, field)
+        )
         freedom, allowed = freedom[:-1, :-1], allowed[:-1, :-1]
     return np.array(made, np.int32).reshape(-1, 2)

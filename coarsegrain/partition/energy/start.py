@@ -33,9 +33,7 @@ def finest_level(task: Task, nodes: np.ndarray | None) -> Level:
     size, count = vectors.shape
     if stiffness.nnz >= 2**31:
         raise InputError("partition 'energy' takes up to 2³⁰ edges; use `partition: kmeans`")
-    require_memory(
-        16 * stiffness.nnz + size * (100 + 16 * count), "energy merging", "lower `geometry.count`"
-    )
+    require_memory(16 * stiffness.nnz + size * (100 + 16 * count), "energy merging", "lower `geometry.count`")
 
     degrees = stiffness.diagonal()
     unit = degrees.mean() or 1.0

@@ -92,7 +92,10 @@ def test_spatial_order_puts_near_points_together_within_keys():
     level, keys = level_of(grid(30, 23)), np.arange(690) % 2
     order = spatial_order(level, keys, np.random.default_rng(0))
     assert sorted(order) == list(range(690)) and (np.diff(keys[order]) >= 0).all()
-    steps = [np.linalg.norm(np.diff(level.field[each], axis=0), axis=1) for each in (order, random_labels(690, 690))]
+    steps = [
+        np.linalg.norm(np.diff(level.field[each], axis=0), axis=1)
+        for each in (order, random_labels(690, 690))
+    ]
     assert np.median(steps[0]) < np.median(steps[1]) / 5
 
 
@@ -103,6 +106,6 @@ def test_polishing_lowers_the_energy_and_keeps_the_rules(connected):
     better, groups = polished(level, labels, settled(level, labels), 20, 30, connected)
     assert groups.energy == pytest.approx(dense_energy(level, better), rel=1e-4)
     assert groups.energy < 0.9 * dense_energy(level, labels)
-    assert between_groups(links, better).shape == (12, 12) and 0 < np.bincount(better).min()
+    assert between_groups(links, better).shape == (12, 12) and np.bincount(better).min() > 0
     assert np.bincount(better).max() <= 30
     assert not connected or groups_are_connected(links, better)
