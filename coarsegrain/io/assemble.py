@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.core.blocks import csr_view
 from coarsegrain.core.data import Graph, Kind
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
@@ -49,7 +50,8 @@ def assemble(reading: Reading | Trajectories, options: Load) -> Graph:
     matrix, directed = _directed(reading, arcs, reverse, verdict, options)
     if options.lag and verdict.kind not in ("transitions", "counts"):
         raise InputError(
-            f"load.lag belongs to trajectories, counts and transitions, and the input is of the kind {verdict.kind}; remove it, or set load.kind"
+            "load.lag belongs to trajectories, counts and transitions, and the input is of the kind "
+            f"{verdict.kind}; remove it, or set load.kind"
         )
     source = {**reading.facts, **tally(matrix, directed), "duplicates": duplicates}
     if "frames" in source:
@@ -81,12 +83,28 @@ def canonical(matrix: sp.sparray) -> sp.csr_array:
     data = (matrix.data.real if kind is np.float64 else matrix.data).astype(kind, copy=matrix.format == "csr")
     index = sp.get_index_dtype(maxval=max(matrix.nnz, matrix.shape[0]))
     if matrix.format == "coo":
-        return sp.csr_array(
-            (data, tuple(each.astype(index, copy=False) for each in matrix.coords)), shape=matrix.shape
-        )
+        ends = tuple(each.astype(index, copy=False) for each in matrix.coords)
+        return sp.csr_array((data, ends), shape=matrix.shape)
     copy = sp.csr_array((data, matrix.indices.astype(index), matrix.indptr.astype(index)), shape=matrix.shape)
     copy.sum_duplicates()
     return copy
+
+
+def pair_counts(pairs: sp.coo_array) -> sp.csr_array:
+    """How often each pair occurs. One sort of packed keys is several times faster than SciPy's conversion."""
+    keys = np.left_shift(pairs.row, 32, dtype=np.int64)
+    keys |= pairs.col
+    keys.sort()
+    repeats = np.flatnonzero(keys[1:] == keys[:-1])
+    if len(repeats):
+        keys = np.delete(keys, repeats)
+    index, size = sp.get_index_dtype(maxval=len(keys)), pairs.shape[0]
+    indptr = np.searchsorted(keys, np.arange(size + 1, dtype=np.int64) << 32).astype(index)
+    indices = keys.astype(np.int32).astype(index, copy=False)
+    counts = keys.view(np.float64)
+    counts.fill(1)
+    np.add.at(counts, repeats - np.arange(len(repeats)), 1.0)
+    return csr_view(counts, indices, indptr, size)
 
 
 def _counted(trajectories: Trajectories, options: Load) -> Reading:
@@ -99,13 +117,15 @@ def _counted(trajectories: Trajectories, options: Load) -> Reading:
     runs, lag = [run for run in trajectories.runs if len(run)], options.lag or 1
     if (longest := max(map(len, runs), default=0)) <= lag:
         raise InputError(
-            f"the longest trajectory has {longest:,} frames, too few for a lag of {lag:,}; give more frames or a smaller load.lag"
+            f"the longest trajectory has {longest:,} frames, too few for a lag of {lag:,}; "
+            "give more frames or a smaller load.lag"
         )
     if all(run.dtype.kind in "iu" for run in runs):
         frames, states = numbered([run.astype(np.int64, copy=False) for run in runs])
         if states[0] < 0:
             note(
-                f"State {states[0]} is a state like any other. If it marks unassigned frames, cut the trajectory at them."
+                f"State {states[0]} is a state like any other. If it marks unassigned frames, cut the "
+                "trajectory at them."
             )
     else:
         position: dict[str, int] = {}
@@ -116,14 +136,17 @@ def _counted(trajectories: Trajectories, options: Load) -> Reading:
         states = name_array(position)
     if short := sum(len(run) <= lag for run in runs):
         note(f"{short} of the trajectories are no longer than the lag and add no counts.")
-    ends = [np.concatenate([run[part] for run in frames]) for part in (slice(None, -lag), slice(lag, None))]
+    before, after = (
+        np.concatenate([run[:-lag] for run in frames]),
+        np.concatenate([run[lag:] for run in frames]),
+    )
     facts = {
         **trajectories.facts,
         "layout": "trajectory",
         "trajectories": len(runs),
         "frames": sum(map(len, runs)),
     }
-    return from_edges(*ends[:2], None, states, kind="counts", facts=facts)
+    return from_edges(before, after, None, states, kind="counts", facts=facts)
 
 
 def _summed(reading: Reading, nodes: np.ndarray) -> tuple[sp.csr_array, sp.csr_array, int]:
@@ -133,17 +156,21 @@ def _summed(reading: Reading, nodes: np.ndarray) -> tuple[sp.csr_array, sp.csr_a
         raise InputError(f"the matrix holds values of the type {given.dtype}; give numbers")
     if reading.weighted and not (finite := np.isfinite(given.data)).all():
         raise InputError(
-            f"{_entry(replace(reading, matrix=given), int(finite.argmin()))}; weights must be finite, so correct it or remove it"
+            f"{_entry(replace(reading, matrix=given), int(finite.argmin()))}; "
+            "weights must be finite, so correct it or remove it"
         )
+    compress = (
+        pair_counts if given.format == "coo" and given.dtype != bool and not reading.weighted else canonical
+    )
     if given.format == "coo" and not reading.symmetry:
-        arcs, reverse = parallel_map(canonical, [given, given.T])
+        arcs, reverse = parallel_map(compress, [given, given.T])
     else:
-        arcs, reverse = canonical(given), None
+        arcs, reverse = compress(given), None
     duplicates = given.nnz - arcs.nnz
     if reading.symmetry:
         arcs = completed(arcs, reading.symmetry, nodes)
     reverse = arcs.T.tocsr() if reverse is None else reverse
-    if reading.weighted:
+    if compress is canonical:
         with np.errstate(over="ignore"):
             if not np.isfinite(4 * np.abs(arcs.data).sum()):
                 raise InputError("the weights are so large that their sum overflows; scale them down")
@@ -168,7 +195,8 @@ def _verdict(reading: Reading, arcs: sp.csr_array, reverse: sp.csr_array, option
     lines = "columns" if verdict.transposed else "rows"
     if verdict.laplacian:
         note(
-            f"The {lines} sum to 0, so the input was read as a graph's Laplacian; load.kind: matrix keeps it as it is."
+            f"The {lines} sum to 0, so the input was read as a graph's Laplacian; "
+            "load.kind: matrix keeps it as it is."
         )
     elif verdict.transposed:
         note(

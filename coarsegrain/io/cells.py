@@ -4,6 +4,7 @@ Arrays pass to and from Arrow as bare buffers, because its own conversions impor
 """
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -60,8 +61,24 @@ def joined(columns: Sequence[Cells]) -> Cells:
     return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
 
 
+def narrowed(chunk: pa.Array) -> pa.Array:
+    """Text as int32, which takes a third of the memory, if it can be had back letter for letter."""
+    try:
+        chunk[:20].cast(pa.int32())
+        whole = chunk.cast(pa.int32())
+    except pa.ArrowInvalid:
+        return chunk
+    return whole if not len(chunk) or _plainly_written(chunk) else chunk
+
+
+def stacked(chunks: Sequence[pa.Array]) -> Cells:
+    """One column from its blocks, some of which may be narrowed."""
+    kind = pa.int32() if chunks and all(chunk.type != TEXT for chunk in chunks) else TEXT
+    return pa.chunked_array([chunk.cast(kind) for chunk in chunks], kind)
+
+
 def matching(cells: Cells, pattern: str) -> np.ndarray:
-    return to_numpy(pc.match_substring_regex(cells, pattern), bool)
+    return to_numpy(pc.match_substring_regex(cells.cast(TEXT), pattern), bool)
 
 
 def blank(cells: Cells) -> np.ndarray:
@@ -97,6 +114,9 @@ def numbers(cells: Cells, place: Place, what: str = "weight", decimal: str | Non
 
 
 def integers(cells: Cells, place: Place, what: str) -> np.ndarray:
+    """Of text, narrowed or not."""
+    if cells.type != TEXT:
+        return to_numpy(cells, np.int32)
     if (values := _cast(cells, np.int64)) is not None:
         return values
     real = numbers(cells, place, what)
@@ -111,8 +131,8 @@ def integers(cells: Cells, place: Place, what: str) -> np.ndarray:
 def positions(cells: Cells, place: Place, count: int, first: int) -> np.ndarray:
     """Node numbers from `first`, as positions from 0."""
     values = integers(cells, place, "node number")
-    if len(values) and (values.min() < first or values.max() >= first + count):
-        row = int(((values < first) | (values >= first + count)).argmax())
+    if len(values) and (values.min() < first or int(values.max()) >= first + count):
+        row = int(((values < first) | (values.astype(np.int64) >= first + count)).argmax())
         raise InputError(
             f"{place(row)}: node {values[row]} is outside the declared range {first} to {first + count - 1}; "
             "correct the number or the declared size"
@@ -121,11 +141,11 @@ def positions(cells: Cells, place: Place, count: int, first: int) -> np.ndarray:
 
 
 def whole_numbers(cells: Cells) -> np.ndarray | None:
-    """The cells as int64 if that loses nothing: 7, 7.0 and 7.0e+00 do, but 007 and 7e0 do not."""
+    """The cells as integers if that loses nothing: 7, 7.0 and 7.0e+00 do, but 007 and 7e0 do not."""
     if cells.type != TEXT:
         if cells.null_count or not _is_numeric(cells.type):
             return None
-        return _cast(cells, np.int64)
+        return to_numpy(cells, np.int32) if cells.type == pa.int32() else _cast(cells, np.int64)
     if (values := _cast(cells, np.int64, _plainly_written)) is not None:
         return values
     if not matching(pc.utf8_trim_whitespace(cells[:100]), _WHOLE).all():
@@ -154,8 +174,8 @@ def named(columns: Sequence[Cells], place: Place, typed: bool = False) -> tuple[
     encoded = joined([column.cast(TEXT) for column in columns]).dictionary_encode()
     codes = to_numpy(pa.chunked_array([chunk.indices for chunk in encoded.chunks]), np.int32)
     codes, words = codes.reshape(len(columns), -1).T.ravel(), encoded.chunks[-1].dictionary
-    if not typed and not (trimmed := pc.utf8_trim_whitespace(words)).equals(words):
-        merged = trimmed.dictionary_encode()
+    if not typed and not (tidy := _tidied(words)).equals(words):
+        merged = tidy.dictionary_encode()
         codes, words = to_numpy(merged.indices, np.int32)[codes], merged.dictionary
     if (absent := blank(words)).any():
         raise _no_name(place(int(absent[codes].argmax()) // len(columns)))
@@ -163,6 +183,17 @@ def named(columns: Sequence[Cells], place: Place, typed: bool = False) -> tuple[
     order[ordered] = codes
     names = objects(words.take(to_arrow(order)).to_pylist())
     return [ordered[index :: len(columns)].astype(np.int32) for index in range(len(columns))], names
+
+
+def _tidied(words: pa.Array) -> pa.Array:
+    """Without padding, and with one spelling for names that differ only in how their accents are encoded."""
+    words = pc.utf8_trim_whitespace(words)
+    if pc.all(pc.string_is_ascii(words)).as_py():
+        return words
+    first: dict[str, str] = {}
+    return text_cells(
+        [first.setdefault(unicodedata.normalize("NFC", word), word) for word in words.to_pylist()]
+    ).chunk(0)
 
 
 def _chunks(values: pa.Array | Cells) -> list[pa.Array]:

@@ -51,7 +51,8 @@ def largest_component(graph: Graph) -> Graph:
     whole: Any = graph.matrix
     matrix = whole[kept][:, kept]
     note(
-        f"Only the largest {'strong ' * graph.directed}component was kept: {kept.sum():,} of {graph.size:,} nodes."
+        f"Only the largest {'strong ' * graph.directed}component was kept: {kept.sum():,} of {graph.size:,} "
+        "nodes."
     )
     source = {**graph.source, **tally(matrix, graph.directed)}
     if matrix.dtype.kind != "c" and matrix.data.min(initial=0) >= 0:

@@ -10,7 +10,7 @@ from itertools import islice
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 from coarsegrain.io.cells import is_number
-from coarsegrain.io.headers import end_columns, filled, find_start
+from coarsegrain.io.headers import end_columns, filled, find_start, recurs
 from coarsegrain.io.options import TableOptions
 from coarsegrain.io.reading import shown
 from coarsegrain.io.source import Text
@@ -53,15 +53,17 @@ def sniff(text: Text, options: TableOptions) -> tuple[Dialect, Text]:
     if not parsed:
         raise InputError("the file holds no rows of data; check the step that wrote it")
     rows = [row for row, _ in parsed]
-    width = Counter(map(len, rows[len(rows) // 2 - (len(rows) == 2) :])).most_common(1)[0][0]
-    if len(rows) == 2 and not all(map(is_number, rows[0])):
+    # Titles stand at the top, so the later rows count twice.
+    width = Counter(map(len, rows[len(rows) // 2 :] + rows)).most_common(1)[0][0]
+    if len(rows) == 2 and (len(rows[0]) < len(rows[1]) or recurs(rows[0], rows[1:])):
         width = max(map(len, rows))
     first, headed = find_start(rows, width, separator != BLANKS, options.header)
     if first + headed == len(rows):
         raise InputError("the file has a header and no rows of data; check the step that wrote it")
     if first:
         note(
-            f"Line {parsed[0][1].line}, {shown(' '.join(rows[0]).strip())}, was taken for a title and skipped."
+            f"Line {parsed[0][1].line}, {shown(' '.join(rows[0]).strip())}, was taken for a title and "
+            "skipped."
         )
     body = parsed[first + headed][1]
     remarks = text.data[text.start : parsed[first][1].start].decode()
@@ -97,7 +99,8 @@ def records(text: Text, separator: str) -> Iterator[tuple[int, list[str]]]:
             raw.clear()
     except csv.Error:
         raise InputError(
-            f"line {line}: a double quote is not closed, or a cell is over {csv.field_size_limit():,} characters; "
+            f"line {line}: a double quote is not closed, or a cell is over {csv.field_size_limit():,} "
+            "characters; "
             "close the quote, and write a quote within a quoted name as two"
         ) from None
 
@@ -106,9 +109,8 @@ def _sample(text: Text, marks: str) -> list[tuple[str, Text]]:
     """The first lines that are not empty."""
     lines: list[tuple[str, Text]] = []
     rows = size = 0
-    if not (start := re.compile(rb"[^\x00- ]").search(text.data, text.start)):
-        raise InputError("the file holds nothing but blank lines; check the step that wrote it")
-    offset = max(text.data.rfind(b"\n", text.start, start.start()) + 1, text.start)
+    first = re.compile(rb"[^\x00- ]|\Z").search(text.data, text.start)
+    offset = max(text.data.rfind(b"\n", text.start, first.start() if first else None) + 1, text.start)
     text = Text(text.data, offset, text.line + text.data.count(b"\n", text.start, offset))
     for line, at in islice(text.lines(), 500 * SAMPLE_LINES):
         if line.strip():
@@ -116,6 +118,8 @@ def _sample(text: Text, marks: str) -> list[tuple[str, Text]]:
             rows, size = rows + (not _is_marked(line, marks)), size + len(line)
         if rows >= SAMPLE_LINES or (size > SAMPLE_BYTES and rows >= 8):
             break
+    if not lines:
+        raise InputError("the file holds nothing but blank lines; check the step that wrote it")
     return lines
 
 
@@ -143,7 +147,7 @@ def _cells(line: str, separator: str) -> list[str]:
         return [cell.strip() for cell in re.sub(r'"[^"]*"', "quoted", line).split(separator)]
     line = re.sub(r"\s[#%](\s.*)?$", "", line)
     words = _WORD.findall(line) if '"' in line else re.findall(r"[^\x00- ]+", line)
-    return [word[1:-1] if len(word) > 1 and word[0] == word[-1] == '"' else word for word in words]
+    return [re.sub(r'["\\]"', '"', re.sub('^"(.*)"$', r"\1", word)) for word in words]
 
 
 def _separator(lines: list[str]) -> str:

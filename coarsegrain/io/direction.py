@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.core.algebra import plus_diagonal
+from coarsegrain.core.blocks import row_block, row_ranges
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 
@@ -40,13 +41,15 @@ def oriented(
             return (arcs + reverse) / 2, False
     if not listed and declared is not False:
         return arcs, True
-    total, loops = arcs + reverse, arcs.diagonal()
-    both_ways = (2 * arcs.nnz - total.nnz - np.count_nonzero(loops)) // 2
-    if declared is False and both_ways:
+    # The first rows mostly show that a graph is directed, and then the whole sum is not needed.
+    for rows in (row_ranges(arcs)[0], slice(0, arcs.shape[0]))[declared is False :]:
+        forward, backward = row_block(arcs, rows), row_block(reverse, rows)
+        total, loops = forward + backward, forward.diagonal()
+        both_ways = forward.nnz + backward.nnz - total.nnz > np.count_nonzero(loops)
+        if declared is not False and is_directed(True, both_ways, False, declared):
+            return arcs, True
+    if both_ways:
         return _joined(arcs, reverse), False
-    # Lists with every pair equal in both directions have already left.
-    if is_directed(1, both_ways, 0, declared):
-        return arcs, True
     return plus_diagonal(total, -loops) if loops.any() else total, False
 
 

@@ -11,11 +11,11 @@ MOST_TITLES = 20
 _AFFIX = r"(?:node|vertex|state|id|n|v|name|label|index|idx)*"
 _ROLES = {
     "source": rf"{_AFFIX}(source|src|from|origin|orig|start|tail|sender|row){_AFFIX}",
-    "target": rf"{_AFFIX}(target|tgt|trg|dst|dest|destination|to|end|head|receiver|recipient|col|column){_AFFIX}",
+    "target": rf"{_AFFIX}(target|tgt|trg|dst|dest|destination|to|end|head|receiver|recipient|col){_AFFIX}",
     "weight": r"(edge|link)?(weights?|wt|wgt)|w",
     "amount": r"values?|val|counts?|strength|rate|prob|probability|freq|frequency|flow|n|(combined)?score",
-    "node": r"(node|vertex|state|cell|id|name|label|index)(s|id|name)?|group|cluster|community|type|mass|d?traj",
-    "not a weight": r".*(time|timestamp|date|year|type|layer|color|colour|label|sign)|t|ts|(edge|link)?(id|key|index)",
+    "node": r"(node|vertex|state|cell|id|name|label|index)(s|id|name)?|group|cluster|community|type|mass",
+    "not a weight": r".*(time(stamp)?|date|year|type|layer|colou?r|label)|ts?|(edge|link)?(id|key|index)",
 }
 _PAIRS = {("u", "v"), ("i", "j"), ("parent", "child"), ("citing", "cited"), ("pre", "post")}
 
@@ -59,6 +59,17 @@ def filled(row: Row) -> int:
 def find_start(rows: Sequence[Row], width: int, delimited: bool, header: bool | None) -> tuple[int, bool]:
     """The index of the table's first row, after any titles, and whether that row is a header."""
     numeric = _numeric_columns(rows[len(rows) // 2 :], width)
+    for index, row in enumerate(rows[:MOST_TITLES] if header is not False else []):
+        # Words above numbers cannot be data, so whatever stands above them is a title.
+        is_clear = (
+            len(row) == width and end_columns(row) and not any(is_number(row[each]) for each in numeric)
+        )
+        if (
+            is_clear
+            and numeric
+            and _is_named_header(row, [other for other in rows[index + 1 :] if other != row], width)
+        ):
+            return index, True
     for index, row in enumerate(rows[:MOST_TITLES]):
         below = [other for other in rows[index + 1 :] if other != row]
         if header is not False and _is_named_header(row, below, width):
@@ -91,7 +102,9 @@ def _numeric_columns(rows: Sequence[Row], width: int) -> list[int]:
 def _is_named_header(row: Row, below: Sequence[Row], width: int) -> bool:
     """By its words, or because it repeats the labels of the rows."""
     if not below:
-        return bool(end_columns(row) and with_role(row, "source"))
+        return bool(end_columns(row) and with_role(row, "source")) or (
+            width > 2 and filled(row[1:]) == filled(row) == width - 1
+        )
     labels, firsts = row[len(row) - width + 1 :], [other[0] for other in below]
     if width > 2 and len(row) in (width, width - 1) and len(set(labels)) == width - 1:
         cornered = len(row) < width or not is_number(row[0])

@@ -1,6 +1,7 @@
 """What the numbers of a matrix are, judged by their signs and sums."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -106,7 +107,7 @@ def _conserving_form(seen: Profile) -> bool | None:
         return _better_form(errors, [NEAR_ZERO + seen.rounded * sums.count / scale for sums in both])
 
 
-def _better_form(errors: list[np.ndarray], tolerances: list[float] | list[np.ndarray]) -> bool | None:
+def _better_form(errors: list[np.ndarray], tolerances: list[Any]) -> bool | None:
     """The rows of a slow chain in column form nearly pass too, so far better columns win."""
     rows, columns = ((error <= tolerance).all() for error, tolerance in zip(errors, tolerances, strict=True))
     if rows and columns:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from coarsegrain.core.threads import parallel_map
+
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _REAL = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
@@ -47,19 +49,23 @@ def value_array(values: Sequence[Any]) -> np.ndarray:
 
 
 def numbered(columns: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
-    """Integer names as int32 positions among the sorted distinct ones, and those."""
+    """Integer names as int32 positions among the sorted distinct ones, and those as int64."""
     low, high = min(int(each.min()) for each in columns), max(int(each.max()) for each in columns)
-    if high - low > 4 * sum(map(len, columns)) + 1000:
+    if high - low > min(4 * sum(map(len, columns)) + 1000, 2**31 - 1):
         names, codes = np.unique(np.concatenate(columns), return_inverse=True)
-        return np.split(codes.astype(np.int32), np.cumsum([len(each) for each in columns[:-1]])), names
-    shifted = [column - low if low else column for column in columns]
+        cuts = np.cumsum([len(each) for each in columns[:-1]], dtype=int)
+        return np.split(codes.astype(np.int32), cuts), names.astype(np.int64)
+    shifted = [
+        np.subtract(each, np.int64(low), dtype=np.int32, casting="unsafe") if low else each
+        for each in columns
+    ]
     seen = np.zeros(high - low + 1, bool)
     for column in shifted:
         seen[column] = True
     if seen.all():
-        return [column.astype(np.int32) for column in shifted], np.arange(len(seen)) + low
+        return [column.astype(np.int32, copy=False) for column in shifted], np.arange(len(seen)) + low
     position = np.cumsum(seen, dtype=np.int32) - 1
-    return [position[column] for column in shifted], np.flatnonzero(seen) + low
+    return parallel_map(position.__getitem__, shifted), np.flatnonzero(seen) + low
 
 
 def find_names(nodes: np.ndarray, names: Sequence[Any]) -> np.ndarray:

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from coarsegrain.core.data import Graph
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
-from coarsegrain.io.cells import numbers, text_cells
+from coarsegrain.io.cells import TEXT, numbers, text_cells
 from coarsegrain.io.headers import plain, with_role
 from coarsegrain.io.loader import loader_for
 from coarsegrain.io.names import find_names, name_array, objects, value_array
@@ -35,7 +35,8 @@ def with_node_table(graph: Graph, options: NodeTable) -> Graph:
         if index is None:
             if len(table) != graph.size:
                 raise InputError(
-                    f"no column holds the names of the nodes, such as {shown(graph.nodes[0])}, and its {len(table):,} rows "
+                    f"no column holds the names of the nodes, such as {shown(graph.nodes[0])}, and its "
+                    f"{len(table):,} rows "
                     f"are not one for each of the {graph.size:,} nodes; set load.nodes.name"
                 )
             note("The node table names no node, so its rows were taken in the order of the nodes.")
@@ -59,7 +60,8 @@ def with_node_table(graph: Graph, options: NodeTable) -> Graph:
         )
         if weights.min() < 0:
             raise InputError(
-                f"{table.place(rows[weights.argmin()])}: the node weight {weights.min():g} is negative; correct it"
+                f"{table.place(rows[weights.argmin()])}: the node weight {weights.min():g} is negative; "
+                "correct it"
             )
         return replace(graph, attributes=attributes, node_weights=weights)
 
@@ -77,7 +79,8 @@ def values_in_file(graph: Graph, path: Path) -> np.ndarray:
         others = [position for position in others if table.title(position) == "group"] or others
         if index is None or len(others) != 1:
             raise InputError(
-                f"it has {len(columns)} columns; give two, node and value, or read it as load.nodes and name the attribute"
+                f"it has {len(columns)} columns; "
+                "give two, node and value, or read it as load.nodes and name the attribute"
             )
         return by_name(graph, columns[index], columns[others[0]])
 
@@ -97,27 +100,28 @@ def _read(graph: Graph, options: NodeTable) -> tuple[Table, list[list[Any]]]:
         return _read(graph, NodeTable(data={"value": values}))
     if source.head.startswith(_OUR_HEADER):
         table = text_table(source.text, NodeTable(path=options.path, header=True, separator=",", comments=""))
-        columns = [cells.to_pylist() for cells in table.columns]
+        columns = [cells.cast(TEXT).to_pylist() for cells in table.columns]
         columns[0] = [
             name[1:] if name[:1] == "'" and name[1:2] in "=+-@'\t\r" else name for name in columns[0]
         ]
         return table, columns
     table = loader.table(source) if hasattr(loader, "table") else text_table(source.text, options)
-    columns = [cells.to_pylist() for cells in table.columns]
+    columns = [(cells if table.typed else cells.cast(TEXT)).to_pylist() for cells in table.columns]
     if not table.typed:
         columns = [
             [None if (word := cell.strip()) in ("", "\\N") else word for cell in column] for column in columns
         ]
-    is_long = len(table) == graph.size + 1 and table.header is None and options.header is None
-    if is_long and (
-        len(columns) == 1 or (find_names(graph.nodes, [column[0] for column in columns]) < 0).all()
-    ):
-        # One row too many, at the top, in words that do not come again.
-        is_word = all(
-            isinstance(column[0], str) and column[0][0].isalpha() and column[0] not in column[1:]
-            for column in columns
+    if table.header is None and options.header is None and len(table) == graph.size + 1:
+        # One row too many, in words that name no node and do not come again, is a header.
+        words = [
+            column[0] for column in columns if str(column[0])[0].isalpha() and column[0] not in column[1:]
+        ]
+        is_listing = (
+            len(columns) == 1
+            and (find_names(graph.nodes, columns[0][1:]) >= 0).all()
+            and graph.nodes.dtype == object
         )
-        if is_word and len(columns) == 1:
+        if len(words) == len(columns) and (find_names(graph.nodes, words) < 0).all() and not is_listing:
             return _read(graph, options.model_copy(update={"header": True}))
     return table, columns
 
@@ -164,7 +168,8 @@ def _matched(graph: Graph, names: list[Any], table: Table) -> tuple[Graph, np.nd
         and abs(added[0] - unlisted[0]) == graph.size
     ):
         raise InputError(
-            f"it has node {added[0]} and lacks node {unlisted[0]}, so it seems to count from another start than "
+            f"it has node {added[0]} and lacks node {unlisted[0]}, so it seems to count from another start "
+            "than "
             "the graph does; renumber it, or remove that column to take the rows in order"
         )
     note(f"The node table adds {len(added):,} nodes that have no edges.")

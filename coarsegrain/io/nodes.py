@@ -43,7 +43,8 @@ def node_values(graph: Graph, spec: Any, numeric: bool = False) -> np.ndarray:
         values = in_order(graph, spec)
     if (absent := _absent(values)).any():
         raise InputError(
-            f"{absent.sum():,} of the {graph.size:,} nodes have no value, first {shown(graph.nodes[absent.argmax()])}; "
+            f"{absent.sum():,} of the {graph.size:,} nodes have no value, first "
+            f"{shown(graph.nodes[absent.argmax()])}; "
             "give one for every node"
         )
     return as_numbers(graph.nodes, values) if numeric else values

@@ -149,7 +149,8 @@ def _states(run: np.ndarray) -> np.ndarray:
         raise InputError(f"a trajectory holds states, not values of the type {run.dtype}; number the states")
     if run.dtype.kind == "f" and not (whole := (np.abs(run) < 2.0**53) & (run == np.rint(run))).all():
         raise InputError(
-            f"one row of numbers is read as a trajectory, but frame {whole.argmin()} is {run[whole.argmin()]}; "
+            f"one row of numbers is read as a trajectory, but frame {whole.argmin()} is "
+            f"{run[whole.argmin()]}; "
             "cluster the frames into numbered states first"
         )
     return run.astype(np.int64)
@@ -193,22 +194,29 @@ def _rows(columns: list[np.ndarray], options: Load) -> Reading | Trajectories:
 
 
 def _frame(frame: Any, options: Load) -> Reading | Trajectories:
+    from coarsegrain.io.columns import holds_numbers
+    from coarsegrain.io.headers import end_columns
     from coarsegrain.io.layout import understood
     from coarsegrain.io.table import frame_table
 
-    is_labelled = (
-        len(frame) == frame.shape[1] and frame.index.is_unique and set(frame.index) == set(frame.columns)
+    heads, labels = list(map(str, frame.columns)), list(map(str, frame.index[: frame.shape[1] + 1]))
+    is_open = not (options.columns or options.layout == "edges" or options.kind == "trajectory")
+    is_unnamed = heads == list(map(str, range(len(heads)))) and not options.columns
+    is_short = is_unnamed and len(heads) <= 3 and not options.layout
+    if is_open and not is_short and len(set(labels)) == len(labels) and sorted(labels) == sorted(heads):
+        position = {head: index for index, head in enumerate(heads)}
+        values = frame.iloc[:, [position[label] for label in labels]].to_numpy()
+        return replace(with_facts(_array(values, options), format="DataFrame"), nodes=name_array(frame.index))
+    if frame.index.nlevels == 2 and not end_columns(heads):
+        frame, is_unnamed = frame.reset_index(allow_duplicates=True), False
+    table = frame_table(frame)
+    is_labelled = frame.index.dtype.kind == "O" and len(heads) > 1 and not end_columns(heads)
+    if is_open and is_labelled and all(map(holds_numbers, table.columns)):
+        require_square(*frame.shape, "set load.columns if it lists edges")
+        raise InputError("the rows and the columns have different labels; make them the same")
+    return with_facts(
+        understood(replace(table, header=None) if is_unnamed else table, options), format="DataFrame"
     )
-    if is_labelled and not options.columns and options.layout != "edges" and options.kind != "trajectory":
-        values = frame[list(frame.index)].to_numpy()
-        if values.dtype != object or isinstance(values.flat[0] if values.size else 0, int | float):
-            matrix = _array(values, options)
-            return replace(with_facts(matrix, format="DataFrame"), nodes=name_array(frame.index))
-    if frame.index.nlevels == 2 or (
-        options.layout == "matrix" and type(frame.index).__name__ != "RangeIndex"
-    ):
-        frame = frame.reset_index(allow_duplicates=True)
-    return with_facts(understood(frame_table(frame), options), format="DataFrame")
 
 
 def _graph(
@@ -242,7 +250,7 @@ def _networkx(graph: Any, options: Load) -> Reading:
 def _igraph(graph: Any, options: Load) -> Reading:
     key = weight_attribute(graph.es.attributes(), options)
     attributes = {name: value_array(graph.vs[name]) for name in graph.vs.attributes()}
-    names = next((graph.vs[name] for name in ("name", "_nx_name") if name in attributes), [])
+    names: list[Any] = next((graph.vs[name] for name in ("name", "_nx_name") if name in attributes), [])
     is_named = len(set(names) - {None}) == graph.vcount()
     return _graph(
         graph.get_edgelist(),

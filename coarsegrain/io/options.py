@@ -95,7 +95,7 @@ class TableOptions(Options):
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     """Needed for other encodings than UTF-8, UTF-16 and Windows-1252."""
     key: str | None = None
-    """The part to read: an array of .npz or .mat, an `obsp` entry, a sheet, or the edge attribute to weigh by."""
+    """An array of .npz or .mat, an `obsp` entry, a sheet, or the edge attribute that holds the weights."""
 
     @model_validator(mode="before")
     @classmethod

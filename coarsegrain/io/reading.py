@@ -60,7 +60,7 @@ def from_edges(
 ) -> Reading:
     """The reading of edges whose ends are positions in `nodes`. `said` sets its other fields."""
     ends = (np.asarray(sources, np.int32), np.asarray(targets, np.int32))
-    values = np.ones(len(sources)) if weights is None else weights
+    values = np.broadcast_to(1.0, len(sources)) if weights is None else weights
     matrix = sp.coo_array((values, ends), shape=(len(nodes), len(nodes)))
     return Reading(matrix, nodes, **{"listed": True, "weighted": weights is not None, **said})
 

@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -52,6 +53,13 @@ class Text:
 
     def next(self) -> Text:
         return Text(self.data, self.data.index(b"\n", self.start) + 1, self.line + 1)
+
+    def blocks(self, size: int) -> list[memoryview]:
+        """Runs of whole lines, of about `size` bytes."""
+        cuts, end = [self.start], len(self.data)
+        while cuts[-1] < end:
+            cuts.append(self.data.index(b"\n", min(cuts[-1] + size, end - 1)) + 1)
+        return [memoryview(self.data)[start:stop] for start, stop in pairwise(cuts)]
 
     def holds(self, piece: bytes) -> bool:
         return self.data.find(piece, self.start) >= 0
@@ -121,8 +129,15 @@ class Source:
         match = from_bytes(
             self.read_bytes(), cp_isolation=encodings, threshold=10, preemptive_behaviour=False
         ).best()
-        if match is None or b"\0" in (data := match.output()):
+        if match is None:
             raise InputError("it is not text in a known encoding; set load.encoding, or load.format")
+        data = match.output()
+        if (zero := data.find(b"\0")) >= 0:
+            line = data.count(b"\n", 0, zero) + 1
+            raise InputError(
+                f"line {line}: it holds a zero byte, so the file is damaged or is not plain text; "
+                "copy it again, or set load.format or load.encoding"
+            )
         if match.encoding == "cp1252" and not self.options.encoding:
             note(f"{self.path.name} was read as Windows-1252; set load.encoding if its names look wrong.")
         if b"\r" in data:
@@ -145,7 +160,7 @@ class Source:
 
 
 def declared_sizes(words: list[str], line: int, expected: str, counts: tuple[int, ...]) -> list[int]:
-    """The whole numbers of a line that declares sizes. `counts` are the numbers of them that may stand there."""
+    """The whole numbers of a line that declares sizes. `counts` says how many there may be."""
     if len(words) not in counts or not all(re.fullmatch("[0-9]{1,30}", word) for word in words):
         raise InputError(
             f"line {line}: expected {expected} and found {shown(' '.join(words))}; "

@@ -3,25 +3,26 @@
 import csv
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from coarsegrain.core.errors import InputError
-from coarsegrain.io.cells import TEXT, Cells, blank, text_cells
+from coarsegrain.core.threads import parallel_map
+from coarsegrain.io.cells import TEXT, Cells, blank, matching, narrowed, stacked, text_cells, to_arrow
 from coarsegrain.io.dialect import BLANKS, Dialect, records, sniff
 from coarsegrain.io.headers import plain
 from coarsegrain.io.options import Column, TableOptions
 from coarsegrain.io.reading import Place, choices, library_reading, shown
 from coarsegrain.io.source import Source, Text, require_room, require_room_to_unzip
-from coarsegrain.io.words import ragged, split_words
-
-_BLOCK = 1 << 20
+from coarsegrain.io.words import blocks_for, ragged, split_words
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,11 @@ class Table:
         """The column's name, or else its number from 1."""
         return self.header[index] if self.header and self.header[index] else index + 1
 
+    def without_first_row(self) -> "Table":
+        return replace(
+            self, columns=[cells[1:] for cells in self.columns], place=lambda row: self.place(row + 1)
+        )
+
     def find(self, wanted: Column, option: str) -> int:
         word, header = str(wanted).strip(), self.header or []
         for spelling in (str, str.casefold, plain):
@@ -52,7 +58,8 @@ class Table:
             return int(word) - 1
         named = f"{choices(header)}, or " if header else ""
         raise InputError(
-            f"there is no column {shown(wanted)}; set {option} from {named}the numbers 1 to {len(self.columns)}"
+            f"there is no column {shown(wanted)}; "
+            f"set {option} from {named}the numbers 1 to {len(self.columns)}"
         )
 
 
@@ -146,7 +153,7 @@ def workbook_table(source: Source) -> Table:
     csv.writer(lines, lineterminator="\n").writerows((row + [""] * width)[:width] for row in rows)
     options = source.options.model_copy(update={"separator": ","})
     table = text_table(Text(lines.getvalue().encode(errors="replace")), options)
-    return Table(**{**vars(table), "facts": {"key": sheet.title}})
+    return replace(table, facts={"key": sheet.title})
 
 
 def _chosen_sheet(book: Any, key: str | None) -> Any:
@@ -204,32 +211,37 @@ def _without_dictionaries(text: Text) -> Text:
 def _regular_columns(text: Text, dialect: Dialect) -> list[Cells] | None:
     """Arrow's fast reader, or None where `records` might read the text differently."""
     quoted = text.holds(b'"')
-    if quoted and any(text.holds(before.encode() + b' "') for before in (dialect.separator, "\n", " ")):
-        return None
     names = [str(index) for index in range(dialect.width)]
-    block = max(_BLOCK, dialect.width * 8192)
-    try:
+
+    def read(block: memoryview) -> list[pa.Array] | None:
+        if block[:3] == BOM_UTF8:
+            return None
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(text.data)[text.start :]),
-            pyarrow.csv.ReadOptions(
-                column_names=names, block_size=min(block, 1 << 30), use_threads=len(text.data) > block
-            ),
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=len(block) + 1, use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=dialect.separator),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
         )
+        if quoted and any(matching(column, '^ +"|\n').any() for column in table.columns):
+            return None
+        columns = [narrowed(pa.concat_arrays(column.chunks)) for column in table.columns]
+        filled = np.zeros(len(table), bool)
+        for column in columns:
+            if not filled.all():
+                filled |= ~blank(column)
+        return (
+            columns
+            if filled.all()
+            else [narrowed(column.filter(to_arrow(filled)).cast(TEXT)) for column in columns]
+        )
+
+    try:
+        parts = parallel_map(read, blocks_for(text, dialect.width))
     except pa.ArrowInvalid:
         return None
-    if quoted and (
-        text.data.count(b'"', text.start) % 2
-        or text.data[text.start : text.start + 1] == b" "
-        or any(pc.any(pc.match_substring(column, "\n")).as_py() for column in table.columns)
-    ):
+    if any(part is None for part in parts):
         return None
-    empty = blank(table.column(0))
-    for column in table.columns[1:]:
-        if empty.any():
-            empty &= blank(column)
-    return None if empty.any() else table.columns
+    return [stacked([part[index] for part in parts if part]) for index in range(dialect.width)]
 
 
 def _irregular_columns(text: Text, dialect: Dialect, expected: str) -> list[Cells]:

@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.threads import parallel_map
-from coarsegrain.io.cells import TEXT, Cells, text_between, to_arrow
+from coarsegrain.io.cells import TEXT, Cells, narrowed, stacked, text_between, to_arrow
+from coarsegrain.io.reading import Place
 from coarsegrain.io.source import Text
 
 BLOCK = 1 << 19
-LEAST_LINES_PER_BLOCK = 256
+BLOCK_PER_COLUMN = 1 << 13
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +32,11 @@ class Words:
         """The number of words in each row."""
         return self.counts[self.counts > 0]
 
-    def place(self, row: int) -> str:
-        return f"line {self.line + np.flatnonzero(self.counts)[row]}"
+    @property
+    def place(self) -> Place:
+        """It outlives the columns, so it does not hold them."""
+        counts, line = self.counts, self.line
+        return lambda row: f"line {line + np.flatnonzero(counts)[row]}"
 
     def require_widths(self, least: int, most: int | None, expected: str) -> None:
         wrong = (self.counts > 0) & (self.counts < least)
@@ -49,20 +53,25 @@ def ragged(line: int, found: int, expected: str) -> InputError:
     )
 
 
+def blocks_for(text: Text, width: int) -> list[memoryview]:
+    """Small enough for the cache, yet with enough rows to be worth a call for each column."""
+    return text.blocks(min(max(BLOCK, width * BLOCK_PER_COLUMN), 1 << 28))
+
+
 def split_words(text: Text, width: int | None, quotes: bool = False) -> Words:
     """`width` columns; or, for None, one column of all the words in order."""
     quotes = quotes and text.holds(b'"')
-    data, cuts = np.frombuffer(text.data, np.uint8), [text.start]
-    size = max(BLOCK, (width or 0) * 16 * LEAST_LINES_PER_BLOCK)
-    while cuts[-1] < len(data):
-        cuts.append(text.data.index(b"\n", min(cuts[-1] + size, len(data) - 1)) + 1)
-    blocks = [data[start:stop] for start, stop in zip(cuts, cuts[1:], strict=False)]
-    parts = parallel_map(lambda block: _split(block, width, quotes), blocks)
-    columns = [pa.chunked_array([part[0][index] for part in parts], TEXT) for index in range(width or 1)]
+    parts = parallel_map(
+        lambda block: _split(np.frombuffer(block, np.uint8), width, quotes), blocks_for(text, width or 1)
+    )
+    columns = [stacked([part[0][index] for part in parts]) for index in range(width or 1)]
     if quotes:
-        columns = [pc.replace_substring_regex(column, '^"(.*)"$', r"\1") for column in columns]
-        columns = [pc.replace_substring_regex(column, r'["\\]"', '"') for column in columns]
+        columns = [_unquoted(column) if column.type == TEXT else column for column in columns]
     return Words(columns, np.concatenate([np.empty(0, np.int32), *(part[1] for part in parts)]), text.line)
+
+
+def _unquoted(cells: Cells) -> Cells:
+    return pc.replace_substring_regex(pc.replace_substring_regex(cells, '^"(.*)"$', r"\1"), r'["\\]"', '"')
 
 
 def _split(block: np.ndarray, width: int | None, quotes: bool) -> tuple[list[pa.Array], np.ndarray]:
@@ -88,7 +97,8 @@ def _split(block: np.ndarray, width: int | None, quotes: bool) -> tuple[list[pa.
         counts = np.diff(after, prepend=0).astype(np.int32)
         first, filled = (after - counts)[counts > 0], counts[counts > 0]
         wanted = [np.where(index < filled, 2 * (first + index), len(flips)) for index in range(width or 0)]
-    return [pieces.take(to_arrow(each)) for each in wanted or [np.arange(0, len(flips), 2)]], counts
+    wanted = wanted or [np.arange(0, len(flips), 2)]
+    return [narrowed(pieces.take(to_arrow(each))) for each in wanted], counts
 
 
 def _quoted(block: np.ndarray, line_ends: np.ndarray) -> np.ndarray:

@@ -162,5 +162,6 @@ class H5ad(Parsed):
 
 
 LOADERS: list[type[Loader]] = [
-    TextTable, Workbook, Parquet, MatrixMarket, Metis, Dimacs, Pajek, Prism, Gml, GraphMl, Gexf, Npy, Npz, Matlab, H5ad,
+    TextTable, Workbook, Parquet, MatrixMarket, Metis, Dimacs, Pajek, Prism, Gml, GraphMl, Gexf,
+    Npy, Npz, Matlab, H5ad,
 ]  # fmt: skip

@@ -68,7 +68,8 @@ class Declared:
             row, side = divmod(int(ends.argmin()), 2)
             name = (edges[row].source, edges[row].target)[side]
             raise InputError(
-                f"{place(row)}: the edge names the node {shown(name)}, which is not declared; declare it or remove the edge"
+                f"{place(row)}: the edge names the node {shown(name)}, which is not declared; "
+                "declare it or remove the edge"
             )
         key = weight_attribute(
             list(dict.fromkeys(name for edge in edges for name in edge.attributes)), options

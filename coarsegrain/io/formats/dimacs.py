@@ -26,7 +26,8 @@ def read(source: Source) -> Reading:
     if tag and not (tagged := matching(body.columns[0], f"^{tag}$")).all():
         row = int(tagged.argmin())
         raise InputError(
-            f"{body.place(row)}: it begins with {shown(body.columns[0][row])} and the others with '{tag}'; correct it"
+            f"{body.place(row)}: it begins with {shown(body.columns[0][row])} and the others with '{tag}'; "
+            "correct it"
         )
     # Colouring instances list some edges in both directions, and count them either way.
     if not (tag == "e" and len(body) in (2 * edges, edges / 2)):

@@ -25,14 +25,15 @@ def read(source: Source) -> Reading:
             graph.directed, graphs = values.get("directed", "0").lower() not in ("0", "false"), graphs + 1
     if graphs != 1:
         raise InputError(
-            f"it holds {graphs} lists 'graph [ ... ]'; keep one, or set load.format if the file has another format"
+            f"it holds {graphs} lists 'graph [ ... ]'; "
+            "keep one, or set load.format if the file has another format"
         )
     is_labelled = any("label" in values for values in graph.nodes.values())
     return graph.reading(source.options, "label" if is_labelled else "name")
 
 
 def _lists(text: str) -> Iterator[tuple[tuple[str, ...], int, dict[str, Any]]]:
-    """Each list of the two outer levels as it closes: the keys that lead to it, its line and its plain values."""
+    """Each of the outer lists as it closes: the keys that lead to it, its line and its plain values."""
     stack: list[tuple[str, int, dict[str, Any]]] = [("", 1, {})]
     line, counted = 1, 0
     for item in _ITEM.finditer(text):
@@ -47,7 +48,8 @@ def _lists(text: str) -> Iterator[tuple[tuple[str, ...], int, dict[str, Any]]]:
             stack.append((key.lower(), line, {}))
         elif stray or len(stack) == 1:
             raise InputError(
-                f"line {line}: expected a key and its value and found {shown(stray or closes)}; correct it, or copy the file again if it is cut short"
+                f"line {line}: expected a key and its value and found {shown(stray or closes)}; "
+                "correct it, or copy the file again if it is cut short"
             )
         else:
             if len(stack) <= 3:
@@ -55,5 +57,6 @@ def _lists(text: str) -> Iterator[tuple[tuple[str, ...], int, dict[str, Any]]]:
             stack.pop()
     if len(stack) > 1:
         raise InputError(
-            f"line {stack[-1][1]}: the list {shown(stack[-1][0])} is never closed; the file is cut short, so copy it again"
+            f"line {stack[-1][1]}: the list {shown(stack[-1][0])} is never closed; "
+            "the file is cut short, so copy it again"
         )

@@ -41,7 +41,8 @@ class _Reader:
         except (expat.ExpatError, LookupError, ValueError) as fault:
             cause = str(fault).partition(": line")[0]
             raise InputError(
-                f"line {self.parser.CurrentLineNumber}: the XML is broken ({cause}); correct it, or copy the file again if it is cut short"
+                f"line {self.parser.CurrentLineNumber}: the XML is broken ({cause}); "
+                "correct it, or copy the file again if it is cut short"
             ) from None
         if self.graphs != 1:
             raise InputError(f"it holds {self.graphs} graphs; keep one")
@@ -64,7 +65,8 @@ class _Reader:
         line = self.parser.CurrentLineNumber
         if not self.open and tag.rpartition(":")[2] != self.root:
             raise InputError(
-                f"line {line}: expected the element <{self.root}>; set load.format if the file has another format"
+                f"line {line}: expected the element <{self.root}>; "
+                "set load.format if the file has another format"
             )
         self.open.append((tag, given))
         self.text.clear()

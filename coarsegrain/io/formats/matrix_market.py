@@ -62,7 +62,8 @@ def _banner(words: list[str], line: int) -> tuple[str, str, str]:
         or (storage, field) == ("array", "pattern")
     ):
         raise InputError(
-            f"line {line}: expected a banner such as '%%MatrixMarket matrix coordinate real general' and found "
+            f"line {line}: expected a banner such as '%%MatrixMarket matrix coordinate real general' and "
+            "found "
             f"{shown(' '.join(words))}; correct it, or set load.format if the file has another format"
         )
     return storage, field, symmetry or "general"

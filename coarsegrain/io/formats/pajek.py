@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from coarsegrain.core.errors import InputError
-from coarsegrain.io.cells import matching, numbers, positions, to_arrow
+from coarsegrain.io.cells import TEXT, matching, numbers, positions, to_arrow
 from coarsegrain.io.names import name_array, objects
 from coarsegrain.io.reading import Reading, from_edges, require_count, require_nodes, require_square, shown
 from coarsegrain.io.source import Source, Text, declared_sizes
@@ -22,7 +22,8 @@ def read(source: Source) -> Reading:
     keyword, words, body = next((each for each in sections if each[0] != "network"), ("", [], source.text))
     if keyword != "vertices":
         raise InputError(
-            "expected '*Vertices' and the number of nodes first; add it, or set load.format if the file has another format"
+            "expected '*Vertices' and the number of nodes first; "
+            "add it, or set load.format if the file has another format"
         )
     size, *modes = declared_sizes(words, body.line - 1, "the number of vertices", (1, 2))
     require_nodes(size, f"line {body.line - 1}: ")
@@ -77,7 +78,10 @@ def _vertices(text: Text, size: int) -> tuple[np.ndarray, dict[str, np.ndarray]]
     if not (body.widths > 1).any():
         return numbered, {}
     labels = objects(list(map(str, numbered.tolist())))
-    listed, words = positions(body.columns[0], body.place, size, 1), objects(body.columns[1].to_pylist())
+    listed, words = (
+        positions(body.columns[0], body.place, size, 1),
+        objects(body.columns[1].cast(TEXT).to_pylist()),
+    )
     labels[listed[words != ""]] = words[words != ""]
     if len(set(labels)) < size:
         return numbered, {"label": labels}
