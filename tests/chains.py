@@ -1,10 +1,14 @@
 """Markov chains that tests and benchmarks share, and slow, obvious measures of them."""
 
+from functools import partial
+
 import numpy as np
+import scipy.io
 import scipy.linalg
 import scipy.sparse as sp
+import scipy.sparse.linalg
 
-from tests.graphs import from_edges
+from tests.graphs import DATA, from_edges
 
 
 def with_diagonal(links):
@@ -112,3 +116,48 @@ def chapman_kolmogorov(matrix, labels, *reduced, continuous=False):
         joints = [start.sum(axis=0)[:, None] * propagator(each, time, continuous) for each in reduced]
         errors = np.maximum(errors, [np.abs(joint - each).sum() / 2 for each in joints])
     return errors
+
+
+def normalised(counts):
+    counts = dense(counts)
+    return sp.csr_array(counts / counts.sum(axis=1, keepdims=True))
+
+
+def published_chains():
+    """name -> (matrix, groups, whether it is a generator), read without the product's loaders."""
+    folder = DATA / "chains"
+    frames = np.loadtxt(folder / "hp35_contacts_microstates.txt.gz", dtype=int) - 1
+    counts = sp.coo_array((np.ones(len(frames) - 50), (frames[:-50], frames[50:])))
+    return {
+        "HP35, lag 50": (normalised(counts), 4, False),
+        "HP35, symmetrised": (normalised(counts + counts.T), 4, False),
+        "alanine": (normalised(scipy.io.mmread(folder / "alanine_tProb.mtx", spmatrix=False)), 4, False),
+        "butane": (normalised(np.loadtxt(folder / "butane_count.txt")), 3, False),
+        "994-state rates": (scipy.io.mmread(folder / "ktn9_generator.mtx", spmatrix=False).tocsr(), 9, True),
+    }
+
+
+def by_modes(matrix, labels, reduced, count=3):
+    """Of a large irreducible chain with a wide gap: summed masses, timescales and Chapman–Kolmogorov errors.
+
+    SciPy's shift-invert `eigs` gives the slowest modes. The others are gone by the time that is checked.
+    """
+    shifted = scipy.sparse.linalg.splu(sp.csc_array(matrix - (1 + 1e-9) * sp.eye_array(matrix.shape[0])))
+    sides = []
+    for transpose in "NT":
+        solve = partial(shifted.solve, trans=transpose)
+        inverse = scipy.sparse.linalg.LinearOperator(matrix.shape, solve, dtype=float)
+        values, vectors = scipy.sparse.linalg.eigs(inverse, count + 1, rng=0)
+        order = np.argsort(-np.abs(values))[: count + 1]
+        sides.append((1 + 1e-9 + 1 / values[order], vectors[:, order]))
+    (values, right), (_, left) = sides
+    masses = np.abs(left[:, 0]) / np.abs(left[:, 0]).sum()
+    members = sp.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
+    start, end = members @ (masses[:, None] * right), np.linalg.solve(left.T @ right, (members @ left).T)
+    scales = np.sort(-1 / np.log(np.abs(values[1:])))[::-1]
+    errors = np.zeros(len(reduced))
+    for time in np.round([scales[-1], scales[0], 3 * scales[0]]):
+        joint = (start * values**time @ end).real
+        joints = [(members @ masses)[:, None] * propagator(each, time) for each in reduced]
+        errors = np.maximum(errors, [np.abs(joint - each).sum() / 2 for each in joints])
+    return members @ masses, scales, errors

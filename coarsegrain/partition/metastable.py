@@ -10,18 +10,17 @@ import scipy.linalg
 from coarsegrain.core import features
 from coarsegrain.core.algebra import indicator, renumbered, sandwich, scaled
 from coarsegrain.core.contracts import prepared
-from coarsegrain.core.data import Geometry, Partition, Reduction, Task
+from coarsegrain.core.data import Geometry, Partition, Task
 from coarsegrain.core.journal import recording
-from coarsegrain.core.lumping import lumped
 from coarsegrain.core.registry import find, hookimpl
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.geometry.clouds.canonical import distinct_cloud
 from coarsegrain.geometry.distances import Euclidean
-from coarsegrain.geometry.shifts import shifts
 from coarsegrain.markov.chain import Chain, decay_rates
 from coarsegrain.markov.classes import TRANSIENT, entry_rows, kept_entries, links_of
 from coarsegrain.markov.memberships import real_modes, whitened
 from coarsegrain.markov.passage import passage_times
+from coarsegrain.partition.contest import relative_shifts
 from coarsegrain.partition.kmeans import KMeans
 from coarsegrain.partition.pooling import crossed
 from coarsegrain.partition.separation import merged_down
@@ -181,12 +180,7 @@ class _Contest:
         )
 
     def _shift(self, labels: np.ndarray) -> float:
-        system = self.task.system
-        projector = system.structure.semi_projectors(indicator(labels), system.weights)
-        matrix = lumped(system, projector)
-        reduction = Reduction(system, self.task.geometry, Partition(labels), projector, matrix, matrix)
-        moved = shifts(self.modes, reduction, matrix).relative
-        return float(moved.mean()) if len(moved) else 0.0
+        return float(relative_shifts(self.task, labels).sum() / max(len(self.modes.values), 1))
 
 
 def _verdict(found: dict[str, np.ndarray], scores: dict[str, float], measure: str) -> Partition:

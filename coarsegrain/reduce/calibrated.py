@@ -14,7 +14,7 @@ from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.classes import TRANSIENT
 from coarsegrain.markov.forecast import FEW_GROUPS, forecast
 from coarsegrain.reduce.exchange import Exchanges, PeriodicExchanges
-from coarsegrain.reduce.fitting import Fit, Goal, Point
+from coarsegrain.reduce.fitting import CHEAP_SIZE, Fit, Goal, Point
 
 ALREADY_EXACT = 1e-7
 NEGLIGIBLE = 0.005
@@ -64,7 +64,8 @@ def _calibrated(lumped: Reduction) -> Reduction:
     baseline, stationary_baseline = expected.error(joint), expected.error(joint, recurrent)
     details = {"calibrated": False, "lumped_error": baseline, "error": baseline}
     families = [Exchanges(plain)]
-    if baseline < ALREADY_EXACT or not families[0].adjustable:
+    costly = plain.size > CHEAP_SIZE and not plain.pencil.hermitian
+    if baseline < (NEGLIGIBLE if costly else ALREADY_EXACT) or not families[0].adjustable:
         return replace(lumped, details=details)
     if expected.period > 1 and families[0].count <= MOST_PERIODIC_PAIRS:
         families.insert(0, PeriodicExchanges(plain))
@@ -100,7 +101,7 @@ def _candidates(fit: Fit) -> dict[str, Point]:
     """By aim, from the truest timescales to the loosest."""
     trust, size = fit.trust, fit.exchanges.size
     timed = fit.improved(
-        fit.at(np.zeros(fit.exchanges.count)), Goal(trust, enough=1e-9 if size <= 200 else 1e-4)
+        fit.at(np.zeros(fit.exchanges.count)), Goal(trust)
     )
     if size > FEW_GROUPS or fit.exchanges.count > MOST_JOINT_PAIRS:
         return {"timescales": timed, "compromise": fit.at(fit.exchanges.feasible(timed.setting / 2))}
@@ -117,7 +118,7 @@ def _candidates(fit: Fit) -> dict[str, Point]:
         fit.forecast.error(fit.forecast.joint_of(each.chain)) for each in (close, exact)
     )
     exactly = {"timescales": exact} if exact_error <= max(NEGLIGIBLE, 1.05 * close_error) else {}
-    return exactly | {"timescales within 1%": close, "compromise": middle, "joint distributions": loose}
+    return exactly | {"timescales, with slack": close, "compromise": middle, "joint distributions": loose}
 
 
 @hookimpl

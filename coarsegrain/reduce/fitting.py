@@ -19,6 +19,9 @@ CURRENT_PRICE = 0.01
 """Keeps the net current, which lumping gets right, unless changing it buys a real gain."""
 LONGEST_STEP = 1.0
 NUDGE = 1e-6
+CHEAP_SIZE = 100
+THOROUGH, BRIEF = (30, 8, 1e-9), (7, 2, 1e-3)
+"""Rounds, tries in a round, and the misfit that is enough: up to `CHEAP_SIZE` groups, and beyond."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +46,6 @@ class Goal:
     """A misfit is free up to here."""
     emphasis: np.ndarray | None = None
     """The weights of the joint distributions' entries, if those count."""
-    enough: float = 1e-9
-    """The root of a cost that ends the fit."""
 
     def cost(self, misfit: np.ndarray, departures: np.ndarray) -> float:
         excess = self.stress * np.maximum(np.abs(misfit) - self.slack, 0)
@@ -82,10 +83,11 @@ class Fit:
         decay = np.clip(decay_rates(chain.pencil, found.rates[self.ranks]), 1e-300, 1e300)
         return Point(setting, chain, found.rates, found.vectors, np.log(decay) - np.log(self.targets))
 
-    def improved(self, point: Point, goal: Goal, rounds: int = 30) -> Point:
+    def improved(self, point: Point, goal: Goal) -> Point:
+        rounds, tries, enough = THOROUGH if self.exchanges.size <= CHEAP_SIZE else BRIEF
         damping, departures = 1e-3, self._departures(point.setting[None], goal)[0]
         for _ in range(rounds):
-            if (cost := goal.cost(point.misfit, departures)) < goal.enough**2:
+            if (cost := goal.cost(point.misfit, departures)) < enough**2:
                 break
             slopes, responses = self._timescale_slopes(point), np.empty((0, len(point.setting)))
             if (directions := self.exchanges.directions(point.setting)) is not None:
@@ -96,7 +98,7 @@ class Fit:
                 nudges = NUDGE * (np.eye(len(point.setting)) if directions is None else directions.T)
                 nudged = self._departures(point.setting + nudges, goal)
                 responses = (nudged - departures).T / NUDGE
-            for _ in range(8):
+            for _ in range(tries):
                 step = _step(goal, point.misfit, slopes, departures, responses, damping * min(cost**0.5, 1))
                 step = step if directions is None else directions @ step
                 trial = self.at(self.exchanges.feasible(point.setting + step))
@@ -104,7 +106,7 @@ class Fit:
                 if (gain := 1 - goal.cost(trial.misfit, moved) / cost) > 0:
                     point, departures, damping = trial, moved, damping / 5
                     break
-                damping *= 8
+                damping *= 8 ** (THOROUGH[1] / tries)
             if not gain > 1e-3:
                 break
         return point
