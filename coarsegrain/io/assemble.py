@@ -1,186 +1,100 @@
 """From what a reader found to a `Graph`."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.blocks import csr_view
+from coarsegrain.core.algebra import diagonal, plus_diagonal, scaled
+from coarsegrain.core.blocks import Matrix, map_rows, sum_rows
 from coarsegrain.core.data import Graph, Kind
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 from coarsegrain.core.memory import require_memory
-from coarsegrain.core.threads import parallel_map
-from coarsegrain.io.direction import ROUNDING, completed, oriented
+from coarsegrain.io.direction import ROUNDING, averaged, is_symmetric, oriented
 from coarsegrain.io.kinds import Verdict, judge, profile
-from coarsegrain.io.names import name_array, numbered
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import Reading, Trajectories, from_edges, require_nodes, require_square
+from coarsegrain.io.reading import Reading, Trajectories, require_nodes, require_square
+from coarsegrain.io.summing import entry_text, summed
+from coarsegrain.io.trajectories import counted
 
 CHAINS = ("transitions", "counts", "rates")
 BYTES_PER_ENTRY = 60
 
 
 def assemble(reading: Reading | Trajectories, options: Load) -> Graph:
+    is_trajectory = isinstance(reading, Trajectories)
     if isinstance(reading, Trajectories):
-        reading = _counted(reading, options)
+        reading = counted(reading, options)
     elif options.kind == "trajectory":
         raise InputError(
             "load.kind is trajectory, but the input is a graph or a matrix; give one state for each frame"
         )
     require_square(*reading.matrix.shape)
-    size = reading.matrix.shape[0]
+    size, entries = reading.matrix.shape[0], reading.matrix.nnz
     if not size:
         raise InputError("the input has no nodes; check the step that made it")
     require_nodes(size)
     require_memory(
-        reading.matrix.nnz * BYTES_PER_ENTRY,
-        f"a matrix of {reading.matrix.nnz:,} entries",
-        "use a machine with more memory",
+        entries * BYTES_PER_ENTRY, f"a matrix of {entries:,} entries", "use a machine with more memory"
     )
     nodes = np.arange(size) if reading.nodes is None else reading.nodes
-    reading = replace(reading, nodes=nodes)
-    arcs, reverse, duplicates = _summed(reading, nodes)
+    arcs, reverse, duplicates = summed(reading, nodes)
+    return settled(replace(reading, nodes=nodes), arcs, reverse, 0 if is_trajectory else duplicates, options)
+
+
+def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, options: Load) -> Graph:
+    """Apply the rules of kind and direction, on the backend seam.
+
+    `arcs` and its transpose `reverse` are canonical, finite and free of zeros, and `reading` has its nodes.
+    """
+    assert reading.nodes is not None
+    if reading.weighted and not np.isfinite(sum_rows(arcs, _four_times_the_total)):
+        raise InputError("the weights are so large that their sum overflows; scale them down")
     verdict = _verdict(reading, arcs, reverse, options)
-    if verdict.transposed:
-        arcs, reverse = reverse, arcs
-    if verdict.laplacian:
-        arcs, reverse = (sp.diags_array(each.diagonal(), format="csr") - each for each in (arcs, reverse))
-    matrix, directed = _directed(reading, arcs, reverse, verdict, options)
     if options.lag and verdict.kind not in ("transitions", "counts"):
         raise InputError(
             "load.lag belongs to trajectories, counts and transitions, and the input is of the kind "
             f"{verdict.kind}; remove it, or set load.kind"
         )
-    source = {**reading.facts, **tally(matrix, directed), "duplicates": duplicates}
-    if "frames" in source:
-        source["duplicates"] = 0
-    if signed := _first_signed(reading, matrix, verdict):
-        source["signed"] = signed
-    return Graph(
+    if verdict.transposed:
+        arcs, reverse = reverse, arcs
+    if verdict.laplacian:
+        degrees, minus = diagonal(arcs), np.full(arcs.shape[0], -1.0)
+        arcs, reverse = (plus_diagonal(scaled(each, minus), degrees) for each in (arcs, reverse))
+    matrix, directed = _directed(reading, arcs, reverse, verdict, options)
+    graph = Graph(
         matrix,
-        nodes,
+        reading.nodes,
         verdict.kind,
         directed,
         verdict.transposed and directed,
         options.lag or reading.lag or 1,
         reading.attributes,
         reading.node_weights,
-        source=source,
+        source={**reading.facts, **tally(matrix, directed), "duplicates": duplicates},
     )
+    if reading.weighted and (signed := first_signed(graph)):
+        given = reading.matrix.tocoo() if reading.place else None
+        if given is not None and len(found := _signed(given, graph.kind)):
+            signed = entry_text(given, found[0], graph.nodes, reading.place)
+        return replace(graph, source={**graph.source, "signed": signed})
+    return graph
 
 
-def tally(matrix: sp.csr_array, directed: bool) -> dict[str, int]:
+def tally(matrix: Matrix, directed: bool) -> dict[str, int]:
     """Edges are ordered pairs, self-loops included, if directed; else unordered pairs of different nodes."""
-    loops = int(np.count_nonzero(matrix.diagonal()))
+    loops = int(np.count_nonzero(diagonal(matrix)))
     return {"edges": int(matrix.nnz if directed else (matrix.nnz - loops) // 2), "self_loops": loops}
 
 
-def canonical(matrix: sp.sparray) -> sp.csr_array:
-    """A CSR copy with sorted, summed entries, in double precision and with the smallest indices that fit."""
-    kind = np.complex128 if matrix.dtype.kind == "c" and matrix.data.imag.any() else np.float64
-    data = (matrix.data.real if kind is np.float64 else matrix.data).astype(kind, copy=matrix.format == "csr")
-    index = sp.get_index_dtype(maxval=max(matrix.nnz, matrix.shape[0]))
-    if matrix.format == "coo":
-        ends = tuple(each.astype(index, copy=False) for each in matrix.coords)
-        return sp.csr_array((data, ends), shape=matrix.shape)
-    copy = sp.csr_array((data, matrix.indices.astype(index), matrix.indptr.astype(index)), shape=matrix.shape)
-    copy.sum_duplicates()
-    return copy
+def first_signed(graph: Graph) -> str | None:
+    """The first entry that is negative or complex. The diagonal of rates does not count."""
+    found = [entry for entry in map_rows(graph.matrix, _first_signed, graph.kind) if entry is not None]
+    return entry_text(found[0], 0, graph.nodes) if found else None
 
 
-def pair_counts(pairs: sp.coo_array) -> sp.csr_array:
-    """How often each pair occurs. One sort of packed keys is several times faster than SciPy's conversion."""
-    keys = np.left_shift(pairs.row, 32, dtype=np.int64)
-    keys |= pairs.col
-    keys.sort()
-    repeats = np.flatnonzero(keys[1:] == keys[:-1])
-    if len(repeats):
-        keys = np.delete(keys, repeats)
-    index, size = sp.get_index_dtype(maxval=len(keys)), pairs.shape[0]
-    indptr = np.searchsorted(keys, np.arange(size + 1, dtype=np.int64) << 32).astype(index)
-    indices = keys.astype(np.int32).astype(index, copy=False)
-    counts = keys.view(np.float64)
-    counts.fill(1)
-    np.add.at(counts, repeats - np.arange(len(repeats)), 1.0)
-    return csr_view(counts, indices, indptr, size)
-
-
-def _counted(trajectories: Trajectories, options: Load) -> Reading:
-    """Sliding-window counts: every pair of frames that are `lag` apart in one run."""
-    if options.kind not in (None, "trajectory", "counts"):
-        raise InputError(
-            f"load.kind is {options.kind}, but the input is a single column, which can only be a trajectory; "
-            "remove load.kind, or set load.separator"
-        )
-    runs, lag = [run for run in trajectories.runs if len(run)], options.lag or 1
-    if (longest := max(map(len, runs), default=0)) <= lag:
-        raise InputError(
-            f"the longest trajectory has {longest:,} frames, too few for a lag of {lag:,}; "
-            "give more frames or a smaller load.lag"
-        )
-    if all(run.dtype.kind in "iu" for run in runs):
-        frames, states = numbered([run.astype(np.int64, copy=False) for run in runs])
-        if states[0] < 0:
-            note(
-                f"State {states[0]} is a state like any other. If it marks unassigned frames, cut the "
-                "trajectory at them."
-            )
-    else:
-        position: dict[str, int] = {}
-        frames = [
-            np.array([position.setdefault(str(state), len(position)) for state in run.tolist()])
-            for run in runs
-        ]
-        states = name_array(position)
-    if short := sum(len(run) <= lag for run in runs):
-        note(f"{short} of the trajectories are no longer than the lag and add no counts.")
-    before, after = (
-        np.concatenate([run[:-lag] for run in frames]),
-        np.concatenate([run[lag:] for run in frames]),
-    )
-    facts = {
-        **trajectories.facts,
-        "layout": "trajectory",
-        "trajectories": len(runs),
-        "frames": sum(map(len, runs)),
-    }
-    return from_edges(before, after, None, states, kind="counts", facts=facts)
-
-
-def _summed(reading: Reading, nodes: np.ndarray) -> tuple[sp.csr_array, sp.csr_array, int]:
-    """The canonical matrix, its transpose, and the number of entries that repeat an earlier pair."""
-    given = reading.matrix if reading.matrix.format in ("coo", "csr") else reading.matrix.tocoo()
-    if given.dtype.kind not in "biufc":
-        raise InputError(f"the matrix holds values of the type {given.dtype}; give numbers")
-    if reading.weighted and not (finite := np.isfinite(given.data)).all():
-        raise InputError(
-            f"{_entry(replace(reading, matrix=given), int(finite.argmin()))}; "
-            "weights must be finite, so correct it or remove it"
-        )
-    compress = (
-        pair_counts if given.format == "coo" and given.dtype != bool and not reading.weighted else canonical
-    )
-    if given.format == "coo" and not reading.symmetry:
-        arcs, reverse = parallel_map(compress, [given, given.T])
-    else:
-        arcs, reverse = compress(given), None
-    duplicates = given.nnz - arcs.nnz
-    if reading.symmetry:
-        arcs = completed(arcs, reading.symmetry, nodes)
-    reverse = arcs.T.tocsr() if reverse is None else reverse
-    if compress is canonical:
-        with np.errstate(over="ignore"):
-            if not np.isfinite(4 * np.abs(arcs.data).sum()):
-                raise InputError("the weights are so large that their sum overflows; scale them down")
-        if not (arcs.data.all() and reverse.data.all()):
-            arcs.eliminate_zeros()
-            reverse = arcs.T.tocsr()
-    return arcs, reverse, int(duplicates)
-
-
-def _verdict(reading: Reading, arcs: sp.csr_array, reverse: sp.csr_array, options: Load) -> Verdict:
+def _verdict(reading: Reading, arcs: Matrix, reverse: Matrix, options: Load) -> Verdict:
     declared: Kind | None = reading.kind if options.kind in (None, "trajectory") else options.kind  # type: ignore[assignment]
     if arcs.dtype.kind == "c":
         return Verdict(declared or "matrix")
@@ -188,7 +102,11 @@ def _verdict(reading: Reading, arcs: sp.csr_array, reverse: sp.csr_array, option
         return Verdict(declared or reading.fallback_kind)
     seen = profile(arcs, reverse)
     # Ones that happen to stand alone in their rows are edges, unless only a chain would be written so.
-    is_plain = seen.is_uniform and seen.most == 1 and (reading.listed or (arcs != reverse).nnz == 0)
+    is_plain = (
+        seen.is_uniform
+        and max(seen.most, seen.diagonal.max()) == 1
+        and (reading.listed or is_symmetric(arcs, reverse))
+    )
     is_undirected = options.directed is False or reading.directed is False
     may_be_chain = bool(declared) or reading.fallback_kind in CHAINS or not (is_plain or is_undirected)
     verdict = judge(seen, declared, may_be_chain, reading.fallback_kind)
@@ -206,18 +124,14 @@ def _verdict(reading: Reading, arcs: sp.csr_array, reverse: sp.csr_array, option
 
 
 def _directed(
-    reading: Reading, arcs: sp.csr_array, reverse: sp.csr_array, verdict: Verdict, options: Load
-) -> tuple[sp.csr_array, bool]:
+    reading: Reading, arcs: Matrix, reverse: Matrix, verdict: Verdict, options: Load
+) -> tuple[Matrix, bool]:
     rounding = 1e-6 if reading.matrix.dtype in (np.float32, np.complex64) else ROUNDING
     is_undirected = options.directed is False or (options.directed is None and reading.directed is False)
     if verdict.kind in CHAINS:
-        if (
-            is_undirected
-            and verdict.kind == "counts"
-            and not (reading.listed and "frames" not in reading.facts)
-        ):
+        if is_undirected and verdict.kind == "counts" and not reading.listed:
             note("The counts of the two directions were averaged.")
-            return (arcs + reverse) / 2, True
+            return averaged(arcs, reverse), True
         return oriented(arcs, reverse, listed=True, declared=False)[0] if is_undirected else arcs, True
     if options.directed and reading.directed is not False:
         return arcs, True
@@ -227,23 +141,23 @@ def _directed(
     return matrix, directed or bool(options.directed)
 
 
-def _first_signed(reading: Reading, matrix: sp.csr_array, verdict: Verdict) -> str | None:
-    """The first entry that is negative or complex, and stays so."""
-    if not reading.weighted or (matrix.dtype.kind != "c" and matrix.data.min(initial=0) >= 0):
+def _four_times_the_total(block: sp.csr_array, start: int) -> float:
+    """Mirroring and a Laplacian's diagonal each double it."""
+    with np.errstate(over="ignore"):
+        return 4 * float(np.abs(block.data).sum())
+
+
+def _signed(entries: sp.coo_array, kind: Kind) -> np.ndarray:
+    signed = entries.data.real < 0
+    if entries.dtype.kind == "c":
+        signed |= entries.data.imag != 0
+    return np.flatnonzero(signed & (entries.row != entries.col) if kind == "rates" else signed)
+
+
+def _first_signed(block: sp.csr_array, start: int, kind: Kind) -> sp.coo_array | None:
+    if block.dtype.kind != "c" and block.data.min(initial=0) >= 0:
         return None
-    for candidate in (reading, replace(reading, matrix=matrix, place=None)):
-        entries: Any = candidate.matrix.tocoo()
-        signed = (entries.data.real < 0) | (entries.data.imag != 0)
-        if verdict.kind == "rates":
-            signed &= entries.row != entries.col
-        if signed.any():
-            return _entry(replace(candidate, matrix=entries), int(signed.argmax()))
-    return None
-
-
-def _entry(reading: Reading, index: int) -> str:
-    entries: Any = reading.matrix.tocoo()
-    assert reading.nodes is not None
-    first, second = (str(reading.nodes[end[index]])[:40] for end in entries.coords)
-    where = f"{reading.place(index)}: " if reading.place else ""
-    return f"{where}{first} -> {second} weighs {entries.data[index]:g}"
+    entries, shape = block.tocoo(), (block.shape[1],) * 2
+    first = _signed(sp.coo_array((entries.data, (entries.row + start, entries.col)), shape=shape), kind)[:1]
+    ends = (entries.row[first] + start, entries.col[first])
+    return sp.coo_array((entries.data[first], ends), shape=shape) if len(first) else None

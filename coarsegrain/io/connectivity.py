@@ -4,18 +4,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
+from coarsegrain.core.blocks import Sharded, stack_rows, transform
 from coarsegrain.core.data import Graph
+from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
-from coarsegrain.io.assemble import tally
+from coarsegrain.io.assemble import first_signed, tally
+from coarsegrain.io.kinds import row_counts
 
 
 def describe(graph: Graph) -> dict[str, Any]:
     """How the input was understood, in JSON's types. `components` are the weak ones of a directed graph."""
-    matrix: Any = graph.matrix
-    loops = matrix.diagonal() != 0
-    leaving, arriving = np.diff(matrix.indptr), np.bincount(matrix.indices, minlength=graph.size)
-    isolated = (leaving == loops) & (arriving == loops)
+    matrix, weak = graph.matrix, np.bincount(_components(graph, strong=False))
     facts = {
         "path": None,
         "format": None,
@@ -26,12 +27,14 @@ def describe(graph: Graph) -> dict[str, Any]:
         "directed": graph.directed,
         "nodes": graph.size,
         **tally(matrix, graph.directed),
-        "isolated": int(isolated.sum()),
-        "dangling": int(np.count_nonzero(leaving == 0)),
+        "isolated": int(np.count_nonzero(weak == 1)),
+        "dangling": int(np.count_nonzero(stack_rows(matrix, row_counts) == 0)),
+        "components": len(weak),
+        "largest_component": int(weak.max()),
     }
-    for prefix, strong in [("", False), ("strong_", True)][: 1 + graph.directed]:
-        sizes = np.bincount(_components(graph, strong))
-        facts |= {f"{prefix}components": len(sizes), f"largest_{prefix}component": int(sizes.max())}
+    if graph.directed and not isinstance(matrix, Sharded):
+        strong = np.bincount(_components(graph, strong=True))
+        facts |= {"strong_components": len(strong), "largest_strong_component": int(strong.max())}
     if graph.kind in ("transitions", "counts"):
         facts["lag"] = graph.lag
     extras = {
@@ -48,16 +51,14 @@ def largest_component(graph: Graph) -> Graph:
     kept = labels == labels[np.bincount(labels)[labels].argmax()]
     if kept.all():
         return graph
-    whole: Any = graph.matrix
-    matrix = whole[kept][:, kept]
+    matrix = transform(graph.matrix, _among, kept, by_row=[kept])
     note(
         f"Only the largest {'strong ' * graph.directed}component was kept: {kept.sum():,} of {graph.size:,} "
         "nodes."
     )
     source = {**graph.source, **tally(matrix, graph.directed)}
-    if matrix.dtype.kind != "c" and matrix.data.min(initial=0) >= 0:
-        source.pop("signed", None)
-    return replace(
+    is_signed = source.pop("signed", None)
+    part = replace(
         graph,
         matrix=matrix,
         nodes=graph.nodes[kept],
@@ -66,12 +67,19 @@ def largest_component(graph: Graph) -> Graph:
         left_out=graph.nodes[~kept],
         source=source,
     )
+    signed = is_signed and first_signed(part)
+    return replace(part, source={**source, "signed": signed}) if signed else part
+
+
+def _among(block: sp.csr_array, start: int, rows: np.ndarray, columns: np.ndarray) -> sp.csr_array:
+    return block[rows][:, columns]
 
 
 def _components(graph: Graph, strong: bool) -> np.ndarray:
-    from scipy.sparse.csgraph import connected_components
+    from coarsegrain.spectrum.connectivity import classes, components
 
-    matrix: Any = graph.matrix
-    # The strong components of a symmetric matrix are its components, and need no transpose.
-    connection = "strong" if strong or not graph.directed else "weak"
-    return connected_components(abs(matrix) if matrix.dtype.kind == "c" else matrix, connection=connection)[1]
+    if not strong:
+        return components(graph.matrix, symmetric=not graph.directed)
+    if isinstance(graph.matrix, Sharded):
+        raise InputError("a cluster does not find strong components; remove load.restrict, or run locally")
+    return classes(graph.matrix)[0]

@@ -10,7 +10,7 @@ from itertools import islice
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 from coarsegrain.io.cells import is_number
-from coarsegrain.io.headers import end_columns, filled, find_start, recurs
+from coarsegrain.io.headers import MOST_TITLES, end_columns, filled, find_start, recurs
 from coarsegrain.io.options import TableOptions
 from coarsegrain.io.reading import shown
 from coarsegrain.io.source import Text
@@ -144,7 +144,7 @@ def _is_marked(line: str, marks: str) -> bool:
 
 def _cells(line: str, separator: str) -> list[str]:
     if separator != BLANKS:
-        return [cell.strip() for cell in re.sub(r'"[^"]*"', "quoted", line).split(separator)]
+        return [cell.strip() for cell in re.sub(r'(?:"[^"]*")+', "quoted", line).split(separator)]
     line = re.sub(r"\s[#%](\s.*)?$", "", line)
     words = _WORD.findall(line) if '"' in line else re.findall(r"[^\x00- ]+", line)
     return [re.sub(r'["\\]"', '"', re.sub('^"(.*)"$', r"\1", word)) for word in words]
@@ -153,7 +153,7 @@ def _cells(line: str, separator: str) -> list[str]:
 def _separator(lines: list[str]) -> str:
     """The first of tab, semicolon, comma and bar that most lines have, unless blanks explain them better."""
     lines = [line for line in lines if line.strip(_SEPARATORS + ' "')] or lines
-    lines = lines[len(lines) // 2 if len(lines) > 6 else 0 :]
+    lines = lines[min(len(lines) // 4, MOST_TITLES) :]
 
     def fit(separator: str) -> tuple[float, float]:
         widths = Counter(len(_cells(line, separator)) for line in lines)
@@ -161,7 +161,7 @@ def _separator(lines: list[str]) -> str:
 
     best = max(_SEPARATORS, key=fit)
     present, even = fit(best)
-    if present < 0.5:
+    if present < 0.5 or (present < 0.8 and fit(BLANKS)[1] == 1):
         return BLANKS
     words = [_cells(line, BLANKS) for line in lines]
     if best == ",":
@@ -181,7 +181,7 @@ def _separator(lines: list[str]) -> str:
             or all(is_number(row[0]) for row in words)
         )
         return BLANKS if hidden or padded else best
-    return best if present > 0.5 or fit(BLANKS)[1] <= even else BLANKS
+    return best
 
 
 def _comment_pattern(text: Text, solid: list[str], separator: str, marks: str, tags: bool) -> bytes | None:

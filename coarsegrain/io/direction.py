@@ -1,10 +1,9 @@
-"""Whether a graph is directed, and its matrix either way."""
+"""Whether a graph is directed, and its matrix either way. `reverse` is always the transpose of `arcs`."""
 
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import plus_diagonal
-from coarsegrain.core.blocks import row_block, row_ranges
+from coarsegrain.core.blocks import Matrix, csr_view, map_rows, sum_rows, transform
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 
@@ -12,45 +11,33 @@ ROUNDING = 1e-12
 """Two weights this close, relatively, are equal."""
 
 
-def is_directed(one_way: int, equal: int, unequal: int, declared: bool | None) -> bool:
-    """The rule for an edge list, from its numbers of pairs that are listed one way, or both ways.
-
-    Self-loops do not count. `declared` is what a comment says.
-    """
-    if unequal or (equal and one_way):
-        return True
-    return bool(one_way and declared)
-
-
 def oriented(
-    arcs: sp.csr_array,
-    reverse: sp.csr_array,
-    *,
-    listed: bool,
-    declared: bool | None,
-    rounding: float = ROUNDING,
-) -> tuple[sp.csr_array, bool]:
-    """The matrix, and whether it is directed. `reverse` is the transpose; both are canonical.
+    arcs: Matrix, reverse: Matrix, *, listed: bool, declared: bool | None, rounding: float = ROUNDING
+) -> tuple[Matrix, bool]:
+    """The matrix, and whether it is directed.
 
-    `declared` False makes it undirected whatever it holds.
+    A symmetric one is not. Nor is a list that has no pair in both directions, unless it is `declared`
+    directed. `declared` False makes any input undirected.
     """
-    if np.array_equal(arcs.indptr, reverse.indptr) and np.array_equal(arcs.indices, reverse.indices):
-        if np.array_equal(arcs.data, reverse.data):
-            return arcs, False
-        if (np.abs(arcs.data - reverse.data) <= rounding * np.abs(arcs.data)).all():
-            return (arcs + reverse) / 2, False
-    if not listed and declared is not False:
+    if (asymmetry := max(map_rows(arcs, _asymmetry, by_row=[reverse]))) <= rounding:
+        return averaged(arcs, reverse) if asymmetry else arcs, False
+    if declared or (declared is None and not listed):
         return arcs, True
-    # The first rows mostly show that a graph is directed, and then the whole sum is not needed.
-    for rows in (row_ranges(arcs)[0], slice(0, arcs.shape[0]))[declared is False :]:
-        forward, backward = row_block(arcs, rows), row_block(reverse, rows)
-        total, loops = forward + backward, forward.diagonal()
-        both_ways = forward.nnz + backward.nnz - total.nnz > np.count_nonzero(loops)
-        if declared is not False and is_directed(True, both_ways, False, declared):
-            return arcs, True
-    if both_ways:
-        return _joined(arcs, reverse), False
-    return plus_diagonal(total, -loops) if loops.any() else total, False
+    if not sum_rows(arcs, _mutual_pairs, by_row=[reverse]):
+        return transform(arcs, _mirrored, by_row=[reverse]), False
+    if declared is None:
+        return arcs, True
+    if sum_rows(arcs, _unequal_pairs, by_row=[reverse]):
+        note("Where the two directions of an undirected pair differ in weight, the larger was kept.")
+    return transform(arcs, _heavier, by_row=[reverse]), False
+
+
+def is_symmetric(arcs: Matrix, reverse: Matrix) -> bool:
+    return not max(map_rows(arcs, _asymmetry, by_row=[reverse]))
+
+
+def averaged(arcs: Matrix, reverse: Matrix) -> Matrix:
+    return transform(arcs, _mean, by_row=[reverse])
 
 
 def completed(matrix: sp.csr_array, symmetry: str, nodes: np.ndarray) -> sp.csr_array:
@@ -71,11 +58,52 @@ def completed(matrix: sp.csr_array, symmetry: str, nodes: np.ndarray) -> sp.csr_
     return matrix + (image - twice)
 
 
-def _joined(arcs: sp.csr_array, reverse: sp.csr_array) -> sp.csr_array:
-    """A pair that is given in both directions counts once, at the larger weight."""
-    if (abs(arcs - reverse).multiply(arcs != 0).multiply(reverse != 0)).count_nonzero():
-        note("Where the two directions of an undirected pair differ in weight, the larger was kept.")
-    forward, backward = sp.triu(arcs, 1, format="csr"), sp.triu(reverse, 1, format="csr")
-    heavier = abs(backward) > abs(forward)
-    upper = (forward - forward.multiply(heavier)) + backward.multiply(heavier)
-    return plus_diagonal((upper + upper.T).tocsr(), arcs.diagonal())
+def _asymmetry(block: sp.csr_array, start: int, reverse: sp.csr_array) -> float:
+    """The largest relative difference; infinite if some entry has no mirror image."""
+    if not (np.array_equal(block.indptr, reverse.indptr) and np.array_equal(block.indices, reverse.indices)):
+        return np.inf
+    if np.array_equal(block.data, reverse.data):
+        return 0.0
+    return float((np.abs(block.data - reverse.data) / np.maximum(abs(block.data), abs(reverse.data))).max())
+
+
+def _pattern(block: sp.csr_array) -> sp.csr_array:
+    return csr_view(np.ones(block.nnz, bool), block.indices, block.indptr, block.shape[1])
+
+
+def _mutual_pairs(block: sp.csr_array, start: int, reverse: sp.csr_array) -> int:
+    both = _pattern(block).multiply(_pattern(reverse))
+    return both.nnz and both.nnz - np.count_nonzero(both.diagonal(start))
+
+
+def _unequal_pairs(block: sp.csr_array, start: int, reverse: sp.csr_array) -> int:
+    return (block != reverse).multiply(_pattern(block)).multiply(_pattern(reverse)).nnz
+
+
+def _mean(block: sp.csr_array, start: int, reverse: sp.csr_array) -> sp.csr_array:
+    return (block + reverse) / 2
+
+
+def _mirrored(block: sp.csr_array, start: int, reverse: sp.csr_array) -> sp.csr_array:
+    """Only self-loops are in both, and they count once."""
+    total = block + reverse
+    if block.diagonal(start).any():
+        total.data[total.indices == _rows(total, start)] /= 2
+    return total
+
+
+def _heavier(block: sp.csr_array, start: int, reverse: sp.csr_array) -> sp.csr_array:
+    """Of two weights of one modulus, that from the lower node to the higher."""
+    pairs = _pattern(block) + _pattern(reverse)
+    rows = _rows(pairs, start)
+    if not pairs.nnz:
+        return block
+    forward, backward = block[rows - start, pairs.indices], reverse[rows - start, pairs.indices]
+    is_forward = np.where(abs(forward) == abs(backward), rows < pairs.indices, abs(forward) > abs(backward))
+    return csr_view(np.where(is_forward, forward, backward), pairs.indices, pairs.indptr, block.shape[1])
+
+
+def _rows(block: sp.csr_array, start: int) -> np.ndarray:
+    return np.repeat(
+        np.arange(start, start + block.shape[0], dtype=block.indices.dtype), np.diff(block.indptr)
+    )

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.core.algebra import diagonal, row_sums
+from coarsegrain.core.blocks import Matrix, map_rows, stack_rows
 from coarsegrain.core.data import Kind
 
 NEAR_ONE = 0.0101
@@ -16,7 +18,7 @@ NEAR_ZERO = 5e-6
 
 @dataclass(frozen=True)
 class Sums:
-    """For each row, or each column, of a real matrix. Sums over shards of the entries add up."""
+    """For each row, or each column, of a real matrix."""
 
     total: np.ndarray
     count: np.ndarray
@@ -47,21 +49,31 @@ class Verdict:
     laplacian: bool = False
 
 
-def profile(matrix: sp.csr_array, reverse: sp.csr_array) -> Profile:
+def profile(matrix: Matrix, reverse: Matrix) -> Profile:
     """`reverse` is the transpose."""
-    data, diagonal, ones = matrix.data, matrix.diagonal(), np.ones(matrix.shape[0])
-    low, high, rounded = data.min(initial=np.inf), data.max(initial=-np.inf), 0.0
-    links = data
-    if low < 0:
-        links = data[
-            matrix.indices != np.repeat(np.arange(len(ones), dtype=np.int32), np.diff(matrix.indptr))
-        ]
-        with np.errstate(over="ignore"):
-            rounded = 1e-6 * (np.array_equal(data, data.round(6)) and not np.array_equal(data, data.round(4)))
-    rows, columns = (Sums(each.sum(axis=1), np.diff(each.indptr)) for each in (matrix, reverse))
+    rows, columns = (Sums(row_sums(each), stack_rows(each, row_counts)) for each in (matrix, reverse))
+    low, high, least, most, fine, coarse = np.array(map_rows(matrix, _extremes)).T
+    rounded = 1e-6 * (fine.all() and not coarse.all())
     return Profile(
-        rows, columns, diagonal, links.min(initial=0), links.max(initial=0), bool(low >= high), rounded
+        rows, columns, diagonal(matrix), least.min(), most.max(), bool(low.min() >= high.max()), rounded
     )
+
+
+def row_counts(block: sp.csr_array, start: int) -> np.ndarray:
+    return np.diff(block.indptr)
+
+
+def _extremes(block: sp.csr_array, start: int) -> tuple[float, ...]:
+    """Of all entries and of those off the diagonal; and whether they have at most 6, and 4, decimals."""
+    data = links = block.data
+    low, high = data.min(initial=np.inf), data.max(initial=-np.inf)
+    if block.diagonal(start).any():
+        links = data[block.indices != block.tocoo().row + start]
+    with np.errstate(over="ignore"):
+        is_short = (
+            [np.array_equal(data, data.round(digits)) for digits in (6, 4)] if low < 0 else [True, True]
+        )
+    return low, high, links.min(initial=0), links.max(initial=0), *is_short
 
 
 def judge(
@@ -107,7 +119,7 @@ def _conserving_form(seen: Profile) -> bool | None:
         return _better_form(errors, [NEAR_ZERO + seen.rounded * sums.count / scale for sums in both])
 
 
-def _better_form(errors: list[np.ndarray], tolerances: list[Any]) -> bool | None:
+def _better_form(errors: list[Any], tolerances: list[Any]) -> bool | None:
     """The rows of a slow chain in column form nearly pass too, so far better columns win."""
     rows, columns = ((error <= tolerance).all() for error, tolerance in zip(errors, tolerances, strict=True))
     if rows and columns:

@@ -28,6 +28,11 @@ def load(options: Load, data: Any = None) -> Graph:
         graph = _from_files(list(map(Path, paths)), options)
     else:
         graph = assemble(interpreted(data, options), options)
+    return finished(graph, options)
+
+
+def finished(graph: Graph, options: Load) -> Graph:
+    """With its node table, and restricted."""
     if options.nodes:
         from coarsegrain.io.node_table import with_node_table
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.core.blocks import csr_view, transform
 from coarsegrain.core.data import Graph
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
@@ -177,9 +178,6 @@ def _matched(graph: Graph, names: list[Any], table: Table) -> tuple[Graph, np.nd
 
 
 def _with_isolated(graph: Graph, added: np.ndarray) -> Graph:
-    matrix: Any = graph.matrix
-    size = graph.size + len(added)
-    indptr = np.pad(matrix.indptr, (0, len(added)), "edge")
     is_mixed = (added.dtype == object) != (graph.nodes.dtype == object)
     nodes = np.concatenate(
         [
@@ -189,7 +187,7 @@ def _with_isolated(graph: Graph, added: np.ndarray) -> Graph:
     )
     return replace(
         graph,
-        matrix=sp.csr_array((matrix.data, matrix.indices, indptr), shape=(size, size)),
+        matrix=transform(graph.matrix, _padded, len(added)),
         nodes=nodes,
         attributes={
             name: value_array(values.tolist() + [None] * len(added))
@@ -198,6 +196,13 @@ def _with_isolated(graph: Graph, added: np.ndarray) -> Graph:
         node_weights=None
         if graph.node_weights is None
         else np.append(graph.node_weights, np.ones(len(added))),
+    )
+
+
+def _padded(block: sp.csr_array, start: int, more: int) -> sp.csr_array:
+    is_last = block.shape[0] > 0 and start + block.shape[0] == block.shape[1]
+    return csr_view(
+        block.data, block.indices, np.pad(block.indptr, (0, more * is_last), "edge"), block.shape[1] + more
     )
 
 

@@ -212,7 +212,7 @@ def _frame(frame: Any, options: Load) -> Reading | Trajectories:
     table = frame_table(frame)
     is_labelled = frame.index.dtype.kind == "O" and len(heads) > 1 and not end_columns(heads)
     if is_open and is_labelled and all(map(holds_numbers, table.columns)):
-        require_square(*frame.shape, "set load.columns if it lists edges")
+        require_square(len(frame), len(heads), "set load.columns if it lists edges")
         raise InputError("the rows and the columns have different labels; make them the same")
     return with_facts(
         understood(replace(table, header=None) if is_unnamed else table, options), format="DataFrame"

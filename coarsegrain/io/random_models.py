@@ -38,7 +38,11 @@ class RandomModel(Loader):
         seed, n = source.options.key or "0", recipe.nodes
         if not seed.isdecimal() or recipe.links >= n:
             raise InputError("load.key must be a whole number, and `links` below `nodes`")
-        require_memory(n * (48.0 * n if recipe.model == "uniform" else 600.0 * recipe.links), "the recipe", "use fewer nodes")
+        require_memory(
+            n * (48.0 * n if recipe.model == "uniform" else 600.0 * recipe.links),
+            "the recipe",
+            "use fewer nodes",
+        )
         if recipe.model == "uniform":
             entries = np.random.default_rng(int(seed)).random((n, n))
             return np.triu(entries) + np.triu(entries, 1).T

@@ -6,7 +6,11 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
+from coarsegrain.io import Load, Reading, describe
+from coarsegrain.io.assemble import settled
+from coarsegrain.io.loading import finished
 from tests.graphs import cycle, path, random_graph
+from tests.sharding import Shards
 
 CHAIN = random_graph(30, directed=True).toarray()
 CHAIN /= CHAIN.sum(axis=1, keepdims=True)
@@ -165,3 +169,24 @@ def test_senseless_requests_are_refused(read):
     assert "load.kind is trajectory" in read.refusal(path(4), kind="trajectory")
     assert "only be a trajectory" in read.refusal("1\n2\n1\n", kind="graph")
     assert "only as trajectories" in read.refusal(None, path=[read.file("a b\n", "edges.txt")] * 2)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "options"),
+    [
+        (CHAIN.T, {}),
+        (RATES.round(6), {}),
+        (-RATES, {}),
+        (CHAIN - 0.1 * np.eye(30, k=-20), {}),
+        (CHAIN + 2 * CHAIN.T, {"directed": False}),
+        (np.triu(CHAIN, 3) + np.eye(30), {"restrict": "largest", "nodes": dict.fromkeys(range(33), 2)}),
+    ],
+)
+def test_the_rules_keep_to_the_backend_seam(read, matrix, options):
+    arcs, nodes = sp.csr_array(matrix), np.arange(30)
+    local = read(Reading(arcs, nodes, listed=True), **options)
+    reading = Reading(sp.coo_array((30, 30)), nodes, listed=True)
+    sharded = settled(reading, Shards.of(arcs), Shards.of(arcs.T), 0, Load(**options))
+    sharded = finished(sharded, Load(**options))
+    assert (sp.vstack(sharded.matrix.blocks) != local.matrix).nnz == 0 and sharded.source == local.source
+    assert describe(sharded).items() <= describe(local).items()
