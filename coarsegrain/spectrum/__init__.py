@@ -4,11 +4,11 @@ from coarsegrain.core.registry import hookimpl
 from coarsegrain.spectrum.connectivity import components
 from coarsegrain.spectrum.modes import find_modes
 from coarsegrain.spectrum.problem import Eigenproblem, Eigensolver
-from coarsegrain.spectrum.solvers import Auto, Dense, Krylov, ShiftInvert
+from coarsegrain.spectrum.solvers import Auto, Dense, Krylov, Lobpcg, ShiftInvert
 
 __all__ = ["Auto", "Eigenproblem", "Eigensolver", "components", "find_modes"]
 
 
 @hookimpl
 def coarsegrain_eigensolvers() -> list[type[Eigensolver]]:
-    return [Auto, Dense, ShiftInvert, Krylov]
+    return [Auto, Dense, ShiftInvert, Lobpcg, Krylov]

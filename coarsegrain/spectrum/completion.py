@@ -1,55 +1,75 @@
 """An eigenvector's values on some nodes follow from its values on the others."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import LinearOperator, gmres, splu
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres, splu
 
 from coarsegrain.core.errors import ConvergenceError
+from coarsegrain.spectrum.ordering import fills_in
 from coarsegrain.spectrum.problem import Eigenproblem
 
 LIGHT = 1e-4
 DIRECT_SIZE = 2000
 
 
-def complete(problem: Eigenproblem, rate: complex, vector: np.ndarray, unknown: np.ndarray) -> None:
-    """Set vector[unknown] so that K v = μ diag(w) v holds there.
+def complete(
+    problem: Eigenproblem, rates: np.ndarray, vectors: np.ndarray, columns: Iterable[int], unknown: np.ndarray
+) -> None:
+    """Set the rows `unknown` of these columns of `vectors` so that K v = μ diag(w) v holds there."""
+    weights, middles = problem.weights[unknown], problem.diagonal[unknown]
+    if sp.issparse(problem.matrix) and problem.pencil.jumps is None:
+        rows = problem.matrix[unknown]
+        square = rows[:, unknown]
+    else:
+        rows = LinearOperator(
+            (len(unknown), problem.size),
+            lambda v: problem.apply(v.reshape(-1, 1))[unknown],
+            dtype=vectors.dtype,
+        )
+        square = rows @ aslinearoperator(sp.eye_array(problem.size, format="csc")[:, unknown])
+    for column in columns:
+        rate, vector = rates[column], vectors[:, column].copy()
+        if not rate.imag and not vector.imag.any():
+            rate, vector = rate.real, vector.real
+        vector[unknown] = 0
+        scale = np.abs(middles) + abs(rate) * weights
+        scale = np.where(scale > 0, scale, problem.radius * weights)
+        vectors[unknown, column] = _solve(square, rate * weights, scale, -(rows @ vector) / scale)
 
-    If μ is an eigenvalue there too, the matrix may be defective. As in LAPACK, a nudged μ then gives
+
+def _solve(square: Any, shifts: np.ndarray, scale: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """x with (square − diag(shifts)) x / scale = known.
+
+    If that is singular, the whole matrix may be defective. As in LAPACK, a nudged shift then gives
     the eigenvector that does exist.
     """
-    vector[unknown] = 0
-    rate = rate if rate.imag else rate.real
-    weights, middles = problem.weights[unknown], problem.diagonal[unknown]
-    scale = np.abs(middles) + abs(rate) * weights
-    scale = np.where(scale > 0, scale, problem.radius * weights)
-    known = -problem.apply(vector[:, None])[unknown, 0] / scale
-    known = known if known.imag.any() else known.real
-    local = sp.issparse(problem.matrix) and problem.pencil.jumps is None
-    if not local or len(unknown) > DIRECT_SIZE:
-        padded = np.zeros((problem.size, 1), np.result_type(known, rate, problem.matrix.dtype))
-
-        def shifted(values: np.ndarray) -> np.ndarray:
-            padded[unknown, 0] = values
-            return (problem.apply(padded)[unknown, 0] - rate * weights * values) / scale
-
-        operator = LinearOperator((len(unknown),) * 2, shifted, dtype=padded.dtype)
-        vector[unknown], failed = gmres(operator, known, rtol=1e-11, restart=40, maxiter=3 if local else 50)
-        if not failed:
-            return
-    if local:
-        block = sp.diags_array(1 / scale) @ (
-            problem.matrix[unknown][:, unknown] - sp.diags_array(rate * weights)
+    size, local = len(known), sp.issparse(square)
+    if not known.any():
+        return known
+    if not local or size > DIRECT_SIZE:
+        operator = LinearOperator(
+            (size, size), lambda x: (square @ x - shifts * x) / scale, dtype=known.dtype
         )
+        values, failed = gmres(operator, known, rtol=1e-11, restart=30, maxiter=1)
+        if failed and (not local or fills_in(square)):
+            values, failed = gmres(operator, known, values, rtol=1e-11, restart=60, maxiter=50)
+        if not failed:
+            return values
+    if local:
+        block = sp.diags_array(1 / scale) @ (square - sp.diags_array(shifts))
         for nudge in (1e-14, 1e-11, 1e-8):
             try:
-                nudged = sp.csc_array(block + nudge * sp.eye_array(len(unknown)), dtype=vector.dtype)
-                values = splu(nudged).solve(known.astype(vector.dtype))
+                values = splu(sp.csc_array(block + nudge * sp.eye_array(size), dtype=known.dtype)).solve(
+                    known
+                )
             except RuntimeError:
                 continue
             if np.abs(values).max() < 1e140:
-                vector[unknown] = values
-                return
-    raise ConvergenceError(f"the eigenvector of the rate {rate:.6g} could not be extended to every node")
+                return values
+    raise ConvergenceError("an eigenvector could not be extended to every node; try fewer modes")
 
 
 def mend_light_states(problem: Eigenproblem, rates: np.ndarray, vectors: np.ndarray) -> None:
@@ -57,11 +77,11 @@ def mend_light_states(problem: Eigenproblem, rates: np.ndarray, vectors: np.ndar
     weights = problem.weights
     if weights.min() > LIGHT**2 * weights.max():
         return
-    for rate, vector in zip(rates, vectors.T, strict=True):
+    for column, (rate, vector) in enumerate(zip(rates, vectors.T, strict=True)):
         errors = np.abs(problem.apply(vector[:, None])[:, 0] - rate * weights * vector)
         if np.any(errors > 1e-7 * np.abs(vector).max() * (np.abs(problem.diagonal) + abs(rate) * weights)):
             seen = np.abs(vector) * problem.roots
             faint = problem.roots < np.sqrt(LIGHT) * problem.roots[seen.argmax()]
             unknown = np.flatnonzero(faint & (seen < np.sqrt(LIGHT) * seen.max()))
             if len(unknown):
-                complete(problem, rate, vector, unknown)
+                complete(problem, rates, vectors, [column], unknown)

@@ -6,11 +6,17 @@ from scipy.sparse.csgraph import connected_components
 
 from coarsegrain.core.algebra import renumbered
 from coarsegrain.core.blocks import Matrix, Sharded, csr_view, map_rows, stack_rows
+from coarsegrain.spectrum.survey import survey
+
+LARGE = 20_000
+"""With fewer entries, SciPy is done before a kernel is loaded."""
 
 
 def components(matrix: Matrix, symmetric: bool = False) -> np.ndarray:
     """(n,) the weak component of each node, numbered by first appearance. A stored zero is no link."""
     if not isinstance(matrix, Sharded):
+        if symmetric and matrix.nnz > LARGE:
+            return survey(pattern(matrix)).labels
         count, labels = connected_components(pattern(matrix), connection="strong" if symmetric else "weak")
         return renumbered(labels) if count > 1 else labels
     # Two rounds join each node to one neighbour. Few labels are left, so the last, exact round sends little.
@@ -23,12 +29,14 @@ def components(matrix: Matrix, symmetric: bool = False) -> np.ndarray:
 
 def classes(matrix: sp.csr_array, symmetric: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The strong component of each node, numbered by first appearance, and whether each is closed."""
+    if symmetric:
+        labels = components(matrix, symmetric)
+        return labels, np.ones(labels.max() + 1, bool)
     links = pattern(matrix)
     count, labels = connected_components(links, connection="strong")
     closed = np.ones(count, bool)
     if count > 1:
         labels = renumbered(labels)
-    if count > 1 and not symmetric:
         sources = np.repeat(labels, np.diff(links.indptr))
         closed[sources[sources != labels[links.indices]]] = False
     return labels, closed

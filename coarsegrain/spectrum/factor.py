@@ -1,4 +1,4 @@
-"""Sparse solves with a grounded or shifted Laplacian, symmetric or not, that survive any spread of weights."""
+"""Sparse solves with a grounded or shifted Laplacian, symmetric or not, for any spread of weights."""
 
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary

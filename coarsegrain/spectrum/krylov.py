@@ -40,7 +40,7 @@ def krylov_schur(problem: Eigenproblem, operator: Operator, width: int, depth: i
     """The operator's first eigenvalues and unit vectors, with a basis of `depth` blocks beyond those kept."""
     while True:
         capacity = 2 * max(problem.count, problem.most) + depth * width
-        if problem.size <= capacity + 2 * width + 1:
+        if problem.nodes <= capacity + 2 * width + 1:
             return _all_at_once(problem, operator)
         values, vectors = _iterate(problem, operator, width, capacity, steps)
         resolved = values[np.abs(values) >= RANGE * np.abs(values).max()]
@@ -59,10 +59,10 @@ def _decompose(matrix: np.ndarray, operator: Operator) -> Modes:
 
 
 def _all_at_once(problem: Eigenproblem, operator: Operator) -> Modes:
-    require_memory(64.0 * problem.size**2, f"finding {problem.count:,} eigenpairs", "ask for fewer")
-    basis = np.eye(problem.size, dtype=operator.dtype)
-    if problem.support is not None:
-        basis = basis[problem.support]
+    require_memory(
+        64.0 * problem.size * problem.nodes, f"finding {problem.count:,} eigenpairs", "ask for fewer"
+    )
+    basis = problem.embedding().T.toarray(order="C").astype(operator.dtype)
     if operator.locked is not None:
         basis = la.null_space((basis @ operator.locked)[None]).T @ basis
     images = basis.copy()
@@ -153,7 +153,7 @@ def _orthonormalise(
 ) -> np.ndarray:
     """Make the `width` rows after basis[:used] orthonormal; returns their old selves' coefficients.
 
-    The first pass looks only at the latest rows, which hold most of the block. The next nearly always ends it.
+    The first pass looks only at the latest rows, which hold most of the block. One more usually ends it.
     """
     block, end, size = basis[used : used + width], used + width, basis.shape[1]
     coefficients = np.eye(end, width, -used, basis.dtype)

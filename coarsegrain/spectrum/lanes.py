@@ -1,6 +1,6 @@
 """Short vectors held in registers, for kernels that treat several columns at once.
 
-numba vectorises long loops only. `width` must be a constant, and the arrays flat and contiguous.
+numba vectorises long loops only. `width` must be a constant, and arrays are read as flat and contiguous.
 """
 
 from typing import Any
@@ -26,10 +26,10 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: Lanes) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(array.data, [offset]), context.get_value_type(lanes).as_pointer())
+    return builder.bitcast(builder.gep(array.data, [offset]), context.get_value_type(kind).as_pointer())
 
 
 @intrinsic(prefer_literal=True)
@@ -48,6 +48,31 @@ def load(typing: Any, array: Any, at: Any, width: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments, lanes), align=1)
 
     return lanes(array, at, width), generate
+
+
+@intrinsic
+def item(typing: Any, array: Any, at: Any) -> Any:
+    """array.flat[at]."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, array.dtype))
+
+    return array.dtype(array, at), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Start to bring array.flat[at] into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, number = _address(context, builder, signature, arguments, types.uint8), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(
+            function, [address, number(0), number(3), number(1)]
+        )  # to read, into every level, as data
+
+    return types.void(array, at), generate
 
 
 @intrinsic

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from coarsegrain.core.jit import kernel
 
 # The columns of a node's record. SIZE counts the nodes merged into it, is negative while it is in the newest
-# clique, and 0 once it is gone. A clique's DEGREE counts its nodes, and its NEXT is the clique that took it in.
+# clique, and 0 once it is gone. A clique's DEGREE counts its nodes, and its NEXT is the one that took it in.
 START, LENGTH, CLIQUES, SIZE, DEGREE, NEXT, PREVIOUS, MEMBER = range(8)
 OVER_BUDGET, OUT_OF_ROOM = -1, -2
 BUCKETS = 1 << 12

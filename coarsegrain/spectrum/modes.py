@@ -63,7 +63,7 @@ def find_modes(
 def _require_blockwise(selection: Selection, solver: Eigensolver) -> None:
     if selection.near or min(selection.ranks, default=1) < 0:
         raise InputError(
-            "only the leading modes can be found on a cluster; use `count` or positive `ranks`, or run locally"
+            "only the leading modes can be found on a cluster; use `count`, positive `ranks` or a local run"
         )
     if not solver.runs_on_blocks():
         raise InputError(f"solver `{solver.name}` needs the whole matrix; use `auto`, or run locally")
@@ -80,7 +80,7 @@ def _counted(pieces: Pieces, whole: Eigenproblem, solver: Eigensolver, selection
     wider = count + int(np.cumprod(tied).sum())
     if wider > limit:
         note(
-            f"The last of the {count} modes is one of many with the same eigenvalue; the others are left out."
+            f"The last of the {count} modes shares its eigenvalue with many others, which are left out."
         )
         wider = count + int(rates[count] == rates[count - 1].conjugate() and modes[count].conjugate)
     if wider > count:
@@ -239,9 +239,10 @@ def _assembled(pieces: Pieces, whole: Eigenproblem, modes: list[Mode]) -> tuple[
         for place, mode in enumerate(modes):
             vectors[mode.nodes, place] = _real_if_possible(whole, mode)
     if pieces.coupled:
-        for mode, vector in zip(modes, vectors.T, strict=True):
-            if len(feeding := pieces.feeding(mode.piece, whole.left)):
-                complete(whole, mode.rate, vector, feeding)
+        owners = np.array([mode.piece for mode in modes])
+        for piece in np.unique(owners):
+            if len(feeding := pieces.feeding(piece, whole.left)):
+                complete(whole, rates, vectors, np.flatnonzero(owners == piece), feeding)
     if not whole.left:
         mend_light_states(whole, rates, vectors)
     return rates, vectors

@@ -1,6 +1,5 @@
 """The order in which to eliminate nodes, the pattern of the factor, and whether it is affordable."""
 
-import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import scipy.sparse as sp
 
 from coarsegrain.core.jit import kernel
 from coarsegrain.spectrum.minimum_degree import minimum_degree
+from coarsegrain.spectrum.survey import facts, survey
 
 WIDEST = 48
 """The most pivots in one supernode, so that its rows stay in cache."""
@@ -33,43 +33,28 @@ class Plan:
     """Where each block begins among the factor's entries."""
 
 
-_plans: dict[tuple[int, int], Plan | None] = {}
-
-
-def fills_in(matrix: sp.csr_array) -> bool:
+def fills_in(matrix: sp.csr_array, symmetric: bool = False) -> bool:
     """Whether iterating would be cheaper than factorising. If not, the ordering is kept for `factorise`."""
-    return plan_for(matrix, affordable=True) is None
+    return plan_for(matrix, True, symmetric) is None
 
 
 def plan_for(matrix: sp.csr_array, affordable: bool = False, symmetric: bool = False) -> Plan | None:
     """The plan for the pattern of K + Kᵀ, kept while K's index arrays live. None if it is too costly."""
-    key = id(matrix.indices), id(matrix.indptr)
-    if key not in _plans:
-        for array in (matrix.indices, matrix.indptr):
-            weakref.finalize(array, _plans.pop, key, None)
-    elif affordable or _plans[key] is not None:
-        return _plans[key]
-    operations = 1e8 + 1.5e4 * matrix.nnz if affordable else 2e12 + 1e6 * matrix.nnz
-    plan = None if affordable and _plainly_dense(matrix, operations) else _plan(matrix, operations, symmetric)
-    _plans[key] = None if affordable and plan and plan.offsets[-1] > MOST_ENTRIES else plan
-    return _plans[key]
+    known = facts(matrix)
+    if "plan" not in known or not (affordable or known["plan"]):
+        budget = 1e8 + 1.5e4 * matrix.nnz if affordable else 2e12 + 1e6 * matrix.nnz
+        plan = None if affordable and _plainly_dense(matrix, budget) else _plan(matrix, budget, symmetric)
+        known["plan"] = None if affordable and plan and plan.offsets[-1] > MOST_ENTRIES else plan
+    return known["plan"]
 
 
 def _plainly_dense(matrix: sp.csr_array, operations: float) -> bool:
     """A breadth-first level separates the graph, and eliminating a separator costs its size cubed."""
     size = matrix.shape[0]
-    if size <= DENSE_SIZE:
+    if size <= DENSE_SIZE or matrix.nnz < 4 * size:  # nearly a tree: wide levels, yet little fill
         return False
-    if matrix.nnz < 4 * size:  # nearly a tree: wide levels, yet little fill
-        return False
-    width = breadth_first(matrix)[1]
-    return width**3 > 10 * operations or (width > 500 and 30 * size + 8.0 * width**2 > 3 * MOST_ENTRIES)
-
-
-def breadth_first(matrix: sp.csr_array) -> tuple[np.ndarray, int]:
-    """The nodes in breadth-first order, in which neighbours are near, and the size of the widest level."""
-    order = np.empty(matrix.shape[0], np.int32)
-    return order, _search(matrix.indptr, matrix.indices, order, np.zeros(len(order), np.bool_))
+    width = survey(matrix).widest
+    return width**3 > 2 * operations or (width > 500 and 50 * size > MOST_ENTRIES)
 
 
 def _plan(matrix: sp.csr_array, operations: float, symmetric: bool) -> Plan | None:
@@ -103,30 +88,6 @@ def _plan(matrix: sp.csr_array, operations: float, symmetric: bool) -> Plan | No
     columns = np.empty(starts[-1], np.int32)
     trace(starts[:-1].copy(), columns)
     return Plan(order, rank, first, owner, columns, starts, offsets)
-
-
-@kernel
-def _search(indptr: np.ndarray, indices: np.ndarray, order: np.ndarray, seen: np.ndarray) -> int:
-    head = tail = widest = 0
-    for root in range(len(order)):
-        if seen[root]:
-            continue
-        seen[root] = True
-        order[tail] = root
-        tail += 1
-        while head < tail:
-            level_end = tail
-            widest = max(widest, tail - head)
-            for place in range(head, level_end):
-                node = order[place]
-                for entry in range(indptr[node], indptr[node + 1]):
-                    other = indices[entry]
-                    if not seen[other]:
-                        seen[other] = True
-                        order[tail] = other
-                        tail += 1
-            head = level_end
-    return widest
 
 
 @kernel

@@ -110,6 +110,8 @@ class Pieces:
 
     def feeding(self, piece: int, left: bool) -> np.ndarray:
         """The nodes outside a piece where its right (or left) vectors need not vanish."""
+        if self.sizes[piece] > 0.8 * len(self.labels):  # not worth a search
+            return np.flatnonzero(self.labels != piece)
         links = pattern(self.local)
         reached = breadth_first_order(
             links if left else links.T, self.nodes(piece)[0], return_predecessors=False

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import diagonal, product, scaled
+from coarsegrain.core.algebra import diagonal, product, sandwich, scaled
 from coarsegrain.core.blocks import Matrix, stack_rows, transposed
 from coarsegrain.core.component import Component
 from coarsegrain.core.data import Pencil
@@ -42,6 +42,16 @@ class Eigenproblem:
     @property
     def size(self) -> int:
         return len(self.weights)
+
+    @property
+    def nodes(self) -> int:
+        """The number of nodes in the piece."""
+        return self.size if self.support is None else int(self.support.sum())
+
+    def embedding(self) -> sp.csr_array:
+        """(n, nodes) the columns of the identity that belong to the piece."""
+        identity = sp.eye_array(self.size, format="csr")
+        return identity if self.support is None else identity[:, self.support]
 
     @property
     def weights(self) -> np.ndarray:
@@ -94,14 +104,16 @@ class Eigenproblem:
         return scaled(self.matrix, 1 / self.roots, 1 / self.roots)
 
     def dense(self) -> np.ndarray:
-        """The standard form A as an array."""
-        what = f"finding {self.count:,} eigenpairs of {self.size:,} nodes densely"
-        require_memory(48.0 * self.size**2, what, "ask for fewer, or leave the solver on `auto`")
-        matrix = self.pencil.matrix
-        array = matrix.toarray() if sp.issparse(matrix) else product(matrix, np.eye(self.size))
+        """The standard form A of the piece as an array."""
+        what = f"finding {self.count:,} eigenpairs of {self.nodes:,} nodes densely"
+        require_memory(48.0 * self.nodes**2, what, "ask for fewer, or leave the solver on `auto`")
+        matrix, inside = self.pencil.matrix, slice(None) if self.support is None else self.support
+        if not sp.issparse(matrix):
+            matrix = sandwich(self.embedding().T, matrix, self.embedding().T)
+        array, roots = matrix.toarray(), self.roots[inside]
         if self.pencil.jumps is not None:
             array = array - np.outer(*self.pencil.jumps)
-        return (array.T if self.left else array) / self.roots[:, None] / self.roots
+        return (array.T if self.left else array) / roots[:, None] / roots
 
     def scores(self, rates: np.ndarray) -> np.ndarray:
         """Lower for the rates that come first."""

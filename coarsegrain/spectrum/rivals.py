@@ -6,9 +6,10 @@ By modulus, an eigenvalue near −1 may outrank a slow mode. So may one that osc
 from dataclasses import replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from coarsegrain.core.algebra import product
-from coarsegrain.core.blocks import csr_view
+from coarsegrain.core.blocks import csr_view, transform
 from coarsegrain.spectrum.inversion import nearest, outermost, slowest
 from coarsegrain.spectrum.problem import Eigenproblem, Modes
 
@@ -20,7 +21,7 @@ def leading(problem: Eigenproblem) -> Modes:
     rates, vectors = slowest(problem) if problem.pencil.hermitian else _slow_and_turning(problem)
     explored, score = np.abs(rates).max(), _last_score(problem, rates)
     rivals = []
-    if problem.aim == "modulus" and explored < problem.radius and _may_alternate(problem, score):
+    if problem.aim == "modulus" and explored < problem.radius and may_alternate(problem, score):
         far = 2 * abs(problem.pencil.origin)
         rivals.append(outermost(problem, 1) if problem.pencil.hermitian else nearest(problem, far))
     if not problem.pencil.hermitian and explored < _reach(problem, score):
@@ -71,17 +72,22 @@ def _reach(problem: Eigenproblem, score: float) -> float:
     return float(np.sqrt(score**2 + drift * score))
 
 
-def _may_alternate(problem: Eigenproblem, score: float) -> bool:
+def may_alternate(problem: Eigenproblem, score: float) -> bool:
     """False if no rate is within `score` of the far end, by the bound of Collatz and Wielandt on |K|."""
     matrix, limit = problem.pencil.matrix, 2 * abs(problem.pencil.origin) - score
-    absolute = csr_view(np.abs(matrix.data), matrix.indices, matrix.indptr, problem.size)
+    absolute = transform(matrix, _absolute)
     vector = np.ones(problem.size)
-    for _ in range(SWEEPS):
+    for sweep in range(SWEEPS):
         image = product(absolute, vector) / problem.weights
-        if np.all(image < limit * vector):
-            return False
+        doubtful = np.mean(image >= limit * vector)
+        if not doubtful or (sweep > 1 and doubtful > 0.5):
+            break
         vector = image / image.max()
-    return True
+    return bool(doubtful)
+
+
+def _absolute(block: sp.csr_array, start: int) -> sp.csr_array:
+    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1])
 
 
 def _peripheral(problem: Eigenproblem, score: float, explored: float) -> list[complex]:

@@ -1,20 +1,28 @@
 """The built-in eigensolvers, and the choice among them."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import scipy.linalg as la
+from pydantic import PositiveInt
 
 from coarsegrain.core.blocks import Sharded
 from coarsegrain.core.errors import ConvergenceError, InputError
+from coarsegrain.spectrum.descent import descend
 from coarsegrain.spectrum.inversion import nearest, outermost, slowest, with_trivial_part
 from coarsegrain.spectrum.krylov import RANGE, Operator, krylov_schur
 from coarsegrain.spectrum.ordering import fills_in
+from coarsegrain.spectrum.panels import products
 from coarsegrain.spectrum.problem import Eigenproblem, Eigensolver, Modes
 from coarsegrain.spectrum.rivals import leading
+from coarsegrain.spectrum.survey import survey
+from coarsegrain.spectrum.tall import each
 
 DENSE_SIZE = 260
 LAST_RESORT_SIZE = 4000
+MESH_LEVEL = 0.05
+"""In a mesh, no breadth-first level holds more than this share of the nodes."""
 
 
 class Dense(Eigensolver):
@@ -27,10 +35,13 @@ class Dense(Eigensolver):
         array, skipped = problem.dense(), int(problem.pencil.conserving)
         rates, vectors = np.linalg.eigh(array) if problem.pencil.hermitian else la.eig(array)
         order = np.argsort(np.abs(rates), kind="stable")[skipped:]
-        rates, vectors = rates[order], vectors[:, order] / problem.roots[:, None]
+        rates, vectors = rates[order], vectors[:, order]
+        if problem.support is not None:
+            vectors = problem.embedding() @ vectors
+        vectors = vectors / problem.roots[:, None]
         # LAPACK's error is relative to the largest rate, so the slowest ones come from an inverse.
         blurred = np.abs(rates) < 0.03 * RANGE * problem.radius
-        if problem.laplacian and blurred.any():
+        if problem.laplacian and blurred.any() and not isinstance(problem.pencil.matrix, Sharded):
             count = replace(problem, count=int(blurred.sum()), most=len(rates)).needed(rates, 1e-3)
             slow_rates, slow_vectors = slowest(replace(problem, count=count, most=0))
             rates, vectors = np.r_[slow_rates, rates[count:]], np.c_[slow_vectors, vectors[:, count:]]
@@ -73,15 +84,53 @@ class Krylov(Eigensolver):
     def solve(self, problem: Eigenproblem) -> Modes:
         roots, hermitian = problem.roots, problem.pencil.hermitian
 
-        def apply(block: np.ndarray) -> None:
-            np.divide(problem.apply((block / roots).T).T, roots, out=block)
-
         dtype = np.result_type(problem.matrix.dtype, float)
+        plain = dtype.kind == "c" or problem.pencil.jumps is not None or problem.size < LAST_RESORT_SIZE
+        matrix = problem.standard()
+
+        def apply(block: np.ndarray) -> None:
+            if plain or len(block) not in (2, 4, 8, 16):
+                np.divide(problem.apply((block / roots).T).T, roots, out=block)
+            else:
+                images = products(matrix, np.stack(block, axis=1), slice(0, len(block)))
+                each(lambda span: np.copyto(block[:, span], images(span).T), problem.size)
+
         operator = Operator(apply, dtype, hermitian, np.asarray, problem.scores, problem.trivial, 1e-8)
         rates, vectors = krylov_schur(problem, operator, width=2, depth=20, steps=5000)
         if problem.laplacian and np.abs(rates).min() < 1e-2 * RANGE * problem.radius:
             raise ConvergenceError("the slowest rates are too small to be resolved without a factorisation")
         return with_trivial_part(problem, rates, vectors / roots[:, None])
+
+
+class Lobpcg(Eigensolver):
+    """A preconditioned block iteration. For symmetric matrices that fill in: social graphs, 3-D meshes."""
+
+    name = "lobpcg"
+    deflates = True
+    blockwise = True
+
+    preconditioner: Literal["polynomial", "multigrid"] = "polynomial"
+    """`multigrid` suits the Laplacian of a mesh. It needs the whole matrix, so not a cluster."""
+    steps: PositiveInt = 1000
+    """Give up after this many."""
+
+    def runs_on_blocks(self) -> bool:
+        return self.preconditioner == "polynomial"
+
+    def solve(self, problem: Eigenproblem) -> Modes:
+        if not self.reaches(problem):
+            raise InputError(
+                "solver `lobpcg` finds the modes at either end of a real symmetric matrix; use `auto`"
+            )
+        if problem.nodes < 4 * problem.most + 50:
+            return Dense().solve(problem)
+        return descend(problem, self.preconditioner == "multigrid", self.steps)
+
+    @staticmethod
+    def reaches(problem: Eigenproblem) -> bool:
+        pencil = problem.pencil
+        at_an_end = problem.aim in ("smallest", "largest") or (problem.aim == "modulus" and problem.laplacian)
+        return pencil.hermitian and pencil.matrix.dtype.kind != "c" and pencil.jumps is None and at_an_end
 
 
 class Auto(Eigensolver):
@@ -109,15 +158,25 @@ class Auto(Eigensolver):
 
     def choices(self, problem: Eigenproblem) -> list[Eigensolver]:
         """The solvers to try, best first."""
-        if isinstance(problem.pencil.matrix, Sharded):
-            return [Krylov()]
-        if problem.size <= max(DENSE_SIZE, 6 * problem.count):
+        matrix = problem.pencil.matrix
+        if problem.nodes <= max(DENSE_SIZE, 6 * problem.count):
             return [Dense()]
+        if isinstance(matrix, Sharded):
+            return [Lobpcg() if Lobpcg.reaches(problem) else Krylov()]
         last: list[Eigensolver] = [Dense()] if problem.size <= LAST_RESORT_SIZE else []
         if not isinstance(problem.aim, str):
             return [ShiftInvert(), *last]
         if not ShiftInvert.reaches(problem):
             return [Krylov(), *last]
-        if fills_in(problem.pencil.matrix):
+        mesh = survey(matrix).widest < MESH_LEVEL * problem.size
+        slow = problem.laplacian and problem.aim != "largest"
+        if (slow or mesh) and not fills_in(matrix, problem.pencil.hermitian):
+            return [ShiftInvert(), *last, Lobpcg() if Lobpcg.reaches(problem) else Krylov()]
+        if not Lobpcg.reaches(problem):
             return [Krylov(), ShiftInvert(), *last]
-        return [ShiftInvert(), *last, Krylov()]
+        if not slow:
+            return [Lobpcg(), ShiftInvert(), *last]
+        multigrid = Lobpcg(preconditioner="multigrid", steps=150)
+        if mesh:
+            return [multigrid, ShiftInvert(), Lobpcg(), *last]
+        return [Lobpcg(steps=150), multigrid, ShiftInvert(), *last]

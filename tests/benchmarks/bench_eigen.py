@@ -1,0 +1,238 @@
+"""`cg.eigenpairs` beside SciPy's recipes and PRIMME. Everybody starts from the same sparse matrix."""
+
+import importlib.util
+import multiprocessing
+import warnings
+from functools import partial
+
+import numpy as np
+import pyamg
+import scipy.sparse as sp
+import scipy.sparse.linalg as sla
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import Delaunay, cKDTree
+
+import coarsegrain as cg
+from coarsegrain.io import Load, load
+from tests.benchmarks.harness import timed
+from tests.chains import four_wells
+from tests.graphs import DATA, from_edges, grid, planted
+
+SIZE = 200_000
+TOLERANCE = 1e-5
+"""The peers' residual, relative to the eigenvalue that they iterate on. It gives rates right to 1e-6."""
+PATIENCE = 3
+"""A peer is stopped after this many times our time, or once another peer has beaten it."""
+STRUCTURES = {
+    "laplacian": "laplacian",
+    "normalised": {"method": "laplacian", "weights": "strength"},
+    "adjacency": "adjacency",
+    "chain": "stochastic",
+}
+
+
+def read(name):
+    return load(Load(path=next(DATA.glob(f"*directed/{name}*")))).matrix
+
+
+def giant(links):
+    labels = connected_components(links, directed=False)[1]
+    kept = np.flatnonzero(labels == np.bincount(labels).argmax())
+    return links[kept][:, kept]
+
+
+def triangulation(seed):
+    corners = Delaunay(np.random.default_rng(seed).random((SIZE, 2))).simplices
+    return from_edges(SIZE, corners.ravel(), np.roll(corners, 1, axis=1).ravel()).sign()
+
+
+def nearest_neighbours(seed):
+    points = np.random.default_rng(seed).random((SIZE, 3))
+    return from_edges(
+        SIZE, np.arange(10 * SIZE) // 10, cKDTree(points).query(points, 11)[1][:, 1:].ravel()
+    ).sign()
+
+
+def social(seed):
+    return giant(planted(210_000, 1_000_000, 16, 0.8, seed, directed=False, exponent=2.5)[0])
+
+
+def slow_end(links, kind):
+    """The matrix whose lowest eigenvalues are the rates, and its null vector."""
+    strengths = links.sum(axis=1)
+    matrix = sp.diags_array(strengths) - links
+    if kind == "normalised":
+        scale = sp.diags_array(strengths**-0.5)
+        return sp.csr_array(scale @ matrix @ scale), np.sqrt(strengths)
+    return sp.csr_array(matrix), np.ones(len(strengths))
+
+
+def arpack(links, kind, count):
+    if kind == "adjacency":
+        if (links[:100] != links[:, :100].T).nnz:
+            return -np.sort(-sla.eigs(links, count, which="LR", tol=TOLERANCE / 100, rng=0)[0].real)
+        return sla.eigsh(links, count, which="LA", tol=TOLERANCE, rng=0)[0][::-1]
+    matrix = slow_end(links, kind)[0]
+    # ARPACK's tolerance is relative, so the zero mode has to be moved away from 0.
+    return sla.eigsh(matrix + sp.eye_array(links.shape[0]), count + 1, which="SA", tol=1e-7, rng=0)[0][1:] - 1
+
+
+def shift_invert(links, kind, count):
+    if kind == "chain":
+        return np.sort(1 - sla.eigs(links.tocsc(), count + 1, sigma=1 + 1e-9, tol=1e-7, rng=0)[0].real)[1:]
+    return sla.eigsh(slow_end(links, kind)[0].tocsc(), count + 1, sigma=-1e-8, tol=TOLERANCE, rng=0)[0][1:]
+
+
+def preconditioner(matrix, null, multigrid):
+    if not multigrid:
+        return sp.diags_array(1 / matrix.diagonal())
+    return pyamg.smoothed_aggregation_solver(sp.csr_matrix(matrix), B=null[:, None]).aspreconditioner()
+
+
+def lobpcg(links, kind, count, least, multigrid):
+    matrix, null = slow_end(links, kind)
+    start = np.random.default_rng(0).standard_normal((len(null), count))
+    inverse = preconditioner(matrix, null, multigrid)
+    return np.sort(
+        sla.lobpcg(matrix, start, M=inverse, Y=null[:, None], tol=1e-4 * least, maxiter=5000, largest=False)[
+            0
+        ]
+    )
+
+
+def primme(links, kind, count, least, multigrid):
+    from primme import eigsh
+
+    if kind == "adjacency":
+        return eigsh(links, count, which="LA", tol=TOLERANCE / 10)[0]
+    matrix, null = slow_end(links, kind)
+    inverse, tolerance = preconditioner(matrix, null, multigrid), 1e-4 * least / matrix.diagonal().max()
+    lock = (null / np.linalg.norm(null))[:, None]
+    return eigsh(matrix, count, which="SA", tol=tolerance, OPinv=inverse, lock=lock)[0]
+
+
+def ours(links, kind, count):
+    found = cg.eigenpairs(links, structure=STRUCTURES[kind], count=count)
+    rates = found.rates.real[:count]
+    return rates if kind == "adjacency" else np.sort(rates), found.details["solver"]
+
+
+def within(seconds, function):
+    """The time and value of `function` in a child process, or None if its first call takes too long."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+
+    def work():
+        warnings.simplefilter("ignore")
+        first = timed(function, repeats=1)
+        sender.send(first)
+        sender.send(min(first[0], timed(function, 2, 2.0)[0]) if first[0] < 2 else first[0])
+
+    child = context.Process(target=work)
+    child.start()
+    sender.close()
+    try:
+        if not receiver.poll(seconds):
+            return None
+        value = receiver.recv()[1]
+        return receiver.recv(), value
+    finally:
+        child.kill()
+        child.join()
+
+
+def race(name, links, kind, count, peers, patience=PATIENCE):
+    """A row of the table. A peer counts only if it finds our eigenvalues to 1e-6."""
+    seconds, (rates, solver) = timed(partial(ours, links, kind, count), budget=4.0)
+    recipes = {
+        "ARPACK": arpack,
+        "shift-invert": shift_invert,
+        "lobpcg + pyamg": partial(lobpcg, least=rates[0], multigrid=True),
+        "lobpcg + diagonal": partial(lobpcg, least=rates[0], multigrid=False),
+    }
+    if importlib.util.find_spec("primme"):
+        recipes["PRIMME"] = partial(primme, least=rates[0], multigrid=False)
+        recipes["PRIMME + pyamg"] = partial(primme, least=rates[0], multigrid=True)
+    limit, winner, gap, wrong = patience * seconds + 0.5, None, "-", []
+    for peer in filter(recipes.__contains__, peers):
+        if (outcome := within(limit + 0.2, partial(recipes[peer], links, kind, count))) is None:
+            continue
+        if (difference := float(np.abs(outcome[1] / rates - 1).max())) > 1e-6:
+            wrong.append(peer)
+        elif winner is None or outcome[0] < limit:
+            limit, winner, gap = outcome[0], peer, difference
+    return {
+        "input": name,
+        "matrix": kind,
+        "nodes": links.shape[0],
+        "modes": count,
+        "our solver": solver,
+        "ours (s)": seconds,
+        "fastest peer": winner or "none finished",
+        "peer (s)": limit if winner else f"over {limit:.1f}",
+        "speed-up": limit / seconds if winner else f"over {limit / seconds:.1f}",
+        "eigenvalues differ by": gap,
+        "other eigenvalues from": ", ".join(wrong) or "-",
+    }
+
+
+PLANAR = ["shift-invert", "PRIMME + pyamg", "lobpcg + pyamg"]
+SOLID = ["PRIMME + pyamg", "PRIMME", "ARPACK", "lobpcg + pyamg"]
+UNEVEN = ["PRIMME", "lobpcg + diagonal"]
+EVEN = ["ARPACK", "PRIMME"]
+
+
+def roads(seed):
+    """Five modes of a road network, beside SciPy's shift-invert `eigsh`"""
+    for name in ("road-NY", "road-FLA"):
+        yield race(name, read(name), "laplacian", 5, ["shift-invert"], patience=10)
+
+
+def large_inputs(seed):
+    yield "road-NY", read("road-NY"), "laplacian", PLANAR
+    yield "2-D triangulation", triangulation(seed), "laplacian", PLANAR
+    yield "3-D grid", grid(58, 59, 60), "laplacian", SOLID
+    yield "3-D 10 nearest neighbours", nearest_neighbours(seed), "laplacian", SOLID
+    links = social(seed)
+    yield "power law", links, "laplacian", UNEVEN
+    yield "power law", links, "normalised", EVEN
+    yield "power law", links, "adjacency", EVEN
+    yield (
+        "directed power law",
+        planted(SIZE, 8 * SIZE, 16, 0.8, seed, exponent=2.3)[0],
+        "adjacency",
+        ["ARPACK"],
+    )
+    yield "four wells, 12 kT", four_wells(450, barrier=12), "chain", ["shift-invert"]
+
+
+def few_modes(seed):
+    """Five modes of each kind of large graph, beside the fastest peer"""
+    for name, links, kind, peers in large_inputs(seed):
+        yield race(name, links, kind, 5, peers)
+
+
+def many_modes(seed):
+    """Forty modes of each kind of large graph, beside the fastest peer"""
+    for name, links, kind, peers in large_inputs(seed):
+        yield race(name, links, kind, 40, peers)
+
+
+def small_graphs(seed):
+    """Five modes of the largest component of smaller real graphs, beside the fastest peer"""
+    for name, kind, peers in [
+        ("karate", "laplacian", ["shift-invert", "ARPACK"]),
+        ("power.graph", "laplacian", PLANAR),
+        ("4elt", "laplacian", PLANAR),
+        ("wing", "laplacian", SOLID),
+        ("as20graph", "laplacian", ["shift-invert", *UNEVEN]),
+        ("Email-Enron", "laplacian", UNEVEN),
+        ("Email-Enron", "normalised", EVEN),
+        ("Email-Enron", "adjacency", EVEN),
+        ("deezer", "normalised", EVEN),
+        ("hep-th", "adjacency", ["ARPACK"]),
+    ]:
+        yield race(name, giant(read(name)), kind, 5, peers)
+
+
+TABLES = [roads, few_modes, many_modes, small_graphs]
