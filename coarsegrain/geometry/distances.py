@@ -1,6 +1,6 @@
 """The built-in distances. Both are Bregman divergences, so a group's best centre is its mean."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +11,8 @@ from coarsegrain.core.features import DISTRIBUTIONS
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.geometry.clouds import Cloud
 from coarsegrain.geometry.clouds.dense import DenseCloud
+from coarsegrain.geometry.clouds.lagged import LaggedCloud, Power
+from coarsegrain.geometry.clouds.sparse import SparseCloud
 
 _TINY = np.finfo(float).tiny
 _SMOOTHING = 1e-15
@@ -18,6 +20,8 @@ _SMOOTHING = 1e-15
 
 class Bregman(Distance):
     """d(x, z) = φ(x) − φ(z) − ∇φ(z)·(x − z), for a convex φ(x) = Σ f(xⱼ) with f(0) = 0."""
+
+    shift_invariant: ClassVar[bool] = False
 
     def convex(self, values: np.ndarray) -> np.ndarray:
         """f of each value."""
@@ -39,19 +43,41 @@ class Bregman(Distance):
         return slopes, np.einsum("kj,kj->k", slopes, centres) - self.potential(centres)
 
     def to_centres(self, points: Any, centres: np.ndarray) -> np.ndarray:
+        if self.shift_invariant and not sp.issparse(points):  # an offset would cancel
+            points, centres = points - centres[0], centres - centres[0]
         slopes, offsets = self.tangents(centres)
         return np.maximum(self.potential(points)[:, None] - points @ slopes.T + offsets, 0)
 
-    def _measures_as(self, built_in: type["Bregman"]) -> bool:
-        """Whether the built-in's kernels still apply: a subclass may have changed the formula."""
-        formula = ("convex", "gradient", "potential", "tangents", "to_centres", "statistics", "centres")
-        return all(getattr(type(self), name) is getattr(built_in, name) for name in formula)
+    def curvature(self, centres: np.ndarray) -> np.ndarray:
+        """f″ of each entry, by a central difference."""
+        step = 1e-4 * (np.abs(centres) + _SMOOTHING * np.abs(centres).max())
+        return (self.gradient(centres + step) - self.gradient(centres - step)) / (2 * step)
+
+    def is_linear(self) -> bool:
+        """Whether `tangents` still give the distance, and the mean the centre."""
+        return self.centre_is_mean() and self._inherits(Bregman, "to_centres")
+
+    def cloud(self, points: Any, weights: np.ndarray) -> Cloud | None:
+        if isinstance(points, Power):
+            return LaggedCloud(points, weights, self)
+        # The kernels have these two formulas built in, and a subclass may have changed them.
+        kl, euclidean = (
+            self.is_linear() and self._inherits(built_in, "convex", "gradient", "potential", "tangents")
+            for built_in in (KL, Euclidean)
+        )
+        if isinstance(points, np.ndarray):
+            return DenseCloud(points, weights, self) if euclidean else None
+        return SparseCloud(points, weights, self, kl) if kl or euclidean else None
+
+    def _inherits(self, origin: type["Bregman"], *methods: str) -> bool:
+        return all(getattr(type(self), name) is getattr(origin, name) for name in methods)
 
 
 class Euclidean(Bregman):
     """The squared Euclidean distance ‖x − z‖²."""
 
     name = "euclidean"
+    shift_invariant = True
     blockwise = True
 
     def convex(self, values: np.ndarray) -> np.ndarray:
@@ -59,16 +85,6 @@ class Euclidean(Bregman):
 
     def gradient(self, centres: np.ndarray) -> np.ndarray:
         return 2 * centres
-
-    def to_centres(self, points: Any, centres: np.ndarray) -> np.ndarray:
-        if sp.issparse(points):
-            return super().to_centres(points, centres)
-        return super().to_centres(points - centres[0], centres - centres[0])  # an offset would cancel
-
-    def cloud(self, points: Any, weights: np.ndarray) -> Cloud | None:
-        if self._measures_as(Euclidean) and isinstance(points, np.ndarray):
-            return DenseCloud(points, weights, self)
-        return None
 
 
 class KL(Bregman):

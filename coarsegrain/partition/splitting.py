@@ -1,6 +1,6 @@
 """Splitting and merging the groups of a cloud: the steps that k-means and annealing share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,8 +28,11 @@ class Splits:
         order = np.argsort(-self.gains, kind="stable")
         order = order[np.isfinite(self.gains[order])]
         # `room` more splits remove no more than the distortion, so any gain above that average is due.
-        due = np.count_nonzero(self.gains >= min(self.gains.max() / 2, self.distortion / room))
+        due = np.count_nonzero(self.gains >= min(self.gains.max() / 4, self.distortion / room))
         return order[: min(room, max(due, 1 + len(order) // 16))]
+
+    def among(self, allowed: np.ndarray) -> "Splits":
+        return replace(self, gains=np.where(allowed, self.gains, -np.inf))
 
     def applied(self, labels: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The labels once `chosen[c]` has given rise to group m + c."""
@@ -56,7 +59,7 @@ def find_splits(cloud: Cloud, labels: np.ndarray, start: np.ndarray, steps: int)
 
 
 def cheapest_mergers(cloud: Cloud, labels: np.ndarray, excess: int) -> np.ndarray:
-    """(c, 2) disjoint pairs of groups, cheapest first, that remove up to half of the `excess` groups."""
+    """(c, 2) disjoint pairs of groups, cheapest first, that remove some of the `excess` groups."""
     first, second, costs = cloud.mergers(labels)
     order = np.argsort(costs, kind="stable")
     taken, pairs, ceiling = set(), [], costs[order[min(2 * excess, len(order)) - 1]]
@@ -64,7 +67,7 @@ def cheapest_mergers(cloud: Cloud, labels: np.ndarray, excess: int) -> np.ndarra
         if taken.isdisjoint(pair):
             taken.update(pair)
             pairs.append(sorted(pair))
-            if 2 * len(pairs) >= excess:
+            if len(pairs) >= max(excess / 2, excess - 8):
                 break
     return np.array(pairs)
 

@@ -1,9 +1,10 @@
 """The general cloud: it asks a distance for nothing but its public methods."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,18 +12,22 @@ import scipy.sparse as sp
 from coarsegrain.core.algebra import indicator
 from coarsegrain.core.blocks import map_rows, sum_rows
 from coarsegrain.core.contracts import blaming, require
+from coarsegrain.core.data import Geometry
 from coarsegrain.core.distance import Distance
 from coarsegrain.core.memory import require_memory
 from coarsegrain.core.threads import parallel_map
-from coarsegrain.geometry.clouds.lanczos import leading_modes
+from coarsegrain.geometry.clouds.lanczos import by_group, leading_modes
 
 _DENSE_BLOCK = 1 << 14
 _DISTANCES_AT_ONCE = 1 << 21
 _NUDGE = 1e-3
+_PRUNED = 30.0
 _MERGE_RIVALS = 6
 
 Operator = Callable[[np.ndarray], np.ndarray]
 Mergers = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+_node_clouds: WeakKeyDictionary[Geometry, "Cloud"] = WeakKeyDictionary()
 
 
 class Cloud:
@@ -30,6 +35,7 @@ class Cloud:
 
     def __init__(self, points: Any, weights: np.ndarray, distance: Distance) -> None:
         self.points, self.weights, self.distance = points, weights, distance
+        self.entries = points.size if isinstance(points, np.ndarray) else points.nnz
 
     def masses(self, labels: np.ndarray) -> np.ndarray:
         return np.bincount(labels, self.weights)
@@ -43,7 +49,7 @@ class Cloud:
         size, width = held.shape[1], self.points.shape[1]
         require_memory(32 * size * width, f"holding {size:,} centres of {width:,} numbers", "lower the size")
         masses = np.maximum(held.sum(axis=0), np.finfo(float).tiny)
-        centres = self._sum(_totals, by_row=[held]) / masses[:, None]
+        centres = self.totals(held) / masses[:, None]
         for _ in range(0 if self.distance.centre_is_mean() else self.distance.refinements):
             statistics = self._sum(_statistics, self.distance, centres, by_row=[held])
             with blaming(self.distance):
@@ -51,6 +57,10 @@ class Cloud:
             valid = centres.shape == (size, width) and np.isfinite(centres).all()
             require(valid, self.distance, f"return finite centres of shape {(size, width)}")
         return centres
+
+    def totals(self, held: sp.csr_array) -> np.ndarray:
+        """(m, d) weighted sums of the points."""
+        return self._sum(_totals, by_row=[held])
 
     def to_own(self, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
         """(n, c) distances from each point to the c centres that `centres` (m, c, d) offers its group."""
@@ -64,6 +74,18 @@ class Cloud:
         """(m,) weighted sum of the distances from each group's points to its centre."""
         return np.bincount(labels, self.weights * self.to_own(labels, self.centres(labels)[:, None])[:, 0])
 
+    def distortion(self, labels: np.ndarray) -> float:
+        """Eq. 1, with each point measured to its own group's centre."""
+        return float(self.spreads(labels).sum())
+
+    @cached_property
+    def whole_distortion(self) -> float:
+        return self.distortion(np.zeros(len(self.weights), np.int64))
+
+    def is_estimated(self) -> bool:
+        """Whether `distortion` comes from a sample of the points."""
+        return False
+
     def probe(self, labels: np.ndarray, start: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
         """Each group's critical temperature (m,), and each point's place (n,) along its group's split.
 
@@ -71,9 +93,13 @@ class Cloud:
         `response`. Places have mean 0 and variance 1 in each group. `start` (n,) is any irregular vector.
         """
         roots = np.sqrt(self.weights / self.masses(labels)[labels])
-        respond = self.response(labels, roots)
-        temperatures, mode = leading_modes(respond, labels, roots, start, steps)
-        return np.maximum(temperatures, 0), mode / roots
+        respond, counts = self.response(labels, roots), np.bincount(labels)
+        order, ranks = by_group(labels, len(counts)), np.empty(len(labels), np.int64)
+        ranks[order] = np.arange(len(labels))
+        temperatures, mode = leading_modes(
+            lambda vector: respond(vector[ranks])[order], counts, roots[order], start, steps
+        )
+        return np.maximum(temperatures, 0), mode[ranks] / roots
 
     def response(self, labels: np.ndarray, roots: np.ndarray) -> Operator:
         """How a tilt u of the weights within each group moves its centre, and so the points' distances.
@@ -101,6 +127,18 @@ class Cloud:
                 break
             labels = nearest
         return labels
+
+    def mixture(self, shares: np.ndarray) -> "Mixture":
+        """Soft associations that start from `shares` (n, m)."""
+        return Mixture(self, shares)
+
+    def rivals(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's best other group, and the distortion that moving there would add."""
+        runs = self.to_all(self.centres(labels), _nearest, 2)
+        groups, distances = (np.concatenate(parts) for parts in zip(*runs, strict=True))
+        own = self.to_own(labels, self.centres(labels)[:, None])[:, 0]
+        rows, other = np.arange(len(labels)), (groups[:, 0] == labels).astype(int)
+        return groups[rows, other], self.weights * (distances[rows, other] - own)
 
     def mergers(self, labels: np.ndarray) -> Mergers:
         """Pairs of groups that may be cheap to merge, and the distortion that each merger would add."""
@@ -133,6 +171,39 @@ class Cloud:
         return sum_rows(self.points, function, *shared, by_row=by_row)
 
 
+class Mixture:
+    """Soft associations p(k | i), `shares` (n, m), under the batch update of Eq. 7 and 11."""
+
+    def __init__(self, cloud: Cloud, shares: np.ndarray) -> None:
+        self.cloud, self.shares = cloud, shares
+
+    def sweep(self, temperature: float) -> float:
+        """Update the centres, then the associations. Returns the share of the weight that moved."""
+        before = self.shares
+        self.shares = np.concatenate(self.cloud.to_all(self._centres(), _gibbs, self.masses(), temperature))
+        return float(self.cloud.weights @ np.abs(self.shares - before).sum(axis=1)) / 2
+
+    def masses(self) -> np.ndarray:
+        return self.cloud.weights @ self.shares
+
+    def entropy(self) -> float:
+        """Eq. 5."""
+        logarithms = np.log(self.shares, out=np.zeros_like(self.shares), where=self.shares > 0)
+        return -float(self.cloud.weights @ np.einsum("ik,ik->i", self.shares, logarithms))
+
+    def distortion(self) -> float:
+        """Eq. 4."""
+        distances = np.concatenate(self.cloud.to_all(self._centres(), np.asarray))
+        return float(self.cloud.weights @ (self.shares * np.where(self.shares > 0, distances, 0)).sum(axis=1))
+
+    def hardened(self, labels: np.ndarray) -> np.ndarray:
+        """The groups at zero temperature. One that has died out gets back a point that it has in `labels`."""
+        return self.cloud.settle(kept_alive(labels, self.shares.argmax(axis=1), self.cloud.weights), 100)
+
+    def _centres(self) -> np.ndarray:
+        return self.cloud.weighted_centres(sp.csr_array(self.shares * self.cloud.weights[:, None]))
+
+
 def cloud_of(points: Any, weights: np.ndarray, distance: Distance) -> Cloud:
     """The fastest cloud that the distance offers, on weights that sum to 1.
 
@@ -142,6 +213,19 @@ def cloud_of(points: Any, weights: np.ndarray, distance: Distance) -> Cloud:
     weights = np.maximum(weights, max(1e-18 * weights[weights > 0].min(), 1e-150))
     weights /= weights.sum()
     return distance.cloud(points, weights) or Cloud(points, weights, distance)
+
+
+def node_cloud(geometry: Geometry) -> Cloud:
+    """The geometry's own cloud, with a point for each node. The stages that measure groups share it."""
+    if geometry not in _node_clouds:
+        _node_clouds[geometry] = cloud_of(geometry.points, geometry.weights, geometry.distance)
+    return _node_clouds[geometry]
+
+
+def distortions(geometry: Geometry, labels: np.ndarray) -> tuple[float, float]:
+    """The distortion of the groups, and of one group of all nodes."""
+    cloud = node_cloud(geometry)
+    return cloud.distortion(labels), cloud.whole_distortion
 
 
 def ward(first: np.ndarray, second: np.ndarray, gaps: np.ndarray, masses: np.ndarray) -> Mergers:
@@ -204,3 +288,15 @@ def _to_all(
 def _nearest(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
     return nearest, np.take_along_axis(distances, nearest, 1)
+
+
+def _gibbs(distances: np.ndarray, masses: np.ndarray, temperature: float) -> np.ndarray:
+    """Eq. 7 with the groups' masses (Rose 1998). Associations too faint to matter are pruned (§VI)."""
+    excess = np.where(masses > 0, distances, np.inf)
+    excess -= excess.min(axis=1, keepdims=True)
+    near = excess <= _PRUNED * temperature
+    odds = masses * np.exp(
+        -np.divide(excess, temperature, out=np.zeros_like(excess), where=near & (excess > 0))
+    )
+    odds *= near
+    return odds / odds.sum(axis=1, keepdims=True)

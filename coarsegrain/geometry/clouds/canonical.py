@@ -5,10 +5,12 @@ import scipy.sparse as sp
 
 from coarsegrain.core.blocks import csr_view
 from coarsegrain.core.data import Geometry
-from coarsegrain.geometry.clouds.base import Cloud, cloud_of
+from coarsegrain.geometry.clouds.base import Cloud, cloud_of, node_cloud
+from coarsegrain.geometry.clouds.sparse import SparseCloud
 
 _REFINING_WORK = 1 << 25
 _LEAST_ROUNDS = 4
+_RUN = 1 << 14
 
 
 def distinct_cloud(geometry: Geometry) -> tuple[Cloud, np.ndarray]:
@@ -17,7 +19,9 @@ def distinct_cloud(geometry: Geometry) -> tuple[Cloud, np.ndarray]:
     if isinstance(points, np.ndarray):
         points, owners = _distinct_coordinates(points)
     elif sp.issparse(points):
-        points, owners = _distinct_rows(sp.csr_array(points), weights)
+        points, owners = _distinct_rows(
+            sp.csr_array(points), weights, isinstance(node_cloud(geometry), SparseCloud)
+        )
     else:
         owners = np.arange(len(weights))
     weights = np.bincount(owners, weights)
@@ -28,12 +32,12 @@ def distinct_cloud(geometry: Geometry) -> tuple[Cloud, np.ndarray]:
 
 
 def _mixed(keys: np.ndarray) -> np.ndarray:
-    """The SplitMix64 finaliser."""
-    keys = keys + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        keys ^= keys >> np.uint64(shift)
-        keys *= np.uint64(factor)
-    return keys ^ (keys >> np.uint64(31))
+    """Scrambles 64-bit keys, one to one."""
+    keys = keys ^ (keys >> np.uint64(29))
+    keys += np.uint64(0x9E3779B97F4A7C15)
+    keys *= np.uint64(0xBF58476D1CE4E5B9)
+    keys ^= keys >> np.uint64(32)
+    return keys
 
 
 def _bits(values: np.ndarray) -> np.ndarray:
@@ -46,49 +50,68 @@ def _bits(values: np.ndarray) -> np.ndarray:
 
 def _owners(keys: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first of each set of equal keys, going by `order`, and which of those stands for each key."""
-    _, firsts, sets = np.unique(keys[order], return_index=True, return_inverse=True)
-    is_first = np.zeros(len(keys), bool)
+    keys = keys[order]
+    by_key = np.argsort(keys)
+    starts = np.flatnonzero(np.r_[True, np.diff(keys[by_key]) != 0])
+    firsts = np.minimum.reduceat(by_key, starts)
+    is_first, owners = np.zeros(len(keys), bool), np.empty(len(keys), np.int64)
     is_first[firsts] = True
-    owners = np.empty(len(keys), np.int64)
-    owners[order] = (np.cumsum(is_first) - 1)[firsts][sets]
+    owners[order[by_key]] = np.repeat((np.cumsum(is_first) - 1)[firsts], np.diff(np.r_[starts, len(keys)]))
     return order[is_first], owners
 
 
 def _distinct_coordinates(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     points = np.ascontiguousarray(points, complex if np.iscomplexobj(points) else float).view(float)
     keys = np.zeros(len(points), np.uint64)
-    for first in range(0, len(points), 4096):
-        for column in (points[first : first + 4096] + 0.0).view(np.uint64).T:  # adding 0 turns -0 into 0
-            keys[first : first + 4096] = _mixed(keys[first : first + 4096] + column)
+    for first in range(0, len(points), _RUN):
+        for column in (points[first : first + _RUN] + 0.0).view(np.uint64).T:  # adding 0 turns -0 into 0
+            keys[first : first + _RUN] = _mixed(_mixed(keys[first : first + _RUN] + column))
     kept, owners = _owners(keys, np.argsort(points @ np.cos(np.arange(points.shape[1])), kind="stable"))
     return points[kept], owners
 
 
-def _distinct_rows(points: sp.csr_array, weights: np.ndarray) -> tuple[sp.csr_array, np.ndarray]:
-    """Rows and columns are ordered by colour refinement (Weisfeiler–Leman) on hashes of the entries."""
-    height, width = points.shape
-    codes = _bits(points.data)
-    for first in range(0, len(codes), 1 << 16):
-        codes[first : first + (1 << 16)] = _mixed(codes[first : first + (1 << 16)]) | np.uint64(1)
-    links = csr_view(codes, points.indices, points.indptr, width)
-    contents = links @ _mixed(np.arange(width, dtype=np.uint64))
-    rows, columns, colours = _mixed(_bits(weights)), np.zeros(width, np.uint64), 0
-    copies = width // height if width % height == 0 else 0  # the columns are the nodes again
-    for _ in range(max(_LEAST_ROUNDS, _REFINING_WORK // (points.nnz + height + 4096))):
-        columns = _mixed(columns + links.T @ rows)
-        if copies:
-            columns = _mixed(columns + _mixed(rows + np.arange(copies, dtype=np.uint64)[:, None]).ravel())
-            rows = rows + columns.reshape(copies, height).sum(axis=0)
-        rows = _mixed(_mixed(rows) + links @ columns)
-        before, colours = colours, np.count_nonzero(np.diff(np.sort(rows))) + 1
-        if colours in (before, height):
-            break
-    columns = _mixed(columns + links.T @ rows)
-    del links, codes
-    kept, owners = _owners(contents, np.argsort(rows, kind="stable"))
-    places = np.empty(width, points.indices.dtype)
-    places[np.argsort(columns, kind="stable")] = np.arange(width)
+def _distinct_rows(
+    points: sp.csr_array, weights: np.ndarray, anonymous: bool
+) -> tuple[sp.csr_array, np.ndarray]:
+    """The columns are put in order too if they are `anonymous`. A plugin's distance may tell them apart."""
+    contents, rows, columns = _colours(points, weights)
+    kept, owners = _owners(contents, _longest_first(np.diff(points.indptr), rows))
     points = points[kept]
-    points = csr_view(points.data, places[points.indices], points.indptr, width)
-    points.sort_indices()
+    if anonymous:
+        lengths = np.bincount(points.indices, minlength=points.shape[1])
+        places = np.empty(len(lengths), points.indices.dtype)
+        places[_longest_first(lengths, columns)] = np.arange(len(lengths))
+        points = csr_view(
+            points.data, places[points.indices], points.indptr, max(np.count_nonzero(lengths), 1)
+        )
+        points.sort_indices()
     return points, owners
+
+
+def _longest_first(lengths: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """Runs of rows of one length are predictable to the processor, and the busiest columns share a cache."""
+    bits = np.uint64(int(lengths.max()).bit_length() + 1)
+    return np.argsort((~lengths.astype(np.uint64) << np.uint64(64 - bits)) | (colours >> bits))
+
+
+def _colours(points: sp.csr_array, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A hash of each row as it stands, and colours of the rows and the columns (Weisfeiler–Leman)."""
+    height, width = points.shape
+    codes = np.empty(points.nnz, np.uint64)
+    for first in range(0, len(codes), _RUN):
+        codes[first : first + _RUN] = _mixed(_bits(points.data[first : first + _RUN])) | np.uint64(1)
+    links = csr_view(codes, points.indices, points.indptr, width)
+    contents = links @ _mixed(_mixed(np.arange(width, dtype=np.uint64)))
+    copies = width // height if width % height == 0 else 0  # the columns are the nodes again
+    rows, found = _mixed(_bits(weights)), 0
+    for _ in range(max(_LEAST_ROUNDS, _REFINING_WORK // (points.nnz + height + 4096))):
+        columns = _mixed(links.T @ rows)
+        for copy in range(copies):
+            own = columns[copy * height : (copy + 1) * height]
+            own += rows * np.uint64(2 * copy + 3)
+            rows = _mixed(rows + own)
+        rows = _mixed(rows + links @ _mixed(columns))
+        before, found = found, np.count_nonzero(np.diff(np.sort(rows))) + 1
+        if found in (before, height):
+            break
+    return contents, rows, _mixed(columns + links.T @ rows)
