@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
+import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from coarsegrain.core.algebra import renumbered
@@ -13,8 +16,8 @@ from coarsegrain.core.errors import SizeError
 from coarsegrain.core.journal import note, recording
 from coarsegrain.partition.contest import most_accurate
 from coarsegrain.partition.energy.balance import fewest_groups, rebalanced
-from coarsegrain.partition.energy.hierarchy import Hierarchy, Stuck
-from coarsegrain.partition.energy.level import Level, contracted, relax
+from coarsegrain.partition.energy.hierarchy import Hierarchy, Stuck, modes_with_room
+from coarsegrain.partition.energy.level import Level
 from coarsegrain.partition.energy.polish import settled
 from coarsegrain.partition.energy.start import finest_level
 from coarsegrain.partition.kmeans import KMeans
@@ -31,16 +34,21 @@ class Coarsener:
         self.task = task if isinstance(task, ConstrainedTask) else ConstrainedTask(**vars(task))
         self.connected = connected
         self.nodes = None if self.task.settled is None else np.flatnonzero(~self.task.settled)
-        self.finest = finest_level(task, self.nodes)
+        classes = np.zeros(len(task.system.weights), np.int32) if task.classes is None else task.classes
         if connected:
-            self.finest.classes = _connected_pieces(self.finest)
-        self.members = np.bincount(self.finest.classes)
-        self.hierarchies: dict[int, Hierarchy] = {}
+            classes = _connected_pieces(task.system.pencil.matrix, classes)
+        self.classes = (classes if self.nodes is None else classes[self.nodes]).astype(np.int32)
+        self.members = np.bincount(self.classes)
+        self.hierarchy: Hierarchy | None = None
         self.previous: np.ndarray | None = None
 
     def __call__(self, size: int) -> np.ndarray:
         free = size - (self.nodes is not None)
         return self._with_settled(self._labels(free, free + self.task.settled_groups))
+
+    def _finest(self) -> Level:
+        """Built anew each time: on a large graph it is half the memory, and needed for one round only."""
+        return finest_level(self.task, self.nodes, self.classes)
 
     def _with_settled(self, labels: np.ndarray) -> np.ndarray:
         """Labels for every node, the settled ones in a last group."""
@@ -52,8 +60,8 @@ class Coarsener:
 
     def _labels(self, size: int, whole_size: int) -> np.ndarray:
         """`whole_size` counts the settled groups too."""
-        if size >= self.finest.size:
-            return np.arange(self.finest.size)
+        if size >= len(self.classes):
+            return np.arange(len(self.classes))
         if size < (least := np.count_nonzero(self.members)):
             least += whole_size - size
             raise SizeError(
@@ -68,7 +76,7 @@ class Coarsener:
             note(
                 f"At size {whole_size:,} no connected groups of up to {cap:,} nodes were found: no cap holds."
             )
-            labels = self._nested_or_fresh(size, self.finest.size)
+            labels = self._nested_or_fresh(size, len(self.classes))
         self.previous = labels if self.task.nested else None
         return labels
 
@@ -79,32 +87,30 @@ class Coarsener:
             while fewest_groups(self.members, cap) > size:
                 cap *= 2
             if cap > usual:
-                note(
-                    f"At size {whole_size:,} the constraints leave too few groups to cap them at {usual:,} nodes."
-                )
+                note(f"At size {whole_size:,} the constraints leave too few groups for a cap of {usual:,}.")
         elif (least := fewest_groups(self.members, cap) + whole_size - size) > whole_size:
             raise SizeError(
                 f"constraints.max_share {share:g} allows {cap:,} nodes in a group, "
                 f"so the size must be at least {least:,}, not {whole_size:,}",
                 least,
             )
-        return min(cap, self.finest.size)
+        return min(cap, len(self.classes))
 
     def _nested_or_fresh(self, size: int, cap: int) -> np.ndarray:
         previous = self.previous
         if previous is not None and previous.max() >= size:
-            start = contracted(self.finest, previous)
-            relax(start, 4)
-            labels = self._merged(start, Hierarchy(start, cap, self.connected, self.task.seed), size)
-            if np.bincount(labels, start.counts).max() <= cap:
+            start = settled(self._finest(), previous)
+            hierarchy = Hierarchy(start, cap, self.connected, self.task.seed)
+            labels = _under_cap(hierarchy, size, previous, lambda: start)
+            if np.bincount(labels[previous]).max() <= cap:
                 return labels[previous]
             note(
-                f"The groups of size {previous.max() + 1:,} do not pack under the cap, so levels are not nested."
+                f"At size {size:,} the finer groups do not pack under the cap, so the levels are not nested."
             )
-        if cap not in self.hierarchies:
-            self.hierarchies[cap] = Hierarchy(self.finest, cap, self.connected, self.task.seed)
-        labels = self._merged(self.finest, self.hierarchies[cap], size)
-        if rivals := self._rivals(self.hierarchies[cap], size):
+        if self.hierarchy is None or self.hierarchy.cap != cap:
+            self.hierarchy = Hierarchy(self._finest(), cap, self.connected, self.task.seed)
+        labels = _under_cap(self.hierarchy, size, None, self._finest)
+        if rivals := self._rivals(self.hierarchy, size):
             rivals.insert(0, labels)
             labels = rivals[most_accurate(self.task, [self._with_settled(each) for each in rivals])]
         return labels
@@ -114,13 +120,13 @@ class Coarsener:
 
         That is so for modes that are not the slowest, and with hardly more groups than modes.
         """
-        modes, level = self.task.geometry.modes, self.finest
+        modes = self.task.geometry.modes
         assert modes is not None
         count = len(modes.rates)
-        tight = size <= FEW_GROUPS_A_MODE * (count + 1) and level.size <= MOST_RIVALLED_NODES
+        tight = size <= FEW_GROUPS_A_MODE * (count + 1) and len(self.classes) <= MOST_RIVALLED_NODES
         if self.connected or not 0 < count < size or not (tight or modes.selection.count is None):
             return []
-        rivals, classes = [], self.task.classes
+        rivals, classes, level = [], self.task.classes, self._finest()
         for partitioner in (KMeans(), Optimal()) if count > 1 else (KMeans(),):
             with recording():  # what a rival notes is not news
                 labels = prepared(partitioner, self.task)(size).labels
@@ -133,21 +139,23 @@ class Coarsener:
                 rivals += [hierarchy.polish(level, labels, settled(level, labels))[0], labels]
         return rivals
 
-    def _merged(self, start: Level, hierarchy: Hierarchy, size: int) -> np.ndarray:
-        # m groups have room for m − 1 modes beside the constant.
-        modes = max(1, min(len(start.gram), size - 1))
-        labels, groups = hierarchy.labels(size, modes)
-        if groups.counts.max() > hierarchy.cap and not self.connected:
-            start = start.leading(modes)
-            labels = rebalanced(start, labels, groups, hierarchy.cap)
-            labels = hierarchy.polish(start, labels, settled(start, labels))[0]
+
+def _under_cap(
+    hierarchy: Hierarchy, size: int, owners: np.ndarray | None, start: Callable[[], Level]
+) -> np.ndarray:
+    """The hierarchy's labels, evened out if merging overfilled a group. `owners` maps nodes to its start."""
+    labels = hierarchy.labels(size)
+    if np.bincount(labels if owners is None else labels[owners]).max() <= hierarchy.cap:
         return labels
+    level = start()
+    level = level.leading(modes_with_room(level, size))
+    labels = rebalanced(level, labels, settled(level, labels), hierarchy.cap)
+    return hierarchy.polish(level, labels, settled(level, labels))[0]
 
 
-def _connected_pieces(level: Level) -> np.ndarray:
+def _connected_pieces(links: sp.csr_array, classes: np.ndarray) -> np.ndarray:
     """The classes, cut into the parts that edges inside them connect."""
-    links = level.links
-    inside = np.repeat(level.classes, np.diff(links.indptr)) == level.classes[links.indices]
-    pattern = csr_view(inside, links.indices.copy(), links.indptr.copy(), level.size)
+    inside = (np.repeat(classes, np.diff(links.indptr)) == classes[links.indices]) & (links.data != 0)
+    pattern = csr_view(inside, links.indices.copy(), links.indptr.copy(), len(classes))
     pattern.eliminate_zeros()
-    return connected_components(pattern, directed=False)[1].astype(np.int32)
+    return connected_components(pattern, directed=False)[1]

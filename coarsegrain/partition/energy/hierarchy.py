@@ -18,6 +18,7 @@ HASTY_WORK = 4e6
 """The work of a round (see `_work`) from which it meets the most."""
 POLISHING_WORK = 3e7
 """The work that polishing may spend on a level."""
+MOST_PASSES = 30
 
 
 class Stuck(Exception):
@@ -45,6 +46,11 @@ def joined(size: int, made: np.ndarray, order: np.ndarray | None = None) -> np.n
     return numbers[roots]
 
 
+def modes_with_room(level: Level, size: int) -> int:
+    """m groups have room for m − 1 modes beside the constant."""
+    return max(1, min(len(level.gram), size - 1))
+
+
 def _work(level: Level) -> float:
     return (level.size * 8 + level.links.nnz) * (1 + len(level.gram) / 16)
 
@@ -56,7 +62,7 @@ class Hierarchy:
         self.cap, self.connected, self.rng = cap, connected, np.random.default_rng(seed)
         self.level = finest
         self.rounds: list[Round] = []
-        self.kept = {0: finest}
+        self.kept: dict[int, Level] = {}
         """The levels to polish on, by the number of rounds before them."""
         self.exact: dict[int, np.ndarray] = {}
         """The merges after the last round, by the number of modes that they keep."""
@@ -66,8 +72,9 @@ class Hierarchy:
         """Raised when whole groups no longer pack under the cap."""
         self.ordered_at = np.inf
 
-    def labels(self, size: int, modes: int) -> tuple[np.ndarray, Level]:
-        """Polished labels of the finest level's nodes and their groups, for its leading `modes`."""
+    def labels(self, size: int) -> np.ndarray:
+        """Polished labels of the finest level's nodes."""
+        modes = modes_with_room(self.level, size)
         while self.level.size > max(size, SMALL):
             self._merge_round()
         depth = sum(len(each.labels) - len(each.made) > size for each in self.rounds)
@@ -94,11 +101,10 @@ class Hierarchy:
                 labels, groups = self.polish(level, labels, groups)
             if index:
                 labels = labels[steps[index - 1]]
-        assert groups is not None
-        return labels, groups
+        return labels
 
     def polish(self, level: Level, labels: np.ndarray, groups: Level) -> tuple[np.ndarray, Level]:
-        passes = min(int(POLISHING_WORK / _work(level)), 30)
+        passes = min(int(POLISHING_WORK / _work(level)), MOST_PASSES)
         return polished(level, labels, groups, passes, self.cap, self.connected)
 
     def _exact(self, level: Level) -> np.ndarray:
@@ -110,8 +116,8 @@ class Hierarchy:
     def _merge_round(self) -> None:
         level = self.level
         progress(f"merging: {level.size:,} groups")
-        share = float(np.clip(MOST_SHARE * (_work(level) / HASTY_WORK) ** 0.5, LEAST_SHARE, MOST_SHARE))
-        window = 0 if self.connected else int(np.clip(2 / share, 6, 40))
+        share = float(np.clip(MOST_SHARE * (_work(level) / HASTY_WORK) ** 0.7, LEAST_SHARE, MOST_SHARE))
+        window = 0 if self.connected else int(np.clip(3 / share, 6, 60))
         order = np.arange(level.size, dtype=np.int32)
         while True:
             if level.size < self.ordered_at * (1 - share) and window:
@@ -125,12 +131,11 @@ class Hierarchy:
             self.merging_cap += self.merging_cap // 4 + 1 if self.ordered_at == level.size else 0
             self.ordered_at = np.inf
         level = replace(level, hints=proposed[0])
-        if not self.rounds:
-            self.kept[0] = level
+        if _work(level) <= POLISHING_WORK and all(
+            level.size < each.size / 2.5 for each in self.kept.values()
+        ):
+            self.kept[len(self.rounds)] = level
         labels = joined(level.size, made, order)
         self.rounds.append(Round(made, labels))
         self.level = contracted(level, labels)
         relax(self.level, 1 if share > 0.2 else 2)
-        last = self.kept[max(self.kept)]
-        if self.level.size < last.size / 2.5 and _work(self.level) < POLISHING_WORK:
-            self.kept[len(self.rounds)] = self.level

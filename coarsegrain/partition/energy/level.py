@@ -150,7 +150,7 @@ def _contract(  # type: ignore[no-untyped-def]
     indptr, indices, weights, degrees, field, ground, loads, labels, starts, members, first, last, slots,
     lengths, new_indices, new_weights, new_degrees, new_field, new_ground, new_loads,
 ):  # fmt: skip
-    """Sum the rows of groups first..last−1, and average their field by degree. Returns the entries written."""
+    """Sum the rows of groups first..last−1, and average their field by degree. Counts the entries."""
     used = 0
     for group in range(first, last):
         row_start, total, outward = used, 0.0, 0.0

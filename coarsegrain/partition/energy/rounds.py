@@ -9,6 +9,8 @@ from coarsegrain.core.threads import parallel_map
 from coarsegrain.partition.energy.level import Level, pieces
 
 EDGES_TRIED = 24
+APART = 0.6
+"""The share of a node's other edges that conducts once its neighbours give way too."""
 
 
 def spatial_order(level: Level, keys: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -53,14 +55,19 @@ def _bisect(field, order, stack, depth, draws, plane):  # type: ignore[no-untype
 
 
 @kernel(fastmath=True)
-def _cost(field, one, two, first_degree, second_degree, weight):  # type: ignore[no-untyped-def]
-    """‖z_a − z_b‖² times the conductance between a and b when every other node is held still."""
+def _gap(field, one, two):  # type: ignore[no-untyped-def]
     gap = np.float32(0)
     for mode in range(field.shape[1]):
         step = field[one, mode] - field[two, mode]
         gap += step * step
+    return gap
+
+
+@kernel(fastmath=True)
+def _conductance(first_degree, second_degree, weight):  # type: ignore[no-untyped-def]
+    """Between two nodes: their edge, and their other edges in series. A merge costs this times their gap."""
     first_rest, second_rest = abs(first_degree - weight), abs(second_degree - weight)
-    return gap * (weight + first_rest * (second_rest / (first_rest + second_rest + 1e-300)))
+    return weight + APART * first_rest * (second_rest / (first_rest + second_rest + 1e-300))
 
 
 def proposals(
@@ -68,7 +75,7 @@ def proposals(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each node's cheapest partner (itself if it has none), the cost, and the weight of the edge to it.
 
-    Tried are its neighbours, its hint, and the next `window` nodes in `order`.
+    Tried are its neighbours, and `window` others: its hint and the next nodes in `order`.
     """
     found = np.arange(level.size, dtype=np.int32), np.empty(level.size), np.zeros(level.size)
     rules = level.counts, level.classes, cap
@@ -86,30 +93,32 @@ def _propose(  # type: ignore[no-untyped-def]
     partners, costs, ties,
 ):  # fmt: skip
     for place in range(first, last):
-        node, best = np.uint32(order[place]), 1e300
-        start, edges = indptr[node], indptr[node + 1] - indptr[node]
-        stride = 1 + edges // EDGES_TRIED if window else 1
-        # Turns from 0 up run along the edges; those below run through the window and then the hint.
-        turn = -min(window, len(order) - 1 - place) - 1
-        while turn < edges:
-            weight = 0.0
-            if turn >= 0:
-                other, weight = np.uint32(indices[start + turn]), weights[start + turn]
-            else:
-                other = np.uint32(hints[node] if turn == -1 else order[place - turn - 1])
-            turn += stride if turn >= 0 else 1
-            if other == node or classes[other] != classes[node] or counts[node] + counts[other] > cap:
+        node = np.uint32(order[place])
+        start, stop, degree, space = indptr[node], indptr[node + 1], degrees[node], cap - counts[node]
+        best, partner, tie = 1e300, node, 0.0
+        stride = 1 + (stop - start) // EDGES_TRIED if window else 1
+        entry = start
+        while entry < stop:
+            other, weight = np.uint32(indices[entry]), weights[entry]
+            cost = _gap(field, node, other) * _conductance(degree, degrees[other], weight)
+            if (cost < best) & (classes[other] == classes[node]) & (counts[other] <= space):
+                best, partner, tie = cost, other, weight
+            entry += stride
+        for ahead in range(min(window, len(order) - place)):
+            other = np.uint32(order[place + ahead] if ahead else hints[node])
+            gap = _gap(field, node, other)
+            if APART * gap * (degrees[other] / (degree + degrees[other])) * degree >= best:
                 continue
-            cost = _cost(field, node, other, degrees[node], degrees[other], weight)
-            if cost < best and weight == 0:
-                row, sought = (node, other) if edges < indptr[other + 1] - indptr[other] else (other, node)
-                for entry in range(indptr[row], indptr[row + 1]):
-                    if indices[entry] == sought:
-                        weight = weights[entry]
-                        cost = _cost(field, node, other, degrees[node], degrees[other], weight)
+            if other in (node, partner) or classes[other] != classes[node] or counts[other] > space:
+                continue
+            row, sought = (node, other) if stop - start < indptr[other + 1] - indptr[other] else (other, node)
+            link = 0.0
+            for at in range(indptr[row], indptr[row + 1]):
+                link += weights[at] * (indices[at] == sought)
+            cost = gap * _conductance(degree, degrees[other], link)
             if cost < best:
-                best, partners[node], ties[node] = cost, other, weight
-        costs[node] = best
+                best, partner, tie = cost, other, link
+        costs[node], partners[node], ties[node] = best, partner, tie
 
 
 def merges(
@@ -145,7 +154,7 @@ def _merge(field, degrees, counts, classes, room, cap, nodes, partners, ties, li
             two = np.uint32(roots[two])
         if one == two or counts[one] + counts[two] > cap or room[classes[one]] <= 0:
             continue
-        if count and _cost(field, one, two, degrees[one], degrees[two], ties[node]) > limit:
+        if count and _gap(field, one, two) * _conductance(degrees[one], degrees[two], ties[node]) > limit:
             continue
         if counts[one] < counts[two]:
             one, two = two, one

@@ -20,16 +20,15 @@ SINGLE_PRECISION = 1e-9
 """The least rate, beside the mean degree, that float32 resolves well. It halves memory and time."""
 
 
-def finest_level(task: Task, nodes: np.ndarray | None) -> Level:
-    """The level of the task's graph, or of some of its components."""
+def finest_level(task: Task, nodes: np.ndarray | None, classes: np.ndarray) -> Level:
+    """The level of the task's graph, or of the components that `nodes` lists. `classes` is int32."""
     modes, stiffness, masses = task.geometry.modes, task.system.pencil.matrix, task.system.weights
     assert modes is not None and isinstance(stiffness, sp.csr_array)
-    vectors, classes = modes.vectors.real, task.classes
+    vectors = modes.vectors.real
     if modes.selection.side == "left":
         vectors = vectors / masses[:, None]
     if nodes is not None:
         stiffness, masses, vectors = stiffness[nodes][:, nodes], masses[nodes], vectors[nodes]
-        classes = None if classes is None else classes[nodes]
     size, count = vectors.shape
     if stiffness.nnz >= 2**31:
         raise InputError("partition 'energy' takes up to 2³⁰ edges; use `partition: kmeans`")
@@ -51,11 +50,11 @@ def finest_level(task: Task, nodes: np.ndarray | None) -> Level:
         scale = (np.array([rates, np.ones(count)]) * squares).sum(axis=0).clip(1e-300) ** -0.5
 
         def fill(rows: slice) -> None:
-            field[rows] = vectors[rows] * scale
-            loads[rows] = field[rows] * (masses[rows, None] * rates + ground[rows, None])
+            np.multiply(vectors[rows], scale, out=field[rows], casting="same_kind")
+            stiffnesses = np.c_[masses[rows], ground[rows]] @ np.array([rates, np.ones(count)])
+            np.multiply(field[rows], stiffnesses, out=loads[rows], casting="same_kind")
 
         parallel_map(fill, pieces(size))
-    classes = np.zeros(size, np.int32) if classes is None else classes.astype(np.int32)
     counts, hints = np.ones(size, np.int32), np.arange(size, dtype=np.int32)
     return Level(links, ground, degrees + ground, loads, field, np.eye(len(rates)), counts, classes, hints)
 

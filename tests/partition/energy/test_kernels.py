@@ -11,7 +11,7 @@ from coarsegrain.partition.energy.exact import exact_merges
 from coarsegrain.partition.energy.hierarchy import joined
 from coarsegrain.partition.energy.level import contracted, relax
 from coarsegrain.partition.energy.polish import polished, settled
-from coarsegrain.partition.energy.rounds import merges, proposals, spatial_order
+from coarsegrain.partition.energy.rounds import APART, merges, proposals, spatial_order
 from coarsegrain.partition.energy.start import finest_level
 from coarsegrain.structure.graphs import Laplacian
 from tests.graphs import grid, random_graph
@@ -20,7 +20,9 @@ from tests.spectra import between_groups, groups_are_connected, shifts
 
 def level_of(links, count=3):
     system = Laplacian().build(Graph(links, np.arange(links.shape[0])))
-    return finest_level(Task(system, Eigen(count=count).build(system, 0)), None)
+    return finest_level(
+        Task(system, Eigen(count=count).build(system, 0)), None, np.zeros(links.shape[0], np.int32)
+    )
 
 
 def dense_energy(level, labels):
@@ -74,7 +76,8 @@ def test_proposals_with_a_full_window_are_the_cheapest_ahead():
     level = level_of(random_graph(40))
     weights, degrees = level.links.toarray().astype(float), level.degrees
     gaps = ((level.field[:, None] - level.field) ** 2).sum(axis=2)
-    costs = gaps * (np.outer(degrees, degrees) - weights**2) / (degrees[:, None] + degrees - 2 * weights)
+    held = (np.outer(degrees, degrees) - weights**2) / (degrees[:, None] + degrees - 2 * weights)
+    costs = gaps * (weights + APART * (held - weights))
     costs[np.tri(40, dtype=bool) & (weights == 0)] = np.inf
     partners, found, _ = proposals(level, np.arange(40, dtype=np.int32), 40, 40)
     assert partners.tolist() == costs.argmin(axis=1).tolist()
