@@ -15,7 +15,7 @@ from coarsegrain.core.data import (
 )
 from coarsegrain.core.errors import CoarsegrainError, ConfigError, InputError
 from coarsegrain.core.jit import kernel
-from coarsegrain.core.journal import note, progress
+from coarsegrain.core.journal import note, progress, recording
 from coarsegrain.core.memory import require_memory
 from coarsegrain.core.paths import FilePath
 from coarsegrain.core.registry import hookimpl, register
@@ -29,7 +29,8 @@ from coarsegrain.core.stages import (
     Reducer,
     Structure,
 )
-from coarsegrain.io import Load, Loader, NodeValues, Source, from_edges, node_values
+from coarsegrain.core.threads import using_threads
+from coarsegrain.io import Load, Loader, NodeValues, Source, from_edges, node_values, shards
 from coarsegrain.spectrum import Eigenproblem, Eigensolver
 from coarsegrain.structure.graphs import Adjacency, Laplacian
 
@@ -73,6 +74,9 @@ __all__ = [
     "node_values",
     "note",
     "progress",
+    "recording",
     "register",
     "require_memory",
+    "shards",
+    "using_threads",
 ]

@@ -14,6 +14,7 @@ from coarsegrain.io.loader import loader_for
 from coarsegrain.io.objects import interpreted, with_facts
 from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, Trajectories, about_file
+from coarsegrain.io.shards import expanded, read_shards
 from coarsegrain.io.source import Source
 
 
@@ -54,7 +55,10 @@ def _is_path(item: Any, among: int) -> bool:
 
 
 def _from_files(paths: list[Path], options: Load) -> Graph:
-    parts = []
+    paths, parts = expanded(paths), []
+    if len(paths) > 1 and (edges := read_shards(paths, options)):
+        with about_file(edges.facts["path"]):
+            return assemble(edges, options)
     for path in paths:
         with about_file(path):
             found = read_file(path, options)
@@ -62,7 +66,7 @@ def _from_files(paths: list[Path], options: Load) -> Graph:
                 return assemble(found, options)
             if not isinstance(found, Trajectories):
                 raise InputError(
-                    "several files are read only as trajectories, and this is not one; give one file"
+                    "several files must all be trajectories, or all be tables of edges; give one file"
                 )
             parts.append(found)
     together = replace(parts[0], runs=[run for part in parts for run in part.runs])

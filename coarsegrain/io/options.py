@@ -147,7 +147,7 @@ class Load(TableOptions):
     """What to read. A bare path does as well. Whatever is left out is worked out from the input."""
 
     path: FilePath | Annotated[list[FilePath], Field(min_length=1)] | None = None
-    """The file, plain or compressed; or a list of files, each a trajectory."""
+    """The file, plain or compressed; or a pattern, folder or list of edge lists or of trajectories."""
     format: SerializeAsAny[Loader] | None = None
     """The name of a loader, or a suffix such as `csv`."""
     kind: Literal["graph", "transitions", "counts", "rates", "trajectory", "matrix"] | None = None

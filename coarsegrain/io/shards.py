@@ -1,0 +1,231 @@
+"""One list of edges in several files. Each can be read alone, so the workers of a cluster can share them."""
+
+import glob
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.core.blocks import Matrix, map_rows, transform, transposed
+from coarsegrain.core.data import Graph
+from coarsegrain.core.errors import InputError
+from coarsegrain.io.assemble import settled
+from coarsegrain.io.formats import Tabular
+from coarsegrain.io.loader import loader_for
+from coarsegrain.io.names import numbered, objects
+from coarsegrain.io.options import Load
+from coarsegrain.io.reading import Reading, about_file, choices, from_edges
+from coarsegrain.io.source import Source
+from coarsegrain.io.summing import compressed
+
+if TYPE_CHECKING:
+    from coarsegrain.io.table import Table
+
+__all__ = [
+    "Shard",
+    "ShardLayout",
+    "as_text",
+    "compressed",
+    "expanded",
+    "graph_of",
+    "read_shard",
+    "read_shards",
+    "shard_layout",
+    "united",
+]
+
+
+@dataclass(frozen=True, eq=False)
+class ShardLayout:
+    """How the first shard is written. The others follow it, so that no guess is made twice."""
+
+    options: Load
+    header: list[str] | None
+    width: int
+    columns: tuple[int, int, int | None]
+    remarks: str
+    said: dict[str, Any]
+    """The fields of the whole list's `Reading`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    sources: np.ndarray
+    """Positions in `nodes`, like `targets`."""
+    targets: np.ndarray
+    weights: np.ndarray | None
+    nodes: np.ndarray
+
+    def by_appearance(self) -> np.ndarray:
+        """The positions in `nodes`, in the order in which the rows first name them."""
+        ends = np.column_stack([self.sources, self.targets]).ravel()
+        return np.argsort(np.unique(ends, return_index=True)[1])
+
+
+def expanded(paths: Sequence[Path]) -> list[Path]:
+    """Each pattern or folder replaced by its files, with part-2 before part-10.
+
+    Files that are empty, or whose names begin with `.` or `_`, are the markers of the job that wrote them.
+    """
+    found = []
+    for path in paths:
+        if not path.is_dir() and (path.exists() or not re.search(r"[*?[]", str(path))):
+            found.append(path)
+            continue
+        root = next(each for each in (path, *path.parents) if each.is_dir())
+        pattern = "*" if root == path else str(path.relative_to(root))
+        files = [root / name for name in glob.glob(pattern, root_dir=root, recursive=True)]
+        files = [each for each in files if each.is_file() and each.name[0] != "_" and each.stat().st_size]
+        if not files:
+            cause = "the folder holds no file" if root == path else "no file matches"
+            raise InputError(f"{path}: {cause}; give a file, or a pattern such as edges/*.parquet")
+        found += sorted(files, key=_natural)
+    return found
+
+
+def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
+    """None unless the files list edges."""
+    from coarsegrain.io.columns import edge_columns
+    from coarsegrain.io.layout import edge_list
+
+    is_single = isinstance(options.columns, list) and len(options.columns) == 1
+    if options.kind == "trajectory" or options.layout == "matrix" or is_single:
+        return None
+    for path in paths:
+        with about_file(path):
+            source = Source(path, options)
+            loader = options.format or loader_for(source)
+            if not isinstance(loader, Tabular):
+                return None
+            try:
+                table = loader.table(source)
+            except InputError:
+                if path == paths[-1] or source.head.strip().count(b"\n") or loader.name != "table":
+                    raise
+                continue  # a header alone
+            if len(table.columns) < 2:
+                return None
+            if not len(table):
+                continue
+            columns = edge_columns(table, options)
+            # Of the comments, only `bip` bears on every shard.
+            remarks = "% bip" if re.match(r"\s*%\s*bip\b", table.remarks) else ""
+            # A declared number of edges counts those of all the files.
+            first = edge_list(replace(table, remarks=re.sub("(?i)edges:", "", table.remarks)), columns)
+        name = options.path if isinstance(options.path, Path) else f"{paths[0]} and {len(paths) - 1:,} more"
+        facts = {**first.facts, "path": str(name), "format": loader.name, "shards": len(paths)}
+        later = options.model_copy(update={"separator": table.facts.get("separator", options.separator)})
+        said = {"directed": first.directed, "facts": facts}
+        return ShardLayout(later, table.header, len(table.columns), columns, remarks, said)
+    raise InputError(f"none of the {len(paths):,} files has a row of data; check the step that wrote them")
+
+
+def read_shard(path: Path, layout: ShardLayout) -> Shard:
+    from coarsegrain.io.layout import edge_list
+
+    with about_file(path):
+        source = Source(path, layout.options.model_copy(update={"header": False}))
+        loader = layout.options.format or loader_for(source)
+        if not isinstance(loader, Tabular):
+            raise InputError("it is not a table of edges like the first file; leave it out of load.path")
+        table, columns = _aligned(loader.table(source), layout)
+        if not len(table):
+            nothing = np.empty(0, np.int32)
+            return Shard(nothing, nothing, None if columns[2] is None else np.empty(0), np.empty(0, np.int64))
+        reading: Any = edge_list(replace(table, remarks=layout.remarks), columns)
+        entries = reading.matrix
+        if reading.weighted and not (finite := np.isfinite(entries.data)).all():
+            row = int(finite.argmin())
+            raise InputError(
+                f"{table.place(row)}: the weight is {entries.data[row]}; correct it or remove the row"
+            )
+    return Shard(entries.row, entries.col, entries.data if reading.weighted else None, reading.nodes)
+
+
+def as_text(shard: Shard) -> Shard:
+    """The shard as it reads among others whose names are not all integers."""
+    if shard.nodes.dtype == object:
+        return shard
+    order = shard.by_appearance()
+    rank = np.argsort(order).astype(np.int32)
+    names = objects(list(map(str, shard.nodes[order].tolist())))
+    return Shard(rank[shard.sources], rank[shard.targets], shard.weights, names)
+
+
+def united(names: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
+    """Arrays of one type as positions in their union, and that: integers sorted, text as it first appears."""
+    cuts, together = np.cumsum([len(each) for each in names[:-1]], dtype=int), np.concatenate(names)
+    if together.dtype != object and len(together):
+        (codes,), union = numbered([together])
+    else:
+        import pandas as pd
+
+        codes, union = pd.factorize(together)
+    return np.split(codes.astype(np.int32, copy=False), cuts), union
+
+
+def read_shards(paths: Sequence[Path], options: Load) -> Reading | None:
+    """The edges of all the files, as if they stood in one. None unless the files list edges."""
+    if not (layout := shard_layout(paths, options)):
+        return None
+    shards = [read_shard(path, layout) for path in paths]
+    if any(shard.nodes.dtype == object for shard in shards):
+        shards = list(map(as_text, shards))
+    positions, nodes = united([shard.nodes for shard in shards])
+    sources = np.concatenate([own[shard.sources] for own, shard in zip(positions, shards, strict=True)])
+    targets = np.concatenate([own[shard.targets] for own, shard in zip(positions, shards, strict=True)])
+    weights = [shard.weights for shard in shards if shard.weights is not None]
+    return from_edges(sources, targets, np.concatenate(weights) if weights else None, nodes, **layout.said)
+
+
+def graph_of(arcs: Matrix, nodes: np.ndarray, rows: int, layout: ShardLayout, options: Load) -> Graph:
+    """The graph of shards whose `rows` edges a backend has `compressed` into the blocks of `arcs`."""
+    from coarsegrain.io.loading import finished
+
+    duplicates, weighted = rows - arcs.nnz, layout.columns[2] is not None
+    if weighted and any(map_rows(arcs, _holds_zeros)):
+        arcs = transform(arcs, _without_zeros)
+    reading = Reading(sp.coo_array(arcs.shape), nodes, listed=True, weighted=weighted, **layout.said)
+    with about_file(layout.said["facts"]["path"]):
+        graph = settled(reading, arcs, transposed(arcs), duplicates, options)
+    return finished(graph, options)
+
+
+def _holds_zeros(block: sp.csr_array, start: int) -> bool:
+    return not block.data.all()
+
+
+def _without_zeros(block: sp.csr_array, start: int) -> sp.csr_array:
+    block = block.copy()
+    block.eliminate_zeros()
+    return block
+
+
+def _natural(path: Path) -> list[Any]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", str(path)))]
+
+
+def _aligned(table: "Table", layout: ShardLayout) -> tuple["Table", tuple[int, int, int | None]]:
+    """The rows of data, and where the first shard's columns are in them. Text need not repeat the header."""
+    from coarsegrain.io.headers import end_columns, with_role
+
+    titles = table.header if table.typed else [str(cells[0]).strip() for cells in table.columns]
+    wanted = [layout.header[index] for index in layout.columns if index is not None] if layout.header else []
+    if titles and wanted and set(wanted) <= set(titles):
+        table = table if table.typed else table.without_first_row()
+        source, target, *weight = map(titles.index, wanted)
+        return table, layout.columns if titles == layout.header else (source, target, (weight or [None])[0])
+    is_header = (
+        titles and layout.options.header is None and end_columns(titles) and with_role(titles, "source")
+    )
+    if (table.typed and wanted) or is_header or len(table.columns) != layout.width:
+        known = choices(layout.header) if layout.header else f"{layout.width} without a header"
+        raise InputError(
+            f"it begins with {choices(titles or [])}, and the first file's columns are {known}; "
+            "give every file the same columns"
+        )
+    return table, layout.columns
