@@ -61,6 +61,10 @@ def with_input(settings: Settings, data: Any) -> tuple[Settings, Any]:
         return settings.overridden({"load.path": Path(data)}), None
     if isinstance(data, Mapping) and "path" in data:
         return settings.overridden({f"load.{key}": value for key, value in data.items()}), None
-    if isinstance(data, list) and data and all(isinstance(each, str | PathLike) and Path(each).is_file() for each in data):
+    if (
+        isinstance(data, list)
+        and data
+        and all(isinstance(each, str | PathLike) and Path(each).is_file() for each in data)
+    ):
         return settings.overridden({"load.path": [Path(each).absolute() for each in data]}), None
     return settings, data

@@ -33,7 +33,9 @@ def run_sweep(settings: Settings, data: Any = None) -> list[dict[str, Any]]:
     if not axes:
         raise ConfigError("a sweep needs values to try, such as `sweep: {size: [10, 100]}`", "sweep")
     if (count := math.prod(map(len, axes.values()))) > MOST_RUNS:
-        raise ConfigError(f"the sweep has {count:,} runs, and the limit is {MOST_RUNS:,}; try fewer values", "sweep")
+        raise ConfigError(
+            f"the sweep has {count:,} runs, and the limit is {MOST_RUNS:,}; try fewer values", "sweep"
+        )
     combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     names = [f"run-{number:0{len(str(count))}}" for number in range(1, count + 1)]
     runs = []
@@ -58,7 +60,10 @@ def run_sweep(settings: Settings, data: Any = None) -> list[dict[str, Any]]:
 
 def table_text(rows: list[dict[str, Any]]) -> str:
     columns = [key for key in rows[0] if key != "failure"]
-    cells = [[f"{row[key]:.3g}" if isinstance(row[key], float) else str(row[key]) for key in columns] for row in rows]
+    cells = [
+        [f"{row[key]:.3g}" if isinstance(row[key], float) else str(row[key]) for key in columns]
+        for row in rows
+    ]
     lines = aligned([columns, *([cell.replace("None", "-") for cell in row] for row in cells)])
     return "\n".join(lines + [f"{row['run']} failed: {row['failure']}" for row in rows if row["failure"]])
 
@@ -73,7 +78,10 @@ def _measured(config: Config, data: Any) -> dict[str, Any]:
     row |= {f"shift_{rank}": shift for rank, shift in enumerate(shifts, 1)}
     if curves := report.get("kinetics", {}).get("chapman_kolmogorov"):
         row["chapman_kolmogorov"] = curves["error"]
-    return row | {"largest_share": report["partition"]["largest_share"], "seconds": sum(report["seconds"].values())}
+    return row | {
+        "largest_share": report["partition"]["largest_share"],
+        "seconds": sum(report["seconds"].values()),
+    }
 
 
 def _cause(fault: BaseException) -> str:
@@ -93,7 +101,9 @@ def _check_table(folder: Path) -> None:
 
 
 def _save_table(rows: list[dict[str, Any]], folder: Path) -> None:
-    columns = {key: np.array(["" if row[key] is None else row[key] for row in rows], object) for key in rows[0]}
+    columns = {
+        key: np.array(["" if row[key] is None else row[key] for row in rows], object) for key in rows[0]
+    }
     draft = folder / f".{TABLE}.{os.getpid()}"
     folder.mkdir(parents=True, exist_ok=True)
     write_table(draft, columns)

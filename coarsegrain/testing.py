@@ -69,7 +69,10 @@ def sample_inputs() -> list[sp.csr_array]:
     lazy = edges + np.diag(edges.sum(axis=1))
     disconnected = sp.block_diag([edges, 1 - np.eye(3), [[0.0]]])
     chains = lazy / lazy.sum(axis=1)[:, None], arcs - np.diag(arcs.sum(axis=1))
-    return [sp.csr_array(each) for each in (edges, arcs, disconnected, edges * (parity[:, None] != parity), *chains)]
+    return [
+        sp.csr_array(each)
+        for each in (edges, arcs, disconnected, edges * (parity[:, None] != parity), *chains)
+    ]
 
 
 def _expect(holds: Any, component: Any, duty: str) -> None:
@@ -93,7 +96,11 @@ def _accepted(component: Any, samples: Sequence[Any], use: Callable[[Any], Any])
             yield sample, use(sample)
         except InputError as refusal:
             refusals.append(str(refusal))
-    _expect(len(refusals) < len(samples), component, f"accept one of the samples; pass your own. It said {refusals}")
+    _expect(
+        len(refusals) < len(samples),
+        component,
+        f"accept one of the samples; pass your own. It said {refusals}",
+    )
 
 
 def _results(component: Any, samples: Sequence[Any]) -> Iterator[tuple[Any, Result]]:
@@ -136,10 +143,22 @@ def _measures_points(distance: Any, samples: Sequence[Any]) -> None:
     centres = (points[:4] + points[4:8] + points.mean(axis=0)) / 3
     found = np.asarray(distance.to_centres(points.copy(), centres.copy()))
     _expect(found.shape == (len(points), 4), distance, f"return shape (points, centres), not {found.shape}")
-    _expect(np.isfinite(found).all() and found.min() > 0, distance, "be finite, and positive between unequal points")
-    _expect(np.allclose(distance.to_centres(sp.csr_array(points), centres), found), distance, "treat CSR as dense")
-    _expect(np.allclose(distance.to_centres(points[3:5], centres), found[3:5]), distance, "treat each point alone")
-    _expect(np.allclose(distance.to_centres(points, points).diagonal(), 0, atol=1e-7), distance, "be 0 from a point to itself")
+    _expect(
+        np.isfinite(found).all() and found.min() > 0,
+        distance,
+        "be finite, and positive between unequal points",
+    )
+    _expect(
+        np.allclose(distance.to_centres(sp.csr_array(points), centres), found), distance, "treat CSR as dense"
+    )
+    _expect(
+        np.allclose(distance.to_centres(points[3:5], centres), found[3:5]), distance, "treat each point alone"
+    )
+    _expect(
+        np.allclose(distance.to_centres(points, points).diagonal(), 0, atol=1e-7),
+        distance,
+        "be 0 from a point to itself",
+    )
 
 
 def _finds_the_best_centre(distance: Any, samples: Sequence[Any]) -> None:
@@ -172,8 +191,14 @@ def _meets_sizes_in_any_order(partitioner: Any, samples: Sequence[Any]) -> None:
         for size in [0] if partitioner.sets_size() else [SIZE, 1, 2 * SIZE, 2]:
             with recording() as journal:
                 found = split(size).size
-            _expect(found >= size or journal.notes, partitioner, f"give {size} groups or `note` why not, not {found}")
-        _expect(all(map(np.array_equal, before, map(_dense, inputs))), partitioner, "leave its task unchanged")
+            _expect(
+                found >= size or journal.notes,
+                partitioner,
+                f"give {size} groups or `note` why not, not {found}",
+            )
+        _expect(
+            all(map(np.array_equal, before, map(_dense, inputs))), partitioner, "leave its task unchanged"
+        )
 
 
 def _states_its_eigenproblem(structure: Any, samples: Sequence[Any]) -> None:
@@ -182,15 +207,27 @@ def _states_its_eigenproblem(structure: Any, samples: Sequence[Any]) -> None:
         pencil, stiffness = system.pencil, _dense(system.pencil.matrix)
         implied = pencil.origin * np.eye(len(stiffness)) + pencil.sign * stiffness / pencil.weights[:, None]
         _expect(np.allclose(implied, _dense(system.matrix)), structure, "have M = origin·I + sign·K/w")
-        _expect(not pencil.hermitian or np.allclose(stiffness, stiffness.conj().T), structure, "be Hermitian if it says so")
+        _expect(
+            not pencil.hermitian or np.allclose(stiffness, stiffness.conj().T),
+            structure,
+            "be Hermitian if it says so",
+        )
         balanced = pencil.jumps or np.allclose(stiffness.sum(axis=1), 0)
-        _expect(not pencil.conserving or balanced, structure, "have zero row sums in K if it says it is conserving")
+        _expect(
+            not pencil.conserving or balanced,
+            structure,
+            "have zero row sums in K if it says it is conserving",
+        )
 
 
 def _keeps_its_rules(component: Any, samples: Sequence[Any]) -> None:
     for _, result in _results(component, samples):
         if component.stage == "structure" or features.STRUCTURE_KEPT in component.provided():
-            _expect(result.report["structure"]["holds"], component, f"keep {result.report['structure']['violations']}")
+            _expect(
+                result.report["structure"]["holds"],
+                component,
+                f"keep {result.report['structure']['violations']}",
+            )
         if component.stage == "structure" or features.HARD_GROUPS in component.provided():
             identity = _dense(result.L @ result.R.conj().T)
             _expect(np.allclose(identity, np.eye(len(identity))), component, "give L and R with L R* = I")
@@ -198,10 +235,18 @@ def _keeps_its_rules(component: Any, samples: Sequence[Any]) -> None:
 
 def _has_no_error_without_merging(geometry: Any, samples: Sequence[Any]) -> None:
     for sample, result in _results(geometry, samples):
-        _expect(result.report["error"] is None or result.report["error"] >= 0, geometry, "give a non-negative error")
+        _expect(
+            result.report["error"] is None or result.report["error"] >= 0,
+            geometry,
+            "give a non-negative error",
+        )
         apart = {"method": "given", "labels": list(range(len(result.nodes)))}
         error = coarsen(sample, geometry=geometry, partition=apart).report["error"]
-        _expect(error is not None and abs(error) < 1e-6, geometry, f"find no error when no nodes merge, not {error}")
+        _expect(
+            error is not None and abs(error) < 1e-6,
+            geometry,
+            f"find no error when no nodes merge, not {error}",
+        )
 
 
 def _agrees_with_dense_algebra(solver: Any, samples: Sequence[Any]) -> None:
@@ -218,8 +263,15 @@ def _agrees_with_dense_algebra(solver: Any, samples: Sequence[Any]) -> None:
 def _agrees_with_threads(backend: Any, samples: Sequence[Any]) -> None:
     for sample, result in _results(backend, samples):
         same = {key: result.config[key] for key in ("structure", "projector", "reduce")}
-        local = coarsen(sample, partition={"method": "given", "labels": result.labels}, geometry=result.config["geometry"], **same)
-        _expect(np.allclose(_dense(local.matrix), _dense(result.matrix)), backend, "give the local reduced matrix")
+        local = coarsen(
+            sample,
+            partition={"method": "given", "labels": result.labels},
+            geometry=result.config["geometry"],
+            **same,
+        )
+        _expect(
+            np.allclose(_dense(local.matrix), _dense(result.matrix)), backend, "give the local reduced matrix"
+        )
 
 
 _RULES = {

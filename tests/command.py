@@ -18,7 +18,11 @@ class Outcome:
 
 def command(*arguments):
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO()
-    with patch.object(sys, "argv", ["coarsegrain", *map(str, arguments)]), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+    with (
+        patch.object(sys, "argv", ["coarsegrain", *map(str, arguments)]),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+    ):
         try:
             main()
         except SystemExit as exit:

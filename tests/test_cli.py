@@ -13,7 +13,13 @@ EDGES = ROOT / "configs/data/les-miserables.csv"
 def test_a_run_says_what_it_read_chose_and_moved(tmp_path):
     outcome = command("coarsen", EDGES, "--size", 10, "-o", tmp_path / "out")
     assert outcome.status == 0
-    for words in ("77 nodes, 254 edges", "structure laplacian", "partition energy", "to 10 groups", "Eigenvalue"):
+    for words in (
+        "77 nodes, 254 edges",
+        "structure laplacian",
+        "partition energy",
+        "to 10 groups",
+        "Eigenvalue",
+    ):
         assert words in outcome.out
     files = "config.yaml edges.csv groups.csv reduced.mtx report.html report.json result.npz"
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == files.split()
@@ -26,7 +32,10 @@ def test_a_run_says_what_it_read_chose_and_moved(tmp_path):
         (["--size", "5,20"], "Error by size  5:"),
         (["--size", 5, "--directed"], "partition annealing"),
         (["--size", 5, "--set", "geometry.count=1", "--set", "partition=optimal"], "partition optimal"),
-        (["--set", "partition.connected=true", "--set", "partition=energy", "--set", "size=7"], "to 7 groups"),
+        (
+            ["--set", "partition.connected=true", "--set", "partition=energy", "--set", "size=7"],
+            "to 7 groups",
+        ),
     ],
 )
 def test_flags(flags, words):
@@ -63,7 +72,9 @@ def test_plugins_lists_and_describes():
 
 
 def test_help_and_import_load_nothing_heavy():
-    script = "import sys, coarsegrain.cli; print({'numba', 'pandas', 'matplotlib', 'numpy'} & set(sys.modules))"
+    script = (
+        "import sys, coarsegrain.cli; print({'numba', 'pandas', 'matplotlib', 'numpy'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT) == "set()\n"
 
 

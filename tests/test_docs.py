@@ -33,7 +33,7 @@ def test_config(config, workspace):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_examples_and_links(page, workspace):
-    """Python blocks share a namespace. A YAML block that opens with `# NAME.yaml` is saved under that name."""
+    """Python blocks share a namespace. A YAML block that opens with `# NAME.yaml` is saved by that name."""
     text, namespace = page.read_text("utf-8"), {"__name__": "example"}
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         if language == "python":

@@ -43,7 +43,9 @@ def test_a_component_works_as_an_object_or_registered():
     cg.register(Stripes)
     result = cg.coarsen(path(6), size=2, partition={"method": "stripes", "width": 3})
     assert result.config["partition"] == {"method": "stripes", "width": 3}
-    assert "Nodes dealt at a time." in command("plugins", "stripes").out and '"width"' in command("schema").out
+    assert (
+        "Nodes dealt at a time." in command("plugins", "stripes").out and '"width"' in command("schema").out
+    )
 
 
 @pytest.mark.parametrize(
@@ -186,7 +188,9 @@ def test_broken_components_fail_their_contracts(component, duty):
 def test_scaffolded_plugins_install_pass_their_tests_and_run_from_yaml(tmp_path):
     def python(*arguments):
         environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), str(ROOT)])}
-        return subprocess.check_output([sys.executable, "-m", *arguments], cwd=tmp_path, env=environment, text=True)
+        return subprocess.check_output(
+            [sys.executable, "-m", *arguments], cwd=tmp_path, env=environment, text=True
+        )
 
     kinds = ["distance", "partitioner", "structure"]
     for kind in kinds:

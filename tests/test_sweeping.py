@@ -13,7 +13,9 @@ EDGES = ROOT / "configs/data/les-miserables.csv"
 
 
 def test_a_sweep_matches_single_runs_and_a_failure_marks_only_its_row(tmp_path):
-    (tmp_path / "sweep.yaml").write_text(f"load: {EDGES}\nsweep:\n  size: [6, 500]\n  partition: [optimal, kmeans]\n")
+    (tmp_path / "sweep.yaml").write_text(
+        f"load: {EDGES}\nsweep:\n  size: [6, 500]\n  partition: [optimal, kmeans]\n"
+    )
     outcome = command("run", tmp_path / "sweep.yaml", "-o", tmp_path / "out")
     assert outcome.status == 1 and "2 of 4 runs failed" in outcome.err
     rows = list(csv.DictReader((tmp_path / "out/sweep.csv").read_text().splitlines()))
@@ -37,7 +39,9 @@ def test_a_run_that_kills_its_process_does_not_lose_the_others():
 
 def test_every_combination_is_checked_before_any_runs(tmp_path):
     with pytest.raises(cg.ConfigError, match="optimle"):
-        cg.sweep({"size": 3, "output": tmp_path / "out", "sweep": {"partition": ["kmeans", "optimle"]}}, path(8))
+        cg.sweep(
+            {"size": 3, "output": tmp_path / "out", "sweep": {"partition": ["kmeans", "optimle"]}}, path(8)
+        )
     assert not (tmp_path / "out").exists()
 
 

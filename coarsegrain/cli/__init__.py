@@ -97,8 +97,12 @@ def inspect(
 
 @app.command()
 def plugins(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A component, stage or provider.")] = None,
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page of the built-ins.")] = False,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="A component, stage or provider.")
+    ] = None,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print the reference page of the built-ins.")
+    ] = False,
 ) -> None:
     """List every component with its provider and options, or describe one."""
     from coarsegrain.cli import catalogue
@@ -117,7 +121,9 @@ def schema() -> None:
 @app.command()
 def new_plugin(
     name: Annotated[str, typer.Argument(metavar="NAME", help="What configs will call it.")],
-    kind: Annotated[str, typer.Option(metavar="distance|partitioner|structure", help="The kind of component.")],
+    kind: Annotated[
+        str, typer.Option(metavar="distance|partitioner|structure", help="The kind of component.")
+    ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Where to put it.")] = Path(),
 ) -> None:
     """Write a small plugin package whose tests pass."""

@@ -15,7 +15,14 @@ from coarsegrain.io import Load
 from coarsegrain.partition.constraints import Constraints
 
 WIDTH = 100
-_TYPE_WORDS = {"int": "integer", "float": "number", "complex": "number", "str": "text", "bool": "true or false", "Path": "path"}
+_TYPE_WORDS = {
+    "int": "integer",
+    "float": "number",
+    "complex": "number",
+    "str": "text",
+    "bool": "true or false",
+    "Path": "path",
+}
 _HEADINGS = {"load": "load.format", "distance": "geometry.distance", "solver": "geometry.solver"}
 
 
@@ -83,7 +90,12 @@ def _options(model: Any) -> Iterator[tuple[str, str, str, str]]:
             default = json.dumps(value, default=str).strip('"')
         else:
             default = "required" if field.is_required() else ""
-        yield option, " or ".join(dict.fromkeys(_kinds(field.annotation))), default, " ".join((field.description or "").split())
+        yield (
+            option,
+            " or ".join(dict.fromkeys(_kinds(field.annotation))),
+            default,
+            " ".join((field.description or "").split()),
+        )
 
 
 def _kinds(annotation: Any) -> list[str]:

@@ -28,9 +28,19 @@ def new_plugin(name: str, kind: str, parent: Path) -> Path:
     folder, module = parent / f"coarsegrain-{name}", f"coarsegrain_{name.replace('-', '_')}"
     if folder.exists():
         raise InputError(f"{folder} exists; choose another name or move it")
-    words = {"name": name, "module": module, "kind": kind, "Class": f"{name} {kind}".title().replace("-", "").replace(" ", "")}
+    words = {
+        "name": name,
+        "module": module,
+        "kind": kind,
+        "Class": f"{name} {kind}".title().replace("-", "").replace(" ", ""),
+    }
     words["usage"] = Template(usage).substitute(words)
-    files = {"pyproject.toml": "pyproject", "README.md": "readme", f"{module}.py": kind, f"test_{module}.py": "test"}
+    files = {
+        "pyproject.toml": "pyproject",
+        "README.md": "readme",
+        f"{module}.py": kind,
+        f"test_{module}.py": "test",
+    }
     folder.mkdir(parents=True)
     for file, template in files.items():
         text = Template((TEMPLATES / f"{template}.txt").read_text("utf-8")).substitute(words)

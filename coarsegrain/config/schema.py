@@ -24,9 +24,14 @@ class _Generator(GenerateJsonSchema):
 
 def json_schema() -> dict[str, Any]:
     offered = {stage: components(stage) for stage in HOOKS}
-    bases = {stage: next(base for base in classes[0].__mro__ if "stage" in vars(base)) for stage, classes in offered.items()}
+    bases = {
+        stage: next(base for base in classes[0].__mro__ if "stage" in vars(base))
+        for stage, classes in offered.items()
+    }
     models = [Config, *bases.values(), *(each for classes in offered.values() for each in classes)]
-    references, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_Generator)
+    references, schema = models_json_schema(
+        [(model, "validation") for model in models], schema_generator=_Generator
+    )
     definitions = schema["$defs"]
 
     def key(model: type) -> str:
@@ -36,11 +41,17 @@ def json_schema() -> dict[str, Any]:
         choices = []
         for component in classes:
             definition = definitions[key(component)]
-            definition["properties"] = {"method": {"const": component.name}, **definition.get("properties", {})}
+            definition["properties"] = {
+                "method": {"const": component.name},
+                **definition.get("properties", {}),
+            }
             choices.append(references[component, "validation"])
             if not definition.get("required"):
                 choices.append({"const": component.name, "description": definition.get("description", "")})
         definitions[key(bases[stage])] = {"anyOf": choices}
     root = definitions.pop(key(Config))
-    root["properties"]["load"]["anyOf"] = [{"type": "string"}, {"$ref": root["properties"]["load"].pop("$ref")}]
+    root["properties"]["load"]["anyOf"] = [
+        {"type": "string"},
+        {"$ref": root["properties"]["load"].pop("$ref")},
+    ]
     return {"$schema": _Generator.schema_dialect, **root, "title": "coarsegrain config", "$defs": definitions}

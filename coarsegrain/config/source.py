@@ -100,7 +100,8 @@ def _is_path(dotted: str, value: Any) -> bool:
 
 
 def _with(values: Mapping[str, Any], key: tuple[str, ...], value: Any) -> dict[str, Any]:
-    name, old = key[0], values.get(key[0])
+    name = key[0]
+    old: Any = values.get(name)
     main = "path" if name == "load" else "method"
     if len(key) > 1:
         if hasattr(old, "model_fields_set"):

@@ -103,5 +103,7 @@ class _Quoting(yaml.SafeDumper):
 
 _Quoting.add_representer(
     str,
-    lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "'" if text.lower() in _WORDS else None),
+    lambda dumper, text: dumper.represent_scalar(
+        "tag:yaml.org,2002:str", text, "'" if text.lower() in _WORDS else None
+    ),
 )

@@ -28,7 +28,7 @@ class Options(BaseModel):
     def _known_keys(cls, value: Any) -> Any:
         for key in value if isinstance(value, Mapping) else ():
             if key not in cls.model_fields:
-                owner = f" of '{cls.name}'" if getattr(cls, "name", "") else ""
+                owner = f" of '{name}'" if (name := getattr(cls, "name", "")) else ""
                 known = f"choose from {', '.join(cls.model_fields)}" if cls.model_fields else "it takes none"
                 hint = suggestion(str(key), cls.model_fields)
                 raise ConfigError(f"unknown option '{key}'{owner}{hint}; {known}", str(key))

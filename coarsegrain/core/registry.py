@@ -4,7 +4,7 @@ import difflib
 import importlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import entry_points
 from types import SimpleNamespace
 from typing import Any
@@ -68,11 +68,12 @@ class Registry:
     def add(self, provider: str, load: Callable[[], Any]) -> None:
         """Take in one plugin, whole or not at all. Its fault is kept for the runs that miss it."""
         try:
-            offered = list(_offered(load()))
+            self.take(provider, load())
         except (Exception, SystemExit) as fault:
             self.faults[provider] = f"{type(fault).__name__}: {fault}"
-            return
-        for component in offered:
+
+    def take(self, provider: str, plugin: Any) -> None:
+        for component in list(_offered(plugin)):
             self.components[component.stage].setdefault(component.name, {})[provider] = component
 
 
@@ -102,7 +103,7 @@ def registry() -> Registry:
     found = Registry()
     for module in BUILT_IN:
         name = f"{PROJECT}.{module}"
-        found.add(name, partial(importlib.import_module, name))
+        found.take(name, importlib.import_module(name))
     for entry in entry_points(group=PROJECT):
         found.add(entry.dist.name if entry.dist else entry.name, entry.load)
     return found

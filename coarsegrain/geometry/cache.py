@@ -22,7 +22,7 @@ _ARRAYS = ("values", "vectors", "rates")
 def cached_modes(
     folder: Path, pencil: Pencil, selection: Selection, solver: Eigensolver, seed: int
 ) -> Eigenpairs:
-    """`find_modes`, through the cache. Entries appear by renaming, so concurrent runs never see half of one."""
+    """`find_modes`, through the cache. Entries appear by renaming, so no run sees half of one."""
     facts = (pencil.hermitian, pencil.leading, pencil.conserving, pencil.origin, pencil.sign)
     contents = [*map_rows(pencil.matrix, _digest_of_block), _digest(pencil.weights, *(pencil.jumps or ()))]
     key = repr((__version__, contents, facts, selection, solver.model_dump(), seed))

@@ -90,7 +90,7 @@ class Eigen(GeometryBuilder):
 
 
 def _coordinates(modes: Eigenpairs, weights: np.ndarray) -> np.ndarray:
-    """Real columns, each mode of equal weighted norm. A complex one gives two (§5.4.3), its conjugate none."""
+    """Real columns of equal weighted norm per mode. A complex one gives two (§5.4.3), its conjugate none."""
     vectors = modes.vectors
     if not vectors.shape[1]:
         return np.zeros((len(weights), 1))

@@ -15,7 +15,7 @@ WHOLE_SPECTRUM_SIZE = 64
 
 @dataclass(frozen=True)
 class Shifts:
-    """For each of the k kept modes. A mode that the reduced matrix has no room for is NaN, or infinitely far."""
+    """For each of the k kept modes. One that the reduced matrix lacks is NaN, or infinitely far."""
 
     values: np.ndarray
     rates: np.ndarray

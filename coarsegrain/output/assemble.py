@@ -78,7 +78,8 @@ def _report(
 ) -> dict[str, Any]:
     source, partition, modes = reduction.system.graph, reduction.partition, reduction.geometry.modes
     stages = (plan.structure, plan.geometry, plan.partition, plan.projector, plan.reduce)
-    sections, lines = {}, []
+    sections: dict[str, Any] = {}
+    lines: list[str] = []
     for evaluator, found in zip(plan.evaluate, findings, strict=True):
         with blaming(evaluator):
             sections[evaluator.label] = plain(found)
@@ -111,7 +112,7 @@ def _report(
 
 
 def plain(value: Any) -> Any:
-    """The value in JSON's terms. A complex number becomes text such as `-0.3+0.5j`; NaN and infinity, null."""
+    """The value in JSON's terms. A complex number becomes text like `-0.3+0.5j`; NaN and infinity, null."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist() if value.dtype.kind in "iub" else plain(value.tolist())
     if isinstance(value, Mapping):

@@ -32,7 +32,7 @@ class VectorByVector(Partitioner):
 
     @field_validator("groups", mode="before")
     @classmethod
-    def _as_list(cls, value: object) -> object:
+    def _as_list(cls, value: Any) -> Any:
         return value if value is None else np.atleast_1d(value).tolist()
 
     def splits(self, values: np.ndarray, weights: np.ndarray) -> Split:
@@ -60,8 +60,8 @@ class VectorByVector(Partitioner):
             counts = self.groups * len(splits) if len(self.groups) == 1 else self.groups
             if len(counts) != len(splits):
                 raise InputError(
-                    f"partition.groups has {len(counts)} counts, and the geometry gives {len(splits)} real vectors "
-                    "(a complex one counts as two); give one count for each"
+                    f"partition.groups has {len(counts)} counts, and the geometry gives {len(splits)} "
+                    "real vectors (a complex one counts as two); give one count for each"
                 )
             labels = intersection([split(count) for split, count in zip(splits, counts, strict=True)])
             return Partition(
@@ -96,7 +96,7 @@ class Optimal(VectorByVector):
             divisible = np.flatnonzero((np.bincount(labels, above) > 0) & (np.bincount(labels, ~above) > 0))
             if not len(divisible):
                 note(
-                    f"Only {count:,} of {size:,} groups came back, because the vectors tell no more nodes apart."
+                    f"Only {count:,} of {size:,} groups came back: the vectors tell no more nodes apart."
                 )
                 break
             worst = divisible[np.argsort(-errors.max(axis=1)[divisible], kind="stable")]

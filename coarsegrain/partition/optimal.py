@@ -121,7 +121,10 @@ class _Line:
     ) -> _Solution | None:
         """None if the prefix sums turn out too coarse."""
         n = len(self.points)
-        few, many = _Solution(np.array([0, n]), self.spread if tree is None else tree[1, 2], np.inf), _Solution(np.arange(n + 1), 0.0, 0.0)
+        few, many = (
+            _Solution(np.array([0, n]), self.spread if tree is None else tree[1, 2], np.inf),
+            _Solution(np.arange(n + 1), 0.0, 0.0),
+        )
         space, costs = np.empty((4, n + 1), np.int32), np.empty(n + 1)
         on_chord = False
         while True:

@@ -75,7 +75,7 @@ class Invariant(ProjectorBuilder):
             )
         if len(overlap) != partition.size:
             note(
-                f"The invariant projector gives one row for each of the {len(overlap)} eigenpairs, not each group."
+                f"The invariant projector gives {len(overlap)} rows, one for each eigenpair."
             )
         return Projector(sp.csr_array(np.linalg.solve(overlap, left.T)), sp.csr_array(right.conj().T))
 

@@ -31,7 +31,8 @@ class Axis:
         self.log = bool(values.min() > 0 and values.max() > 50 * values.min())
         low, high = (np.log10 if self.log else np.asarray)([values.min(), values.max()])
         margin = 0.05 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1.0
-        self.low, self.high, self.start, self.stop, self.whole = low - margin, high + margin, start, stop, whole
+        self.low, self.high = low - margin, high + margin
+        self.start, self.stop, self.whole = start, stop, whole
 
     def __call__(self, values: Any) -> Any:
         scaled = np.log10(values) if self.log else np.asarray(values)
@@ -39,7 +40,9 @@ class Axis:
 
     def ticks(self) -> list[tuple[float, str]]:
         if self.log:
-            powers = range(math.ceil(self.low), math.floor(self.high) + 1, math.ceil((self.high - self.low) / 6))
+            powers = range(
+                math.ceil(self.low), math.floor(self.high) + 1, math.ceil((self.high - self.low) / 6)
+            )
             return [(self(10.0**p), f"{10.0**p:,g}" if -4 < p < 5 else f"1e{p}") for p in powers]
         rough = max((self.high - self.low) / 6, float(self.whole))
         unit = 10.0 ** math.floor(math.log10(rough))
@@ -83,5 +86,6 @@ def _draw(canvas: Canvas, series: Series, points: list[tuple[float, float]], tip
     if series.style == "line" or (series.style == "joined" and len(points) > MOST_MARKS):
         return
     ring = {"r": 6, "fill": "none", "stroke": series.colour, "stroke_width": 1.5}
+    mark = ring if series.style == "rings" else {"r": 3.2, "fill": series.colour}
     for (x, y), tip in zip(points, tips, strict=False):
-        canvas.add("circle", tip, cx=x, cy=y, **(ring if series.style == "rings" else {"r": 3.2, "fill": series.colour}))
+        canvas.add("circle", tip, cx=x, cy=y, **mark)

@@ -15,21 +15,27 @@ MOST_CIRCLES, MOST_LABELS, LINKS_PER_CIRCLE = 300, 60, 3
 LAYOUT_STEPS = 60
 
 
-def draw_graph(graph: sp.csr_array, masses: np.ndarray, directed: bool, describe: Callable[[int], str]) -> Figure:
+def draw_graph(
+    graph: sp.csr_array, masses: np.ndarray, directed: bool, describe: Callable[[int], str]
+) -> Figure:
     """`describe` gives a group's tooltip."""
     weights, groups = sp.csr_array(abs(graph)), np.arange(len(masses))
     caption = "A circle's area is its group's mass, and a line's width is the weight between two groups."
     if len(masses) > MOST_CIRCLES:
         groups = np.argsort(-masses, kind="stable")[:MOST_CIRCLES]
         weights, masses = _gathered(weights, masses, groups)
-        caption += f" The {MOST_CIRCLES} heaviest groups are drawn, each with the lighter groups nearest to it."
+        caption += (
+            f" The {MOST_CIRCLES} heaviest groups are drawn, each with the lighter groups nearest to it."
+        )
     links = weights.toarray()
     np.fill_diagonal(links, 0)
     shown = _backbone(links + links.T)
     if (shown & (links > 0)).sum() < (links > 0).sum():
         caption += " Only each group's strongest links are shown."
     count = len(masses)
-    radii = np.maximum(min(38, 170 / count**0.5) * np.sqrt(masses / (masses.max() or 1)), 9 if count <= MOST_LABELS else 2)
+    radii = np.maximum(
+        min(38, 170 / count**0.5) * np.sqrt(masses / (masses.max() or 1)), 9 if count <= MOST_LABELS else 2
+    )
     places = _spread_out(_fitted(_layout(shown)), radii)
     canvas = Canvas(WIDTH, HEIGHT)
     if directed:  # an arrow much weaker than its reverse is left out
@@ -52,7 +58,8 @@ def _gathered(weights: sp.csr_array, masses: np.ndarray, hubs: np.ndarray) -> tu
     nearest = csgraph.dijkstra(weights, False, hubs, True, unweighted=True, min_only=True)[2]
     position = np.full(len(masses), len(hubs))
     position[hubs] = np.arange(len(hubs))
-    cells = indicator(np.where(nearest < 0, len(hubs), position[np.maximum(nearest, 0)]), len(hubs) + 1)[:, :-1]
+    owners = np.where(nearest < 0, len(hubs), position[np.maximum(nearest, 0)])
+    cells = indicator(owners, len(hubs) + 1)[:, :-1]
     return sp.csr_array(cells.T @ weights @ cells), cells.T @ masses
 
 
@@ -63,7 +70,8 @@ def _backbone(links: np.ndarray) -> np.ndarray:
         return links > 0
     ranks = np.unique(-links, return_inverse=True)[1].reshape(links.shape) + 1.0
     kept = csgraph.minimum_spanning_tree(ranks * (links > 0)).toarray() > 0
-    kept[np.arange(count)[:, None], np.argsort(ranks, axis=1, kind="stable")[:, : LINKS_PER_CIRCLE - 1]] = True
+    strongest = np.argsort(ranks, axis=1, kind="stable")[:, : LINKS_PER_CIRCLE - 1]
+    np.put_along_axis(kept, strongest, True, axis=1)
     return (kept | kept.T) & (links > 0)
 
 
@@ -75,7 +83,9 @@ def _layout(linked: np.ndarray) -> np.ndarray:
     hops = csgraph.shortest_path(sp.csr_array(linked), directed=False, unweighted=True)
     hops[np.isinf(hops)] = 1 + 0.6 * hops[np.isfinite(hops)].max()
     centred = hops**2 - (hops**2).mean(axis=0)
-    values, vectors = scipy.linalg.eigh(centred.mean(axis=1)[:, None] - centred, subset_by_index=[count - 2, count - 1])
+    values, vectors = scipy.linalg.eigh(
+        centred.mean(axis=1)[:, None] - centred, subset_by_index=[count - 2, count - 1]
+    )
     places = vectors * np.sqrt(np.abs(values) / 2) + np.random.default_rng(0).normal(0, 0.05, (count, 2))
     springs = 1 / (hops**2 + np.eye(count)) - np.eye(count)
     inverse = np.linalg.inv(np.diag(springs.sum(axis=1)) - springs + 1 / count)
@@ -108,10 +118,14 @@ def _spread_out(places: np.ndarray, radii: np.ndarray) -> np.ndarray:
     return places
 
 
-def _link(canvas: Canvas, ends: np.ndarray, radii: np.ndarray, width: float, arrow: bool, two_way: bool, tip: str) -> None:
+def _link(
+    canvas: Canvas, ends: np.ndarray, radii: np.ndarray, width: float, arrow: bool, two_way: bool, tip: str
+) -> None:
     along = (ends[1] - ends[0]) / max(float(np.linalg.norm(ends[1] - ends[0])), 1e-9)
     aside = np.array([-along[1], along[0]])
-    start, stop = ends + (aside * (2 + 0.7 * width) if arrow and two_way else 0) + along * (radii * [1, -1])[:, None]
+    start, stop = (
+        ends + (aside * (2 + 0.7 * width) if arrow and two_way else 0) + along * (radii * [1, -1])[:, None]
+    )
     if arrow:
         tail = stop - along * (5 + 1.6 * width)
         canvas.polygon(stop, tail + aside * (2 + width), tail - aside * (2 + width), fill=MUTED, opacity=0.7)

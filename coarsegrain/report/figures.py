@@ -9,6 +9,7 @@ from coarsegrain.output.result import Result
 from coarsegrain.report.charts import Series, chart
 from coarsegrain.report.drawing import draw_graph
 from coarsegrain.report.svg import PALETTE, Figure
+from coarsegrain.report.tree import draw_tree
 
 Named = Iterator[tuple[str, Figure]]
 MOST_POINTS = 400
@@ -52,15 +53,18 @@ def _eigenvalues(report: Mapping[str, Any]) -> Named:
     if not found.get("original") or "timescales" in report.get("kinetics", {}):
         return
     original, reduced = (
-        np.array([np.nan if each is None else complex(each) for each in found[key]], complex) for key in ("original", "reduced")
+        np.array([np.nan if each is None else complex(each) for each in found[key]], complex)
+        for key in ("original", "reduced")
     )
     if original.imag.any() or reduced.imag.any():
-        places, labels = [(each.real, each.imag) for each in (original, reduced)], ("real part", "imaginary part")
+        places = [(each.real, each.imag) for each in (original, reduced)]
+        labels = "real part", "imaginary part"
     else:
         ranks = np.arange(1, len(original) + 1)
         places, labels = [(ranks, each.real) for each in (original, reduced)], ("mode", "eigenvalue")
     series = [Series(*places[0], "rings", "original"), Series(*places[1], "dots", "reduced", PALETTE[1])]
-    yield "eigenvalues", Figure("Eigenvalues", "A dot inside its ring is an eigenvalue that was kept.", chart(series, *labels))
+    caption = "A dot inside its ring is an eigenvalue that was kept."
+    yield "eigenvalues", Figure("Eigenvalues", caption, chart(series, *labels))
 
 
 def _kinetics(report: Mapping[str, Any]) -> Named:
@@ -80,11 +84,16 @@ def _kinetics(report: Mapping[str, Any]) -> Named:
         yield "timescales", Figure("Timescales", caption, chart(series, "mode", f"timescale ({unit})"))
     if curves := kinetics.get("chapman_kolmogorov"):
         series = []
-        for group, full, reduced, colour in zip(curves["groups"], curves["full"], curves["reduced"], PALETTE[:5], strict=False):
+        for group, full, reduced, colour in zip(
+            curves["groups"], curves["full"], curves["reduced"], PALETTE[:5], strict=False
+        ):
             series.append(Series(curves["times"], full, "line", f"group {group}", colour))
             series.append(Series(curves["times"], reduced, "dots", "", colour))
-        caption = "The chance of being in the starting group: lines for the full chain, dots for the reduced one."
-        yield "chapman_kolmogorov", Figure("Chapman–Kolmogorov test", caption, chart(series, f"time ({unit})", "probability"))
+        caption = (
+            "The chance of being in the starting group: lines for the full chain, dots for the reduced one."
+        )
+        drawn = chart(series, f"time ({unit})", "probability")
+        yield "chapman_kolmogorov", Figure("Chapman–Kolmogorov test", caption, drawn)
 
 
 def _sizes(counts: np.ndarray) -> Named:
@@ -97,13 +106,25 @@ def _sizes(counts: np.ndarray) -> Named:
 def _error_curve(report: Mapping[str, Any]) -> Named:
     curve = [point for point in report["curve"] if point["error"] is not None]
     if len(curve) > 1:
+        errors = {point["size"]: max(point["error"], 1e-12) for point in curve}
         series = [
-            Series([point["size"] for point in curve], [max(point["error"], 1e-12) for point in curve], "joined"),
-            Series([report["size"]], [report["error"] and max(report["error"], 1e-12)], "rings", "this result", PALETTE[1]),
+            Series(list(errors), list(errors.values()), "joined"),
+            Series([report["size"]], [errors.get(report["size"])], "rings", "this result", PALETTE[1]),
         ]
         caption = f"The error is the {report['error_meaning']}."
         yield "error", Figure("Error against size", caption, chart(series, "groups", "error"))
 
 
 def _annealing(report: Mapping[str, Any]) -> Named:
-    yield from ()
+    partition = report["partition"]
+    if len(path := partition.get("path", ())) < 2 or "clusters" not in partition:
+        return
+    column = {key: [step[key] for step in path] for key in ("size", "distortion", "free_energy")}
+    series = [
+        Series(column["size"], column["free_energy"], "joined", "free energy", PALETTE[1]),
+        Series(column["size"], column["distortion"], "joined", "distortion"),
+        Series(column["size"][-1:], column["distortion"][-1:], "rings", "this result", PALETTE[2]),
+    ]
+    caption = "Each point is a transition. Annealing splits past the size, merges back, and freezes."
+    yield "path", Figure("Annealing path", caption, chart(series, "groups", "per unit of weight"))
+    yield "tree", draw_tree(path, partition["clusters"])

@@ -22,7 +22,9 @@ def page(result: Result) -> str:
         {
             "group": group,
             "size": members.counts[group],
-            "mass": f"{result.masses[group]:,.0f}" if result.masses[group] >= 1000 else f"{result.masses[group]:.4g}",
+            "mass": f"{result.masses[group]:,.0f}"
+            if result.masses[group] >= 1000
+            else f"{result.masses[group]:.4g}",
             "members": printable(members.listed(group, MOST_MEMBERS_LISTED)),
         }
         for group in np.argsort(-result.masses, kind="stable")[:MOST_GROUPS_LISTED]

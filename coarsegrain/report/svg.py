@@ -1,4 +1,4 @@
-"""A small SVG canvas. Drawing directly takes milliseconds, where a plotting library takes a second to import."""
+"""A small SVG canvas. It draws in milliseconds, where a plotting library takes a second to import."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -30,19 +30,28 @@ class Canvas:
 
     def __init__(self, width: int, height: int) -> None:
         self.root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", role="img")
-        style = {"font-family": "system-ui, sans-serif", "font-size": "12", "viewBox": f"0 0 {width} {height}"}
+        style = {
+            "font-family": "system-ui, sans-serif",
+            "font-size": "12",
+            "viewBox": f"0 0 {width} {height}",
+        }
         self.root.attrib |= {"width": str(width), "height": str(height), **style}
         self.add("rect", width=width, height=height, fill="white")
 
     def add(self, tag: str, tip: str = "", **attributes: object) -> ElementTree.Element:
-        written = {key.replace("_", "-"): f"{v:.2f}" if isinstance(v, float) else str(v) for key, v in attributes.items()}
+        written = {
+            key.replace("_", "-"): f"{v:.2f}" if isinstance(v, float) else str(v)
+            for key, v in attributes.items()
+        }
         element = ElementTree.SubElement(self.root, tag, written)
         if tip:
             ElementTree.SubElement(element, "title").text = printable(tip)
         return element
 
     def text(self, x: float, y: float, words: str, anchor: str = "middle", **attributes: object) -> None:
-        element = self.add("text", "", x=x, y=y, text_anchor=anchor, dy="0.35em", **{"fill": MUTED, **attributes})
+        element = self.add(
+            "text", "", x=x, y=y, text_anchor=anchor, dy="0.35em", **{"fill": MUTED, **attributes}
+        )
         element.text = printable(words)
 
     def line(self, *points: tuple[float, float], tip: str = "", **attributes: object) -> None:

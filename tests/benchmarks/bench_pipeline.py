@@ -35,8 +35,14 @@ FEATURES = [
     ("partition", "annealing", inputs.arcs, ROWS | {"partition": "annealing"}),
     ("partition", "metastable", inputs.chain, CHAIN | {"partition": "metastable"}),
     *(("projector", name, inputs.mesh, QUICK | {"projector": name}) for name in ("structural", "exact")),
-    *(("reduce", name, inputs.chain, CHAIN | {"reduce": name}) for name in ("galerkin", "hummer-szabo", "calibrated")),
-    *(("evaluate", name, inputs.mesh, QUICK | {"evaluate": name}) for name in ("eigenvalues", "eigenvectors")),
+    *(
+        ("reduce", name, inputs.chain, CHAIN | {"reduce": name})
+        for name in ("galerkin", "hummer-szabo", "calibrated")
+    ),
+    *(
+        ("evaluate", name, inputs.mesh, QUICK | {"evaluate": name})
+        for name in ("eigenvalues", "eigenvectors")
+    ),
     ("evaluate", "kinetics", inputs.chain, CHAIN | {"evaluate": "kinetics"}),
     ("evaluate", "distortion", inputs.arcs, ROWS | {"evaluate": "distortion"}),
     ("write", "folder", inputs.mesh, QUICK),
@@ -60,7 +66,9 @@ def features(seed):
                 path = folder / f"{make.__name__}-{n}{suffix}"
                 if not path.exists():
                     graph = make(n, seed)
-                    sp.save_npz(path, graph, compressed=False) if suffix == ".npz" else inputs.write(graph, path)
+                    sp.save_npz(path, graph, compressed=False) if suffix == ".npz" else inputs.write(
+                        graph, path
+                    )
                 # The eigen step has its own row; the others take it from the cache.
                 cached = {"geometry": {"count": 3, "cache": str(folder / "cache")}, "size": 50}
                 config = {"load": str(path), **cached, **settings}
@@ -68,7 +76,11 @@ def features(seed):
                 row[f"{n:,}"] = " / ".join(f"{each:.2g}" for each in seconds)
                 own.append(in_stage)
                 memory.append(gigabytes)
-            yield row | {"stage alone": own[-1], "last step": f"×{own[-1] / own[-2]:.1f}", "peak GB": memory[-1]}
+            yield row | {
+                "stage alone": own[-1],
+                "last step": f"×{own[-1] / own[-2]:.1f}",
+                "peak GB": memory[-1],
+            }
 
 
 def _through_each_interface(config, stage, folder):

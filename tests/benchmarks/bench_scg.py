@@ -64,7 +64,7 @@ def optimal(seed):
             "groups": groups,
             **{name: runs[name][0] if name in runs else "not run" for name in methods},
             "speed-up": min(seconds for seconds, _ in peers) / runs["coarsegrain"][0],
-            "cost / best peer's": f"{cost(runs['coarsegrain'][1]) / min(cost(found) for _, found in peers):.10f}",
+            "cost / best peer's": f"{cost(runs['coarsegrain'][1]) / min(cost(x) for _, x in peers):.10f}",
         }
 
 
@@ -72,7 +72,17 @@ def road(seed):
     """road-NE (1.5 million nodes) to 200 groups on one mode, as a whole process"""
     path = DATA / "undirected/road-NE.gr.xz"
     with tempfile.TemporaryDirectory() as folder:
-        ours = [*COMMAND, "coarsen", path, "--size", 200, "--set", "geometry.count=1", "--set", "partition=optimal"]
+        ours = [
+            *COMMAND,
+            "coarsen",
+            path,
+            "--size",
+            200,
+            "--set",
+            "geometry.count=1",
+            "--set",
+            "partition=optimal",
+        ]
         for name, arguments in {
             "coarsegrain": [*ours, "-o", f"{folder}/out"],
             "pandas + SciPy + ckmeans": [sys.executable, "-c", PLAIN_SCRIPT, path, folder],

@@ -15,7 +15,9 @@ def mesh(n, seed):
     index = np.arange(side * side, dtype=np.int32).reshape(side, side)
     pairs = (index[:, :-1], index[:, 1:]), (index[:-1], index[1:]), (index[:-1, :-1], index[1:, 1:])
     sources, targets = (np.concatenate([pair[end].ravel() for pair in pairs]) for end in (0, 1))
-    return from_edges(side * side, sources, targets, np.random.default_rng(seed).integers(1, 5, len(sources)) * 1.0)
+    return from_edges(
+        side * side, sources, targets, np.random.default_rng(seed).integers(1, 5, len(sources)) * 1.0
+    )
 
 
 def arcs(n, seed):
@@ -48,18 +50,24 @@ def write(graph, path):
         ".graph": metis,
         ".gr": lambda: f"p sp {n} {2 * len(edges)}\n" + lines("a {0} {1} {2}\na {1} {0} {2}", rows()),
         ".net": lambda: f"*Vertices {n}\n*Edges\n" + lines("{} {} {}", rows()),
-        ".gml": lambda: f"graph [\n{lines('node [ id {} ]', nodes)}"
-        + lines("edge [ source {} target {} value {} ]", rows())
-        + "]\n",
-        ".graphml": lambda: '<graphml><key id="w" for="edge" attr.name="weight"/><graph edgedefault="undirected">'
-        + lines('<node id="{}"/>', nodes)
-        + lines('<edge source="{}" target="{}"><data key="w">{}</data></edge>', rows())
-        + "</graph></graphml>",
-        ".gexf": lambda: '<gexf><graph defaultedgetype="undirected"><nodes>'
-        + lines('<node id="{}"/>', nodes)
-        + "</nodes><edges>"
-        + lines('<edge source="{}" target="{}" weight="{}"/>', rows())
-        + "</edges></graph></gexf>",
+        ".gml": lambda: (
+            f"graph [\n{lines('node [ id {} ]', nodes)}"
+            + lines("edge [ source {} target {} value {} ]", rows())
+            + "]\n"
+        ),
+        ".graphml": lambda: (
+            '<graphml><key id="w" for="edge" attr.name="weight"/><graph edgedefault="undirected">'
+            + lines('<node id="{}"/>', nodes)
+            + lines('<edge source="{}" target="{}"><data key="w">{}</data></edge>', rows())
+            + "</graph></graphml>"
+        ),
+        ".gexf": lambda: (
+            '<gexf><graph defaultedgetype="undirected"><nodes>'
+            + lines('<node id="{}"/>', nodes)
+            + "</nodes><edges>"
+            + lines('<edge source="{}" target="{}" weight="{}"/>', rows())
+            + "</edges></graph></gexf>"
+        ),
     }
     libraries = {
         ".csv": lambda: edges.to_csv(path, index=False),

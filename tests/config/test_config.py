@@ -29,8 +29,14 @@ def config_of(tmp_path, text):
     "text, message",
     [
         ("size: 3\npartition: optimle", r"line 2: partition: .*did you mean 'optimal'.*annealing, energy"),
-        ("size: 3\ngeometry:\n  method: eigen\n  cuont: 2", r"line 4: geometry.cuont: .*choose from count, ranks"),
-        ("size: 3\ngeometry: {method: eigen, side: up}", r"line 2: geometry.side: should be 'right' or 'left'"),
+        (
+            "size: 3\ngeometry:\n  method: eigen\n  cuont: 2",
+            r"line 4: geometry.cuont: .*choose from count, ranks",
+        ),
+        (
+            "size: 3\ngeometry: {method: eigen, side: up}",
+            r"line 2: geometry.side: should be 'right' or 'left'",
+        ),
         ("size: 3\ngeometry:\n  method: rows\n  distance: cosine", r"line 4: geometry.distance: .*euclidean"),
         ("size: 3\nevaluate:\n- structure\n- nothing", r"line 4: evaluate.1: unknown name 'nothing'"),
         ("Size: 3", r"line 1: Size: .*did you mean 'size'"),
@@ -47,7 +53,10 @@ def config_of(tmp_path, text):
         ("size: " + "[" * 40 + "]" * 40, r"nest 32 levels"),
         ("size: " + "[" * 100_000, r"nest"),
         ("size: &a [*a]", r"expands past"),
-        ("a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12)), r"expands past"),
+        (
+            "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12)),
+            r"expands past",
+        ),
         ("#" * (5 << 20), r"may hold 4 MB"),
     ],
     ids=lambda value: value[:30],
@@ -77,7 +86,9 @@ def test_saved_values_read_back(values):
 def test_overrides_replace_the_size_and_resolve_paths_from_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "ring.csv").write_text("a,b\nb,c\nc,d\nd,a\n")
-    outcome = command("run", ROOT / "configs/quickstart.yaml", "--set", "ratio=0.5", "--set", "load=ring.csv", "-o", "o")
+    outcome = command(
+        "run", ROOT / "configs/quickstart.yaml", "--set", "ratio=0.5", "--set", "load=ring.csv", "-o", "o"
+    )
     assert outcome.status == 0 and cg.open_result(tmp_path / "o").size == 2
 
 

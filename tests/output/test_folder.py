@@ -17,7 +17,23 @@ from coarsegrain.output import files, folder
 from tests.graphs import ROOT, random_graph
 
 EDGES = ROOT / "configs/data/les-miserables.csv"
-NAMES = ["=1+1", "+a", "-b", "@c", "'d", " =e", 'q"uo,te', "two\nlines", "nul\0", "中", "007", 7, -3, (1, "x"), 2.5]
+NAMES = [
+    "=1+1",
+    "+a",
+    "-b",
+    "@c",
+    "'d",
+    " =e",
+    'q"uo,te',
+    "two\nlines",
+    "nul\0",
+    "中",
+    "007",
+    7,
+    -3,
+    (1, "x"),
+    2.5,
+]
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +64,10 @@ def rows(path):
 def test_the_files_hold_the_result(result, tmp_path):
     result.save(tmp_path)
     groups, edges = rows(tmp_path / "groups.csv"), rows(tmp_path / "edges.csv")
-    assert groups == [["node", "group"], *([n, str(g)] for n, g in zip(result.nodes, result.labels, strict=True))]
+    assert groups == [
+        ["node", "group"],
+        *([n, str(g)] for n, g in zip(result.nodes, result.labels, strict=True)),
+    ]
     assert edges[0] == ["source", "target", "weight"]
     assert sum(float(row[2]) for row in edges[1:]) == sum(float(row[2]) for row in rows(EDGES)[1:])
     assert (scipy.io.mmread(tmp_path / "reduced.mtx") != result.matrix).nnz == 0
@@ -137,7 +156,10 @@ from coarsegrain.output.files import WRITERS
 WRITERS["reduced.mtx"] = lambda result, path: os.kill(os.getpid(), 9)
 cg.open_result(sys.argv[1]).save(sys.argv[1])
 """
-    assert subprocess.run([sys.executable, "-c", script, tmp_path / "out"], cwd=ROOT).returncode == -signal.SIGKILL
+    assert (
+        subprocess.run([sys.executable, "-c", script, tmp_path / "out"], cwd=ROOT).returncode
+        == -signal.SIGKILL
+    )
     assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
     assert len(list(tmp_path.iterdir())) == 2
     result.save(tmp_path / "out")
@@ -149,7 +171,12 @@ def test_damaged_foreign_and_newer_archives_are_refused(result, tmp_path):
     (tmp_path / "cut.npz").write_bytes((tmp_path / "out/result.npz").read_bytes()[:2000])
     np.savez(tmp_path / "pickled.npz", format_version=np.array(None))
     np.savez(tmp_path / "newer.npz", format_version=99)
-    for name, words in {"cut": "not a whole", "pickled": "not a whole", "absent": "not a whole", "newer": "upgrade"}.items():
+    for name, words in {
+        "cut": "not a whole",
+        "pickled": "not a whole",
+        "absent": "not a whole",
+        "newer": "upgrade",
+    }.items():
         with pytest.raises(cg.InputError, match=words):
             cg.open_result(tmp_path / f"{name}.npz")
 
