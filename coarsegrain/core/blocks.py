@@ -44,7 +44,8 @@ class Sharded(ABC):
         return reduce(add, self.map_rows(function, *shared, by_row=by_row))
 
 
-Matrix: TypeAlias = sp.csr_array | Sharded
+Matrix: TypeAlias = Any
+"""`sp.csr_array`, or `Sharded` for a component that declares itself blockwise."""
 
 
 def csr_view(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, columns: int) -> sp.csr_array:

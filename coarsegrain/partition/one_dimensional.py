@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
@@ -95,9 +96,7 @@ class Optimal(VectorByVector):
             above = offsets[nodes, errors.argmax(axis=1)[labels]] > 0
             divisible = np.flatnonzero((np.bincount(labels, above) > 0) & (np.bincount(labels, ~above) > 0))
             if not len(divisible):
-                note(
-                    f"Only {count:,} of {size:,} groups came back: the vectors tell no more nodes apart."
-                )
+                note(f"Only {count:,} of {size:,} groups came back: the vectors tell no more nodes apart.")
                 break
             worst = divisible[np.argsort(-errors.max(axis=1)[divisible], kind="stable")]
             chosen = np.isin(labels, worst[: min(size - count, -(-len(worst) // 4))])

@@ -74,9 +74,7 @@ class Invariant(ProjectorBuilder):
                 "the kept eigenvalues are defective or split an eigenspace; choose other eigenpairs"
             )
         if len(overlap) != partition.size:
-            note(
-                f"The invariant projector gives {len(overlap)} rows, one for each eigenpair."
-            )
+            note(f"The invariant projector gives {len(overlap)} rows, one for each eigenpair.")
         return Projector(sp.csr_array(np.linalg.solve(overlap, left.T)), sp.csr_array(right.conj().T))
 
 
