@@ -31,7 +31,7 @@ def soft_memberships(reduction: Reduction) -> sp.csr_array | None:
 def real_modes(
     modes: Eigenpairs, weights: np.ndarray, count: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(n, d) real columns that span the first `count` modes as functions of the state, and their rates (d,)."""
+    """(n, d) real columns that span the first `count` modes as functions of the state, and their rates."""
     vectors, rates = modes.vectors[:, :count], modes.rates[:count]
     if modes.selection.side == "left":
         vectors = vectors / (weights / weights.max())[:, None]

@@ -8,8 +8,9 @@ import scipy.sparse as sp
 
 from coarsegrain.core.algebra import laplacian, scaled
 from coarsegrain.core.errors import ConvergenceError
-from coarsegrain.markov.chain import Chain, decay_rates
+from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.classes import entry_rows
+from coarsegrain.markov.krylov import by_krylov
 
 DENSE_SIZE = 150
 """Up to here, powers of the whole matrix cost less than solves."""
@@ -17,15 +18,12 @@ STEPS_WORTH_A_FACTORISATION = 100
 STEPS_WORTH_ITERATING = 2000
 MOST_STEPPING_WORK = 2e10
 LONGEST_PERIOD = 65
-TOLERANCE = 1e-4
-LARGEST_BASIS = 600
-BASIS_BYTES = 1 << 30
 
 
 def propagated(
     chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, period: int = 1
 ) -> np.ndarray:
-    """(T, m, k): `readout` Pᵗ `signals` at each of the increasing `times`, whole numbers for a discrete chain.
+    """(T, m, k): `readout` Pᵗ `signals` at each of the increasing `times` (whole, if discrete).
 
     `readout` (m, n) takes weighted sums. Lasting modes that oscillate must repeat after `period` steps.
     """
@@ -36,14 +34,14 @@ def propagated(
     if steps <= STEPS_WORTH_A_FACTORISATION or (steps <= STEPS_WORTH_ITERATING and not chain.can_be_factored):
         return _by_steps(chain, signals, readout, times, pace or 1.0)
     if period == 1:
-        return _by_krylov(chain, signals, readout, times)
+        return by_krylov(chain, signals, readout, times)
     if strided := _strided(chain, period):
         # Under P to the period, those modes are slow ones like any other.
         phases = [signals]
         strides, remainders = np.divmod(times, period)
         for _ in range(int(remainders.max())):
             phases.append(phases[-1] - chain.apply(phases[-1]))
-        found = _by_krylov(strided, np.hstack(phases), readout, strides)
+        found = by_krylov(strided, np.hstack(phases), readout, strides)
         return found.reshape(len(times), -1, len(phases), signals.shape[1])[
             np.arange(len(times)), :, remainders.astype(int)
         ]
@@ -104,7 +102,7 @@ def powers(generator: np.ndarray, signals: np.ndarray, times: np.ndarray, contin
 def _by_steps(
     chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, pace: float
 ) -> np.ndarray:
-    """In continuous time the number of steps is Poisson, with `pace` steps a unit of time (uniformisation)."""
+    """In continuous time the number of steps is Poisson, at `pace` a unit of time (uniformisation)."""
     from scipy.special import gammaln
 
     means = pace * times
@@ -118,71 +116,3 @@ def _by_steps(
             total += shares[:, None, None] * (readout @ signals)
         signals = signals - chain.apply(signals) / pace
     return total
-
-
-def _by_krylov(chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray) -> np.ndarray:
-    """Block Arnoldi on S = (I + τ A)⁻¹, τ the longest time, in the inner product of the weights.
-
-    S keeps the modes that last and shrinks the others, so a few solves do for any number of steps.
-    """
-    shift, roots = 1 / times[-1], np.sqrt(chain.weights)[:, None]
-    solve, scale = chain.solver(shift=shift), float(np.abs(readout @ signals).sum())
-    blocks = [_orthonormal(roots * signals)]
-    amplitudes = blocks[0].T @ (roots * signals)
-    most = min(LARGEST_BASIS, max(BASIS_BYTES // (8 * chain.size), 4 * signals.shape[1]))
-    projected, seen = np.zeros((most + 2 * signals.shape[1],) * 2), []
-    before, done = np.inf, 0
-    while done < most:
-        block = blocks[-1] / roots
-        seen.append(readout @ block)
-        image = roots * solve(shift * block)
-        norms, new = np.linalg.norm(image, axis=0), slice(done, done + block.shape[1])
-        for _ in range(2):
-            overlaps = [each.T @ image for each in blocks]
-            for each, overlap in zip(blocks, overlaps, strict=True):
-                image -= each @ overlap
-            projected[: new.stop, new] += np.vstack(overlaps)
-        done = new.stop
-        found = _evolved(projected[:done, :done], np.hstack(seen), amplitudes, times * shift, shift, chain)
-        if np.abs(found - before).sum(axis=(1, 2)).max() < TOLERANCE * scale:
-            return found
-        blocks.append(_orthonormal(image[:, np.linalg.norm(image, axis=0) > 1e-11 * norms]))
-        if not blocks[-1].shape[1]:
-            return found
-        projected[done : done + blocks[-1].shape[1], new], before = blocks[-1].T @ image, found
-    raise ConvergenceError(f"following the chain for {times[-1]:.3g} steps did not converge")
-
-
-def _evolved(
-    projected: np.ndarray,
-    seen: np.ndarray,
-    amplitudes: np.ndarray,
-    spans: np.ndarray,
-    shift: float,
-    chain: Chain,
-) -> np.ndarray:
-    values, vectors = np.linalg.eig(projected)
-    values = np.where(np.abs(values) > 1e-14, values, 1e-14).astype(complex)
-    rates = 1 / values - 1  # in units of the shift
-    if chain.continuous:
-        exponents = -np.abs(rates.real) - 1j * rates.imag
-    else:
-        rates = rates * shift
-        exponents = (1j * np.angle(1 - rates) - np.minimum(decay_rates(chain.pencil, rates), 1e3)) / shift
-        exponents[np.abs(1 - rates) > 1 + 1e-9] = -1e3 / shift
-    left, right = (
-        seen @ vectors,
-        np.linalg.solve(vectors, np.pad(amplitudes, ((0, len(values) - len(amplitudes)), (0, 0)))),
-    )
-    return np.stack([(left @ (np.exp(span * exponents)[:, None] * right)).real for span in spans])
-
-
-def _orthonormal(block: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of the columns' span, less directions that rounding decides."""
-    for _ in range(2):
-        gram = block.T @ block
-        norms = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-        values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
-        kept = values > 1e-13
-        block = block @ (vectors[:, kept] / np.sqrt(values[kept]) / norms[:, None])
-    return block

@@ -79,7 +79,7 @@ def long_run(
 
 
 def teleported(stiffness: Matrix, jumps: np.ndarray) -> LongRun:
-    """Of the chain that jumps to a uniformly drawn state at the rates `jumps`, the row sums of `stiffness`."""
+    """Of the chain that jumps to a uniformly drawn state at the rates `jumps`: the rows' sums."""
     start = np.full(len(jumps), 1 / len(jumps))
     if isinstance(stiffness, sp.csr_array) and not fills_in(stiffness):
         visits, method = factorise(stiffness, jumps).solve(start, transpose=True), "elimination"
@@ -128,8 +128,8 @@ class _Balance:
         self.outflow, self.jumps = diagonal(stiffness), jumps
         self.links = scaled(links_of(stiffness), -np.ones(len(self.outflow)))
         self.incoming = transposed(self.links)
-        strong = closed_classes(transform(self.links, _strong_links, by_row=[self.outflow]))
-        self.blocks = np.where(strong == TRANSIENT, strong.max() + 1, strong)
+        strong = transform(self.links, _strong_links, by_row=[self.outflow])
+        self.blocks = closed_classes(strong) if strong.nnz < self.links.nnz else None
 
     def solved(self, states: np.ndarray, source: np.ndarray) -> np.ndarray:
         """The positive x on `states` whose outflow equals its inflow from them plus `source`.
@@ -165,9 +165,11 @@ class _Balance:
 
         No state's own balance shows an error in these (Koury, McAllister and Stewart's aggregation step).
         """
+        if self.blocks is None:
+            return np.ones(len(x))
         blocks = np.unique(self.blocks[states], return_inverse=True)[1]
         count = int(blocks.max()) + 1
-        if not 1 < count <= MOST_BLOCKS:
+        if count > MOST_BLOCKS:
             return np.ones(len(x))
         labels, occupancy = np.full(len(states), count), np.zeros(len(states))
         labels[states], occupancy[states] = blocks, x

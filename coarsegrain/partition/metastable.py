@@ -103,7 +103,7 @@ class _Contest:
 
     @cached_property
     def _fates(self) -> np.ndarray:
-        """(n, c) on transient states: the chance of ending in each heavy closed class, and the time it takes."""
+        """(n, c) on transient states: the chance of ending in each heavy class, and the time it takes."""
         system = self.task.system
         if system.classes is None or not (transient := system.classes == TRANSIENT).any():
             return np.empty((len(self.weights), 0))
@@ -115,7 +115,7 @@ class _Contest:
         return columns / np.maximum(np.sqrt(self.weights @ columns**2), 1e-150)
 
     def _points(self, size: int, discount: float) -> np.ndarray:
-        """The slow modes that the size has room for: orthonormal, then left for `discount` fastest timescales."""
+        """The modes that fit in the size, orthonormal, then decayed for `discount` fastest timescales."""
         count = max(size - 1, 1) if self.modes.selection.count else None
         columns, rates = real_modes(self.modes, self.weights, count)
         decay = np.minimum(decay_rates(self.task.system.pencil, rates), 1e300)
@@ -189,7 +189,7 @@ def _verdict(found: dict[str, np.ndarray], scores: dict[str, float], measure: st
 
 
 def _simplex(points: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
-    """PCCA+'s first guess: the states that span the largest simplex, and each state with its nearest corner."""
+    """PCCA+'s first guess: the states that span the largest simplex, and each state's nearest corner."""
     lifted = np.column_stack([np.ones(len(points)), points])
     corners = scipy.linalg.qr((lifted * weights[:, None] ** 0.25).T, mode="r", pivoting=True)[1][:size]
     labels = (lifted @ np.linalg.pinv(lifted[corners])).argmax(axis=1)

@@ -51,9 +51,7 @@ class Calibrated(Reducer):
             note(f"The reduced chain is the plainly lumped one, since it could not be calibrated: {failure}.")
             return unchanged
         if not reduction.details["calibrated"] and reduction.details["lumped_error"] > NEGLIGIBLE:
-            note(
-                "Calibration did not lower the Chapman–Kolmogorov error, so the chain is the plainly lumped one."
-            )
+            note("Calibration did not lower the Chapman–Kolmogorov error, so the lumped chain is kept.")
         return reduction
 
 
@@ -100,9 +98,7 @@ def _calibrated(lumped: Reduction) -> Reduction:
 def _candidates(fit: Fit) -> dict[str, Point]:
     """By aim, from the truest timescales to the loosest."""
     trust, size = fit.trust, fit.exchanges.size
-    timed = fit.improved(
-        fit.at(np.zeros(fit.exchanges.count)), Goal(trust)
-    )
+    timed = fit.improved(fit.at(np.zeros(fit.exchanges.count)), Goal(trust))
     if size > FEW_GROUPS or fit.exchanges.count > MOST_JOINT_PAIRS:
         return {"timescales": timed, "compromise": fit.at(fit.exchanges.feasible(timed.setting / 2))}
     loose = fit.improved(timed, Goal(0.1 * trust, emphasis=fit.emphasis()))

@@ -162,7 +162,7 @@ def _step(
     responses: np.ndarray,
     damping: float,
 ) -> np.ndarray:
-    """The damped least-squares step of the linearised problem. A timescale counts once it leaves its slack."""
+    """The damped step of the linearised problem. A timescale counts once it leaves its slack."""
     # Damping each pair by its influence moves all pairs across a barrier alike, whatever their flux.
     influence = np.minimum(goal.stress, 1) @ np.abs(slopes) + np.abs(responses).sum(axis=0)
     scale = (influence + 1e-9 * influence.max() + 1e-300) ** -0.5

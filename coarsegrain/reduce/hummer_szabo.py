@@ -42,8 +42,8 @@ class HummerSzabo(Reducer):
         negative, least = int((transitions < -1e-15).sum()), float(transitions.min(initial=0))
         if negative:
             note(
-                f"The Hummer–Szabo matrix is not a valid chain: it has negative entries ({negative:,}, down to "
-                f"{least:.2g}). `reduce: calibrated` has none."
+                f"The Hummer–Szabo matrix is not a valid chain: it has negative entries ({negative:,}, "
+                f"down to {least:.2g}). `reduce: calibrated` has none."
             )
         details = {"valid": not negative, "negative_entries": negative, "most_negative": least}
         return replace(lumped, matrix=sp.csr_array(matrix), details=details)

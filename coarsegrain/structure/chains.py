@@ -19,6 +19,7 @@ from coarsegrain.core.stages import Structure
 from coarsegrain.markov.classes import TRANSIENT, closed_classes, links_of
 from coarsegrain.markov.memberships import soft_memberships
 from coarsegrain.markov.stationary import LIGHTEST, LongRun, long_run, teleported
+from coarsegrain.spectrum import components
 from coarsegrain.spectrum.factor import share
 from coarsegrain.structure.graphs import Oriented, relative_to_scale
 
@@ -44,7 +45,7 @@ class Chain(Oriented):
     continuous: ClassVar[bool]
 
     time_step: float = Field(1.0, gt=0)
-    """The length, in `time_unit`, of one trajectory frame, one step of a matrix, or the rates' unit of time."""
+    """The length, in `time_unit`, of a trajectory's frame, a matrix's step, or the rates' unit of time."""
     time_unit: str = ""
     """The name of the unit that times are reported in, such as `ns`."""
 
@@ -74,7 +75,7 @@ class Chain(Oriented):
     def _system(self, graph: Graph, matrix: Matrix, turned: bool, shape: np.ndarray | None) -> System:
         """`shape` is the stationary distribution, up to a factor on each class, where symmetry gives it."""
         stiffness = laplacian(matrix)
-        classes = closed_classes(stiffness)
+        classes = closed_classes(stiffness) if shape is None else components(stiffness, symmetric=True)
         run = long_run(stiffness, classes, shape)
         flux = scaled(links_of(matrix) if self.continuous else matrix, run.masses)
         hermitian = shape is not None
@@ -207,8 +208,9 @@ def _class_details(graph: Graph, classes: np.ndarray, run: LongRun) -> dict[str,
     transient, absorbing = int(np.count_nonzero(~recurrent)), int(np.count_nonzero(sizes == 1))
     if classes.any():
         note(
-            f"The chain is reducible. Closed classes: {len(sizes):,} ({absorbing:,} of them absorbing states); "
-            f"transient states: {transient:,}. Its stationary distribution is the one reached from a uniform start."
+            f"The chain is reducible. Closed classes: {len(sizes):,} (absorbing states: {absorbing:,}); "
+            f"transient states: {transient:,}. Its stationary distribution is the one reached from a "
+            "uniform start; `load.restrict` can keep the largest class alone."
         )
     heaviest = [
         {
