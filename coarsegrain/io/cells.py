@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coarsegrain.core.algebra import renumbered
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.threads import parallel_map
 from coarsegrain.io.names import numbered, objects
@@ -171,18 +170,25 @@ def named(columns: Sequence[Cells], place: Place, typed: bool = False) -> tuple[
     for column in columns:
         if column.type != TEXT and (absent := blank(column)).any():
             raise _no_name(place(int(absent.argmax())))
-    encoded = joined([column.cast(TEXT) for column in columns]).dictionary_encode()
-    codes = to_numpy(pa.chunked_array([chunk.indices for chunk in encoded.chunks]), np.int32)
-    codes, words = codes.reshape(len(columns), -1).T.ravel(), encoded.chunks[-1].dictionary
-    if not typed and not (tidy := _tidied(words)).equals(words):
-        merged = tidy.dictionary_encode()
-        codes, words = to_numpy(merged.indices, np.int32)[codes], merged.dictionary
+    codes, firsts, spellings = zip(*parallel_map(_encoded, columns), strict=True)
+    # Each column's distinct words, in the order in which a reader of the rows meets them.
+    order = np.argsort(np.concatenate(firsts), kind="stable")
+    words = pa.concat_arrays(spellings).take(to_arrow(order))
+    merged = (words if typed else _tidied(words)).dictionary_encode()
     if (absent := blank(words)).any():
-        raise _no_name(place(int(absent[codes].argmax()) // len(columns)))
-    ordered, order = renumbered(codes), np.empty(len(words), np.int64)
-    order[ordered] = codes
-    names = objects(words.take(to_arrow(order)).to_pylist())
-    return [ordered[index :: len(columns)].astype(np.int32) for index in range(len(columns))], names
+        raise _no_name(place(int(np.concatenate(firsts)[order[absent.argmax()]])))
+    position = np.empty(len(order), np.int32)
+    position[order] = to_numpy(merged.indices, np.int32)
+    own = np.split(position, np.cumsum([len(each) for each in firsts[:-1]], dtype=int))
+    return [each[code] for each, code in zip(own, codes, strict=True)], objects(merged.dictionary.to_pylist())
+
+
+def _encoded(cells: Cells) -> tuple[np.ndarray, np.ndarray, pa.Array]:
+    """A code for each cell, the row where each code first appears, and the text of each."""
+    chunks = cells.cast(TEXT).dictionary_encode().chunks
+    codes = to_numpy(pa.chunked_array([chunk.indices for chunk in chunks]), np.int32)
+    words = chunks[-1].dictionary
+    return codes, np.searchsorted(np.maximum.accumulate(codes), np.arange(len(words), dtype=np.int32)), words
 
 
 def _tidied(words: pa.Array) -> pa.Array:

@@ -103,7 +103,7 @@ def _stochastic_form(seen: Profile) -> bool | None:
     # A chain with dead ends, or with a few faulty rows that the user should hear of.
     faults = []
     for sums, error in zip((seen.rows, seen.columns), errors, strict=True):
-        spread = np.count_nonzero((error <= 1e-4) & (sums.count > 1))
+        spread = int(np.count_nonzero((error <= 1e-4) & (sums.count > 1)))
         wrong = np.count_nonzero((error > NEAR_ONE) & (sums.count > 0))
         is_likely = spread > wrong and wrong <= max(1, spread // 10)
         faults.append(wrong if is_likely else np.inf)

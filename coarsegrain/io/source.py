@@ -131,7 +131,7 @@ class Source:
         ).best()
         if match is None:
             raise InputError("it is not text in a known encoding; set load.encoding, or load.format")
-        data = match.output()
+        data = bytes(match.raw) if match.encoding == "ascii" else match.output()
         if (zero := data.find(b"\0")) >= 0:
             line = data.count(b"\n", 0, zero) + 1
             raise InputError(
