@@ -20,13 +20,11 @@ from coarsegrain.output.result import Result
 from coarsegrain.partition import constraints
 
 
-@dataclass(frozen=True)
-class Attempt:
+@dataclass(frozen=True, eq=False)
+class Attempt(search.Trial):
     """One size, taken as far as L M R*."""
 
     asked: int
-    size: int
-    error: float
     reduction: Reduction
     notes: list[str]
 
@@ -91,7 +89,7 @@ def _attempt(
         reduction = Reduction(system, geometry, partition, projector, matrix, matrix, plan.seed)
         with stage("evaluate"), contracts.blaming(plan.geometry):
             error = plan.geometry.error(reduction)
-    return Attempt(size, partition.size, error, reduction, journal.notes)
+    return Attempt(partition.size, error, size, reduction, journal.notes)
 
 
 def _finish(plan: Plan, attempt: Attempt) -> Result:

@@ -20,6 +20,7 @@ from coarsegrain.api import coarsen, eigenpairs, with_input
 from coarsegrain.config.choice import planned
 from coarsegrain.config.source import Settings
 from coarsegrain.core import contracts, features
+from coarsegrain.core.algebra import indicator
 from coarsegrain.core.data import System, Task
 from coarsegrain.core.errors import InputError, PluginError
 from coarsegrain.core.journal import recording
@@ -51,7 +52,7 @@ def checks_for(component: Any, samples: Sequence[Any] | None = None) -> list[Che
     an InputError are passed over. A loader needs files of its own format.
     """
     component = component() if isinstance(component, type) else component
-    rules = [_describes_itself, _runs_repeatably, *_RULES.get(component.stage, ())]
+    rules = [_describes_itself, *_RULES.get(component.stage, ()), _runs_repeatably]
     return [Check(rule, component, sample_inputs() if samples is None else samples) for rule in rules]
 
 
@@ -218,6 +219,8 @@ def _states_its_eigenproblem(structure: Any, samples: Sequence[Any]) -> None:
             structure,
             "have zero row sums in K if it says it is conserving",
         )
+        sides = structure.semi_projectors(indicator(np.arange(len(stiffness)) % SIZE), system.weights)
+        _expect(np.allclose(_dense(sides.L @ sides.R.conj().T), np.eye(SIZE)), structure, "give L R* = I")
 
 
 def _keeps_its_rules(component: Any, samples: Sequence[Any]) -> None:
@@ -228,7 +231,7 @@ def _keeps_its_rules(component: Any, samples: Sequence[Any]) -> None:
                 component,
                 f"keep {result.report['structure']['violations']}",
             )
-        if component.stage == "structure" or features.HARD_GROUPS in component.provided():
+        if features.HARD_GROUPS in component.provided():
             identity = _dense(result.L @ result.R.conj().T)
             _expect(np.allclose(identity, np.eye(len(identity))), component, "give L and R with L R* = I")
 
@@ -274,7 +277,7 @@ def _agrees_with_threads(backend: Any, samples: Sequence[Any]) -> None:
         )
 
 
-_RULES = {
+_RULES: dict[str, list[Callable[[Any, Sequence[Any]], None]]] = {
     "distance": [_measures_points, _finds_the_best_centre],
     "partition": [_meets_sizes_in_any_order],
     "structure": [_states_its_eigenproblem, _keeps_its_rules],

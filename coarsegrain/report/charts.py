@@ -26,13 +26,15 @@ class Series:
 class Axis:
     """Maps values to pixels. It turns logarithmic where positive values span more than a factor of 50."""
 
-    def __init__(self, values: np.ndarray, start: float, stop: float, whole: bool) -> None:
+    def __init__(self, values: np.ndarray, start: float, stop: float, zero: bool = False) -> None:
         values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
         self.log = bool(values.min() > 0 and values.max() > 50 * values.min())
+        if not self.log and zero:
+            values = np.append(values, 0)
         low, high = (np.log10 if self.log else np.asarray)([values.min(), values.max()])
         margin = 0.05 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1.0
         self.low, self.high = low - margin, high + margin
-        self.start, self.stop, self.whole = start, stop, whole
+        self.start, self.stop, self.whole = start, stop, bool((values == values.round()).all())
 
     def __call__(self, values: Any) -> Any:
         scaled = np.log10(values) if self.log else np.asarray(values)
@@ -54,10 +56,7 @@ class Axis:
 def chart(series: Sequence[Series], x_label: str, y_label: str) -> str:
     """None, NaN and infinite values are left out."""
     xs, ys = ([np.array(getattr(each, name), float) for each in series] for name in "xy")
-    across, up = (
-        Axis(values := np.concatenate(parts), start, stop, bool((values == values.round()).all()))
-        for parts, start, stop in ((xs, LEFT, RIGHT), (ys, BOTTOM, TOP))
-    )
+    across, up = Axis(np.concatenate(xs), LEFT, RIGHT), Axis(np.concatenate(ys), BOTTOM, TOP, zero=True)
     canvas = Canvas(WIDTH, HEIGHT)
     for pixel, label in up.ticks():
         canvas.line((LEFT, pixel), (RIGHT, pixel), stroke=GRID)

@@ -13,7 +13,7 @@ from coarsegrain.output.summary import chosen_line, input_line, input_name
 from coarsegrain.report.figures import Members, figures
 from coarsegrain.report.verdict import verdict
 
-MOST_GROUPS_LISTED, MOST_MEMBERS_LISTED, MOST_CONFIG_CHARACTERS = 200, 12, 20_000
+MOST_GROUPS_LISTED, MOST_MEMBERS_LISTED, MOST_CONFIG_CHARACTERS = 200, 10, 20_000
 
 
 def page(result: Result) -> str:
@@ -22,9 +22,7 @@ def page(result: Result) -> str:
         {
             "group": group,
             "size": members.counts[group],
-            "mass": f"{result.masses[group]:,.0f}"
-            if result.masses[group] >= 1000
-            else f"{result.masses[group]:.4g}",
+            "mass": format(result.masses[group], ",.0f" if result.masses[group] >= 1000 else ".4g"),
             "members": printable(members.listed(group, MOST_MEMBERS_LISTED)),
         }
         for group in np.argsort(-result.masses, kind="stable")[:MOST_GROUPS_LISTED]
