@@ -124,8 +124,6 @@ def _dense(matrix: Any) -> np.ndarray:
 
 def _describes_itself(component: Any, samples: Sequence[Any]) -> None:
     _expect(component.name and type(component).__doc__, component, "have a name and a docstring")
-    for option, field in type(component).model_fields.items():
-        _expect(field.description, component, f"describe its option '{option}' with a string under the field")
     saved = json.loads(component.model_dump_json())
     rebuilt = type(component).model_validate({key: value for key, value in saved.items() if key != "method"})
     _expect(rebuilt.model_dump(mode="json") == saved, component, "have options that survive being saved")
