@@ -136,4 +136,5 @@ def _conflict(component: Component, config: Config, facts: dict[Feature, bool]) 
         if not any(f.is_required() for f in each.model_fields.values())
     ]
     fitting = sorted(each.name for each in plain if not _unmet(each(), config, facts))
+    fitting = [name + " with its default options" * (name == component.name) for name in fitting]
     return f"{title(component)} {cause}" + (f"; these would fit: {', '.join(fitting)}" if fitting else "")

@@ -72,6 +72,11 @@ class Config(Options):
     def _one_is_a_list(cls, value: Any) -> Any:
         return value if value is None or isinstance(value, list | tuple) else [value]
 
+    @field_validator("backend", mode="before")
+    @classmethod
+    def _an_executor_is_a_client(cls, value: Any) -> Any:
+        return {"client": value} if hasattr(value, "submit") else value
+
     @field_validator(*SIZE_KEYS, mode="before")
     @classmethod
     def _plain_numbers(cls, value: Any) -> Any:

@@ -32,7 +32,6 @@ class Eigen(GeometryBuilder):
     provides = {features.COORDINATES, features.EIGENPAIRS}
     prefers = {"evaluate": ["eigenvalues"]}
     error_meaning = "largest relative shift of a kept eigenvalue"
-    blockwise = True
 
     count: PositiveInt | None = None
     """The number of leading non-trivial eigenpairs. By default min(20, ⌈size / 5⌉); for a chain
@@ -62,6 +61,9 @@ class Eigen(GeometryBuilder):
         if self.near and not np.isfinite(self.near).all():
             raise ConfigError("give finite values", "near")
         return self
+
+    def runs_on_blocks(self) -> bool:
+        return not self.near and min(self.ranks or [1]) > 0 and self.solver.runs_on_blocks()
 
     def fitted(self, system: System, size: int | None, modes: int | None) -> Self:
         if self.count or self.ranks or self.near:
