@@ -1,0 +1,46 @@
+"""Opening and closing the connection to a cluster."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import dask
+from distributed import Client
+
+from coarsegrain.plugin import InputError, progress
+from coarsegrain_dask import Dask
+from coarsegrain_dask.cluster import Cluster
+from coarsegrain_dask.local import local_cluster
+
+
+@contextmanager
+def connected(options: Dask) -> Iterator[Cluster]:
+    with ExitStack() as stack:
+        client, address = options.client, options.address
+        if not address:
+            progress("starting a local cluster")
+            address = stack.enter_context(
+                local_cluster(options.workers, options.threads, options.memory_limit)
+            )
+        if client is None:
+            client = _client(address, options.timeout)
+            stack.callback(client.close)
+        # Arguments go into the tasks on purpose: what is scattered cannot be recomputed when a worker dies.
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}))
+        cluster = Cluster(client, options.timeout, options.patience)
+        cluster.greet()
+        yield cluster
+
+
+def _client(address: str, timeout: float) -> Client:
+    try:
+        return Client(address, timeout=timeout, set_as_default=False, name="coarsegrain")
+    except (OSError, TimeoutError) as fault:
+        raise InputError(
+            f"no Dask scheduler answers at {address} within {timeout:g} s ({fault.__cause__ or fault}); "
+            "check backend.address and that `dask scheduler` runs there, or raise backend.timeout"
+        ) from fault
+    except (ValueError, TypeError, RuntimeError) as fault:
+        raise InputError(
+            f"backend.address {address} cannot be used ({fault}); write tcp://host:8786, "
+            "or tls://host:8786 with Dask's TLS settings"
+        ) from fault
