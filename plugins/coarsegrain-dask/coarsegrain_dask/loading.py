@@ -39,6 +39,7 @@ def row_cuts(counts: np.ndarray, blocks: int | None) -> list[int]:
 
 def spread(cluster: Cluster, graph: Graph, blocks: int | None) -> Graph:
     """A graph that was read here, with its matrix on the workers. The scheduler keeps a copy."""
+    note("The input was read whole on this machine; the workers read only edge lists in several files.")
     matrix: Any = graph.matrix
     cuts = row_cuts(np.diff(matrix.indptr), blocks)
     parts = [seam.row_block(matrix, slice(*span)) for span in zip(cuts, cuts[1:], strict=False)]

@@ -147,7 +147,8 @@ class Listeners(Evaluator):
 
 cg.coarsen(sys.argv[1], size=4, partition="kmeans")
 assert "dask" not in sys.modules
-print(cg.coarsen(sys.argv[1], size=4, backend={"method": "dask", "workers": 1}, evaluate=Listeners).report["size"])
+result = cg.coarsen(sys.argv[1], size=4, backend={"method": "dask", "workers": 1}, evaluate=Listeners)
+print(result.report["size"])
 """
 
 

@@ -112,7 +112,7 @@ def test_bad_shards_are_named(cluster, planted, sharded, tmp_path):
 
 
 def test_a_client_stays_open_and_its_config_reruns(cluster, planted, sharded, tmp_path, monkeypatch):
-    monkeypatch.delattr(loading, "spread")  # the only way from the driver to the workers
+    monkeypatch.setattr(loading, "spread", None)  # the only way from the driver to the workers
     first = cg.coarsen(sharded(planted)[0], size=4, backend=cluster.client, output=tmp_path / "out")
     assert cluster.client.submit(abs, -1).result() == 1
     saved = tmp_path / "out/config.yaml"
