@@ -55,8 +55,10 @@ class Level:
         return float(np.trace(self.gram))
 
     def stiffness(self) -> np.ndarray:
-        """A, dense."""
-        return np.diag(self.degrees) - self.links.toarray()
+        """A, dense. Rounding makes the two sums of an edge differ, at times by more than the ground."""
+        links = self.links.toarray().astype(np.float64)
+        links = (links + links.T) / 2
+        return np.diag(links.sum(axis=1) + self.ground) - links
 
     def leading(self, modes: int) -> Level:
         """The level for the first few modes alone."""
