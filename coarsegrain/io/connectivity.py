@@ -18,9 +18,7 @@ def describe(graph: Graph) -> dict[str, Any]:
     """How the input was understood, in JSON's types. `components` are the weak ones of a directed graph."""
     matrix, weak = graph.matrix, np.bincount(_components(graph, strong=False))
     facts = {
-        "path": None,
-        "format": None,
-        "columns": None,
+        **dict.fromkeys(["path", "format", "columns"]),
         "duplicates": 0,
         **graph.source,
         "kind": graph.kind,
@@ -52,13 +50,11 @@ def largest_component(graph: Graph) -> Graph:
     if kept.all():
         return graph
     matrix = transform(graph.matrix, _among, kept, by_row=[kept])
-    note(
-        f"Only the largest {'strong ' * graph.directed}component was kept: {kept.sum():,} of {graph.size:,} "
-        "nodes."
-    )
+    note(f"Only the largest component was kept: {kept.sum():,} of {graph.size:,} nodes.")
     source = {**graph.source, **tally(matrix, graph.directed)}
-    is_signed = source.pop("signed", None)
-    part = replace(
+    if source.pop("signed", None) and (signed := first_signed(matrix, graph.kind, graph.nodes[kept])):
+        source["signed"] = signed
+    return replace(
         graph,
         matrix=matrix,
         nodes=graph.nodes[kept],
@@ -67,8 +63,6 @@ def largest_component(graph: Graph) -> Graph:
         left_out=graph.nodes[~kept],
         source=source,
     )
-    signed = is_signed and first_signed(part)
-    return replace(part, source={**source, "signed": signed}) if signed else part
 
 
 def _among(block: sp.csr_array, start: int, rows: np.ndarray, columns: np.ndarray) -> sp.csr_array:

@@ -1,43 +1,37 @@
 """A table that is the matrix itself, with or without labels."""
 
-from dataclasses import replace
-
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
-from coarsegrain.io.cells import (
-    blank,
-    joined,
-    numbers,
-    to_arrow,
-    whole_numbers,
-)
-from coarsegrain.io.columns import holds_names, holds_numbers, sample
+from coarsegrain.io.cells import as_text, blank, joined, numbers, sample, take, whole_numbers
+from coarsegrain.io.columns import holds_names
 from coarsegrain.io.headers import end_columns, plain, with_role
-from coarsegrain.io.names import name_array
+from coarsegrain.io.names import name_array, spelling
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import Place, Reading, require_square, shown
+from coarsegrain.io.reading import Place, Reading, refuse_first, require_square, shown
 from coarsegrain.io.table import Table
+
+_OR_EDGES = "or set load.columns for a list of edges"
 
 
 def is_matrix(table: Table, options: Load) -> bool:
     header, width = table.header, len(table.columns)
-    if _label_column(table) is not None or _has_numbered_header(table):
+    if _labels_in_header(table) is not None or _has_numbered_header(table):
         return True
-    if header and (end_columns(header) or with_role(header, "weight") or (table.typed and width < 4)):
+    if header and width <= 8:
+        is_named = with_role(header, "source") or all(map(holds_names, table.columns[:2]))
+        if (end_columns(header) and is_named) or with_role(header, "weight") or (table.typed and width < 4):
+            return False
+    labelled = _label_column(table) is not None
+    if width - labelled != len(table) or not all(map(table.is_numeric, range(labelled, min(width, 50)))):
         return False
-    skipped = int(_has_row_labels(table))
-    if width - skipped != len(table) or not all(map(holds_numbers, table.columns[skipped:50])):
-        return False
-    if len(table) > 3 or skipped:
+    if len(table) > 3 or labelled:
         return len(table) > 2 or header is not None
+    # Two or three rows of as many numbers may be either.
     if not all(map(holds_names, table.columns[:2])):
         return True
-    if any(blank(cells).any() for cells in table.columns) or any(
-        whole_numbers(cells) is None for cells in table.columns[:2]
-    ):
+    if blank(joined(table.columns)).any() or whole_numbers(joined(table.columns[:2])) is None:
         return False
     small = np.column_stack([numbers(cells, table.place, decimal=table.decimal) for cells in table.columns])
     is_dense = bool(
@@ -52,115 +46,85 @@ def is_matrix(table: Table, options: Load) -> bool:
 
 
 def matrix_reading(table: Table) -> Reading:
-    if _has_numbered_header(table):
-        table = table.without_first_row()
-    if (moved := _label_column(table)) and table.header:
-        order = sorted(range(len(table.columns)), key=lambda index: index != moved)
-        table = replace(
-            table, columns=[table.columns[i] for i in order], header=[table.header[i] for i in order]
-        )
-    skipped = int(_has_row_labels(table))
-    columns, size = table.columns[skipped:], len(table)
-    heads = table.header[skipped:] if table.header else None
-
-    require_square(
-        size,
-        len(columns),
-        "give one row and one column for each node, or set load.columns for a list of edges",
+    table = table.without_first_row() if _has_numbered_header(table) else table
+    labelled, size = _label_column(table), len(table)
+    order = [index for index in range(len(table.columns)) if index != labelled]
+    require_square(size, len(order), f"give one row and one column for each node, {_OR_EDGES}")
+    heads = {spelling(table.header[index]): index for index in order} if table.header else {}
+    labels = table.header or []
+    if labelled is not None:
+        labels = [label.strip() for label in as_text(table.columns[labelled]).to_pylist()]
+    refuse_first(
+        ~np.isin(np.arange(len(labels)), np.unique(labels, return_index=True)[1]),
+        lambda row: f"{table.place(row)}: the label {shown(labels[row])} is used twice; make them differ",
     )
-    labels = [str(value).strip() for value in table.columns[0].to_pylist()] if skipped else heads
-    if labels is not None and len(set(labels)) < size:
-        row = next(index for index, label in enumerate(labels) if label in labels[:index])
-        raise InputError(
-            f"{table.place(row)}: the label {shown(labels[row])} is used twice; make the labels differ"
+    if heads and heads.keys() == set(map(spelling, labels)):
+        order = [heads[spelling(label)] for label in labels]
+    elif heads:
+        # R turns the column names `1` and `a b` into X1 and a.b, and calls unnamed columns V1.
+        spelt = [(plain(str(table.title(index))), plain(labels[row])) for row, index in enumerate(order)]
+        refuse_first(
+            np.array([head not in (label, f"x{label}", f"v{label}") for head, label in spelt]),
+            lambda row: (
+                f"{table.place(row)}: the row {shown(labels[row])} has no column of that name in its place; "
+                f"give the rows and the columns the same labels, {_OR_EDGES}"
+            ),
         )
-    if skipped and heads and labels and heads != labels:
-        if set(heads) == set(labels):
-            position = {head: index for index, head in enumerate(heads)}
-            columns = [columns[position[label]] for label in labels]
-        elif not _are_mangled(heads, labels):
-            row = next(index for index, label in enumerate(labels) if label not in heads)
-            raise InputError(
-                f"{table.place(row)}: the row {shown(labels[row])} has no column of that name; "
-                "give the rows and "
-                "columns the same labels, or set load.columns for a list of edges"
-            )
-    cells = joined(columns)
-    empty = blank(cells)
-    kept = np.flatnonzero(~empty) if empty.any() else None
 
     def place(cell: int) -> str:
-        return f"{table.place(cell % size)}, column {cell // size + skipped + 1}"
+        return f"{table.place(cell % size)}, column {order[cell // size] + 1}"
 
-    if kept is None:
-        values = numbers(cells, place, decimal=table.decimal)
-    else:
-        values = np.zeros(size * size)
-        values[kept] = numbers(
-            cells.take(to_arrow(kept)), lambda cell: place(kept[cell]), decimal=table.decimal
-        )
-    entries = np.flatnonzero(values)
-    is_triangle = kept is not None and _explain_gaps(
-        empty.reshape(size, size), len(entries) < len(kept), place
-    )
+    cells = joined([table.columns[index] for index in order])
+    empty = blank(cells)
+    given = np.flatnonzero(~empty)
+    cells = take(cells, given) if empty.any() else cells
+    values = numbers(cells, lambda cell: place(given[cell]), decimal=table.decimal)
+    entries = given[values != 0]
     return Reading(
-        sp.coo_array((values[entries], (entries % size, entries // size)), shape=(size, size)),
-        None if labels is None else name_array(labels, from_text=True),
-        symmetry="symmetric" if is_triangle else None,
+        sp.coo_array((values[values != 0], (entries % size, entries // size)), shape=(size, size)),
+        name_array(labels, from_text=True) if labels else None,
+        symmetry="symmetric" if _is_triangle(empty.reshape(size, size), not values.all(), place) else None,
         place=lambda entry: place(entries[entry]),
         facts={**table.facts, "layout": "matrix"},
     )
 
 
-def _label_column(table: Table) -> int | None:
-    """The column whose cells are mostly the names of the other columns."""
+def _labels_in_header(table: Table) -> int | None:
+    """The first or the last column, if its cells are mostly the names of the others."""
     header = table.header or []
-    texts = [index for index, cells in enumerate(table.columns[:50]) if not holds_numbers(cells)]
-    for index in [0, *texts[:2]] if len(header) > 2 else []:
+    for index in (0, len(header) - 1) if len(header) > 2 else ():
         labels = sample(table.columns[index])
-        shared = len(set(labels) & set(header) - {header[index]})
-        if (
-            len(set(labels)) == len(labels) > 1
-            and shared > 0.5 * min(len(labels), len(header) - 1)
-            and len(texts) < 3
-        ):
+        shared = set(labels) & set(header) - {header[index]}
+        is_matched = len(set(labels)) == len(labels) > 1 and 2 * len(shared) > min(
+            len(labels), len(header) - 1
+        )
+        if is_matched and not (index and table.is_numeric(index)):
             return index
     return None
 
 
+def _label_column(table: Table) -> int | None:
+    if (index := _labels_in_header(table)) is not None:
+        return index
+    return 0 if not table.is_numeric(0) or (table.header and not table.header[0]) else None
+
+
 def _has_numbered_header(table: Table) -> bool:
     """pandas writes 0, 1, 2, ... above a matrix that has no labels."""
-    width = len(table.columns)
-    is_one_over = table.header is None and width > 3 and len(table) == width + 1
+    is_one_over = table.header is None and len(table) == len(table.columns) + 1 > 4
     return is_one_over and all(str(cells[0]) == str(index) for index, cells in enumerate(table.columns))
 
 
-def _has_row_labels(table: Table) -> bool:
-    if table.header is None:
-        return not holds_numbers(table.columns[0])
-    return (
-        not table.header[0]
-        or not holds_numbers(table.columns[0])
-        or set(sample(table.columns[0])) <= set(table.header[1:])
-    )
-
-
-def _are_mangled(heads: list[str], labels: list[str]) -> bool:
-    """R turns the column names `1` and `a b` into X1 and a.b, and calls unnamed columns V1."""
-    return all(
-        plain(head) in (plain(label), "x" + plain(label), "v" + plain(label))
-        for head, label in zip(heads, labels, strict=True)
-    )
-
-
-def _explain_gaps(empty: np.ndarray, has_zeros: bool, place: Place) -> bool:
-    """Empty cells may be the diagonal, one triangle (then True), or the only way that zero is written."""
+def _is_triangle(empty: np.ndarray, has_zeros: bool, place: Place) -> bool:
+    """Empty cells may be the diagonal, one triangle, or the only way that zero is written."""
     gaps = empty & ~np.eye(len(empty), dtype=bool)
     upper = np.triu(np.ones_like(gaps), 1)
     if len(gaps) > 2 and (gaps[upper].all() or gaps.T[upper].all()):
         return True
-    if has_zeros and gaps.any() and (gaps.sum() < 0.5 * gaps.size):
-        raise InputError(f"{place(int(gaps.argmax()))}: the weight is empty; write 0 where there is no edge")
+    refuse_first(
+        gaps & (has_zeros and gaps.mean() < 0.5),
+        lambda cell: f"{place(cell)}: the weight is empty; write 0 where there is no edge",
+    )
     if gaps.any():
         note("Empty cells of the matrix were read as 0.")
     return False

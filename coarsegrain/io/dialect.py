@@ -1,234 +1,160 @@
-"""Works out from the first lines how a text table is written."""
+"""Reads a table in text, and works out from its first lines how it is written."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable
+from itertools import islice, takewhile
 
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
-from coarsegrain.io.cells import is_number
-from coarsegrain.io.headers import MOST_TITLES, end_columns, filled, find_start, recurs
+from coarsegrain.io.cells import blank, is_number
+from coarsegrain.io.fields import BLANKS, split, unquoted
+from coarsegrain.io.headers import MOST_TITLES, end_columns, find_start, fitted
 from coarsegrain.io.options import TableOptions
 from coarsegrain.io.reading import shown
-from coarsegrain.io.source import Text
+from coarsegrain.io.source import Source, Text
+from coarsegrain.io.table import Table
 
 SAMPLE_LINES = 200
 SAMPLE_BYTES = 1 << 18
-BLANKS = " "
 _SEPARATORS = "\t;,|"
-_WORD = re.compile(r'(?:"(?:\\.|[^"\\])*"|[^\x00- ])+')
+_COLUMNS = "  "
+"""Two spaces or more, between names that hold single ones."""
+_NOT_TABLES = {
+    rb"(?s).{257}ustar[\0 ]": "a tar archive; unpack it and give the file that holds the graph",
+    rb"\xd0\xcf\x11\xe0|PK\x03\x04": "an archive or a workbook; name it .zip, or save it as .xlsx or .csv",
+    rb'\s*[{[]\s*["{[]|\s*(strict )?(di)?graph\b.*\{': "JSON or DOT; save the graph as GraphML or CSV",
+}
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """How the rows of a table are written. With it, any run of whole lines can be parsed alone."""
-
-    separator: str
-    """A space stands for any run of blanks."""
-    width: int
-    header: list[str] | None = None
-    comment: bytes | None = None
-    """A regular expression for a comment, from the newline before it."""
-    marks: str = ""
-    """The characters that can begin a comment."""
-    remarks: str = ""
-    """The comments and titles above the data."""
+def read_table(source: Source) -> Table:
+    for signature, advice in _NOT_TABLES.items():
+        if re.match(signature, source.head):
+            raise InputError(f"it is {advice}")
+    return text_table(source.text, source.options)
 
 
-def sniff(text: Text, options: TableOptions) -> tuple[Dialect, Text]:
-    """The dialect, and the text from the first row of data."""
-    marks = "#%" if options.comments is None else options.comments
-    separator = options.separator
-    if hint := re.match(rb'"?sep=([ -~\t])"?[ \t,;]*\n', text.data[text.start : text.start + 80]):
-        separator, text = separator or hint[1].decode(), text.next()
-    lines = _sample(text, marks)
-    solid = [line for line, _ in lines if not _is_marked(line, marks)] or [line for line, _ in lines]
-    separator = separator or _separator(solid)
-    comment = _comment_pattern(text, solid, separator, marks, tags=options.comments is None)
-    lines = [(line, at) for line, at in lines if not (comment and re.match(comment, b"\n" + line.encode()))]
-    parsed = [(row, at) for row, at in _sample_rows(lines, separator) if filled(row)]
-    if not parsed:
+def text_table(text: Text, options: TableOptions) -> Table:
+    marks, given = "#%" if options.comments is None else options.comments, options.separator
+    if hint := re.match(rb'"?sep=([ -~\t])"?[ \t,;]*\n', text.data[:80]):
+        given, text = given or hint[1].decode(), text.next()
+    text = _without_dictionaries(text)
+    given = given or _separator([line for line, _ in _sample(text, marks) or _sample(text)])
+    if given == _COLUMNS:
+        given, text = "\t", text.replaced(r"(?<=\S)  +", b"\t")
+    plain, separator = unquoted(_without_comments(text, given, marks, options.comments is None), given)
+    lines = [(row, at) for line, at in _sample(plain) if any(row := _cells(line, separator))]
+    if not lines:
         raise InputError("the file holds no rows of data; check the step that wrote it")
-    rows = [row for row, _ in parsed]
-    # Titles stand at the top, so the later rows count twice.
-    width = Counter(map(len, rows[len(rows) // 2 :] + rows)).most_common(1)[0][0]
-    if len(rows) == 2 and (len(rows[0]) < len(rows[1]) or recurs(rows[0], rows[1:])):
-        width = max(map(len, rows))
-    first, headed = find_start(rows, width, separator != BLANKS, options.header)
+    rows = [row for row, _ in lines]
+    margin = min(next(index for index, cell in enumerate(row) if cell) for row in rows) * (len(rows) > 1)
+    first, headed, width = find_start([row[margin:] for row in rows], given != BLANKS, options.header)
+    width += margin
     if first + headed == len(rows):
         raise InputError("the file has a header and no rows of data; check the step that wrote it")
     if first:
-        note(
-            f"Line {parsed[0][1].line}, {shown(' '.join(rows[0]).strip())}, was taken for a title and "
-            "skipped."
-        )
-    body = parsed[first + headed][1]
-    remarks = text.data[text.start : parsed[first][1].start].decode()
-    header = rows[first] if headed else _commented_header(remarks, separator, width, marks, options)
-    if header is not None:
-        header = _fitted(header, rows[first + headed :], width)
-        width = len(header)
+        note(f"Line {lines[0][1].line}, {shown(' '.join(rows[0]).strip())}, was taken for a title.")
+    top, body = lines[first][1], lines[first + headed][1]
+    remarks = [line for line, _ in takewhile(lambda each: each[1].line < top.line, text.lines())]
+    header = None
     if headed:
-        body = _without_repeats(body, parsed[first][1])
-    return Dialect(separator, width, header, comment, marks, remarks), body
+        header = fitted(rows[first], rows[first + 1 :], width)
+        # Files that were joined end to end repeat their header.
+        again = top.data[top.start : top.next().start - 1].decode()
+        if not is_number(rows[first][0]) and body.holds(again):
+            body = body.replaced(f"\n{re.escape(again)}(?=\n)", b"\n")
+    elif remarks and options.header is None:
+        # NumPy and SNAP name the columns in the last comment.
+        names = _cells(remarks[-1].strip().lstrip(marks), given)
+        header = names if len(names) == width and end_columns(names) else None
+    names = header or [""] * width
+    fields = split(body, len(names), separator)
+    expected = f"{'the header has' if header else 'the others have'} {len(names)}"
+    fields.require_widths(len(names), len(names), expected)
+    # A spreadsheet saves the empty columns around its data.
+    is_used = (not (blank(cells[:1]).all() and blank(cells).all()) for cells in fields.columns)
+    kept = [index for index, used in enumerate(is_used) if used or names[index]]
+    kept = list(range(kept[0], kept[-1] + 1)) if len(kept) > 3 else kept
+    return Table(
+        [fields.columns[index] for index in kept],
+        header and [header[index] for index in kept],
+        fields.place,
+        options.decimal or (";" if given == ";" else None),
+        remarks="\n".join(remarks),
+        facts={"separator": given},
+    )
 
 
-def records(text: Text, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The line number and cells of each row that is not empty. Slow, and lenient about padding."""
-    raw: list[str] = []
-
-    def lines() -> Iterator[str]:
-        start = text.start
-        while start < len(text.data):
-            stop = text.data.index(b"\n", start) + 1
-            raw.append(text.data[start:stop].decode())
-            yield raw[-1]
-            start = stop
-
-    line = text.line
-    try:
-        for row in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
-            if len(raw) > 1 or (row and "\n" in row[-1]):
-                next(csv.reader(raw, delimiter=separator, skipinitialspace=True, strict=True))
-            if "".join(row).strip():
-                yield line, row
-            line += len(raw)
-            raw.clear()
-    except csv.Error:
-        raise InputError(
-            f"line {line}: a double quote is not closed, or a cell is over {csv.field_size_limit():,} "
-            "characters; "
-            "close the quote, and write a quote within a quoted name as two"
-        ) from None
-
-
-def _sample(text: Text, marks: str) -> list[tuple[str, Text]]:
-    """The first lines that are not empty."""
-    lines: list[tuple[str, Text]] = []
-    rows = size = 0
-    first = re.compile(rb"[^\x00- ]|\Z").search(text.data, text.start)
-    offset = max(text.data.rfind(b"\n", text.start, first.start() if first else None) + 1, text.start)
-    text = Text(text.data, offset, text.line + text.data.count(b"\n", text.start, offset))
-    for line, at in islice(text.lines(), 500 * SAMPLE_LINES):
-        if line.strip():
-            lines.append((line, at))
-            rows, size = rows + (not _is_marked(line, marks)), size + len(line)
-        if rows >= SAMPLE_LINES or (size > SAMPLE_BYTES and rows >= 8):
+def _sample(text: Text, marks: str = "") -> list[tuple[str, Text]]:
+    """The first lines that are neither blank nor begin with one of `marks`."""
+    lines = islice(text.lines(), 500 * SAMPLE_LINES)
+    sampled: list[tuple[str, Text]] = []
+    for line, at in islice((each for each in lines if each[0].lstrip()[0] not in marks), SAMPLE_LINES):
+        if len(sampled) >= 8 and at.start - sampled[0][1].start > SAMPLE_BYTES:
             break
-    if not lines:
-        raise InputError("the file holds nothing but blank lines; check the step that wrote it")
-    return lines
-
-
-def _sample_rows(lines: list[tuple[str, Text]], separator: str) -> Iterator[tuple[list[str], Text]]:
-    """A quoted cell may span lines."""
-    if separator == BLANKS:
-        yield from ((_cells(line, separator), at) for line, at in lines)
-        return
-    reader = csv.reader((line + "\n" for line, _ in lines), delimiter=separator, skipinitialspace=True)
-    used = 0
-    try:
-        for row in reader:
-            yield [cell.strip() for cell in row], lines[used][1]
-            used = reader.line_num
-    except csv.Error:
-        yield _cells(lines[used][0], separator), lines[used][1]
-
-
-def _is_marked(line: str, marks: str) -> bool:
-    return line.lstrip()[0] in marks
+        sampled.append((line, at))
+    return sampled
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    if separator != BLANKS:
-        return [cell.strip() for cell in re.sub(r'(?:"[^"]*")+', "quoted", line).split(separator)]
-    line = re.sub(r"\s[#%](\s.*)?$", "", line)
-    words = _WORD.findall(line) if '"' in line else re.findall(r"[^\x00- ]+", line)
-    return [re.sub(r'["\\]"', '"', re.sub('^"(.*)"$', r"\1", word)) for word in words]
+    if separator == BLANKS:
+        return re.findall(r"[^\x00- ]+", line)
+    return [cell.strip() for cell in line.split(separator)]
+
+
+def _evenness(rows: Iterable[list[str]]) -> float:
+    """The share of the rows that have the commonest width above 1."""
+    widths = Counter(map(len, rows))
+    return max((count for width, count in widths.items() if width > 1), default=0) / max(widths.total(), 1)
 
 
 def _separator(lines: list[str]) -> str:
     """The first of tab, semicolon, comma and bar that most lines have, unless blanks explain them better."""
-    lines = [line for line in lines if line.strip(_SEPARATORS + ' "')] or lines
+    lines = [re.sub(r'(?:"[^"]*")+', "quoted", line) for line in lines if line.strip(_SEPARATORS + ' "')]
     lines = lines[min(len(lines) // 4, MOST_TITLES) :]
-
-    def fit(separator: str) -> tuple[float, float]:
-        widths = Counter(len(_cells(line, separator)) for line in lines)
-        return 1 - widths.pop(1, 0) / len(lines), max(widths.values(), default=0) / len(lines)
-
-    best = max(_SEPARATORS, key=fit)
-    present, even = fit(best)
-    if present < 0.5 or (present < 0.8 and fit(BLANKS)[1] == 1):
-        return BLANKS
-    words = [_cells(line, BLANKS) for line in lines]
-    if best == ",":
-        commas = [[word for word in row if "," in word] for row in words]
-        decimals = all(
-            re.fullmatch(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?", word) for row in commas for word in row
+    present = {mark: sum(mark in line for line in lines) / max(len(lines), 1) for mark in _SEPARATORS}
+    even = {mark: _evenness(line.split(mark) for line in lines) for mark in _SEPARATORS}
+    best = max(_SEPARATORS, key=lambda mark: (present[mark], even[mark]))
+    words = [_cells(re.sub(r"\s[#%](\s.*)?$", "", line), BLANKS) for line in lines]
+    if present[best] < 0.5 or (_evenness(words) == 1 and present[best] < (1 if best == "\t" else 0.8)):
+        is_spaced = any(len(row) > 3 and not any(map(is_number, row[:3])) for row in words)
+        aligned = [re.split("  +", line.strip()) for line in lines]
+        return _COLUMNS if is_spaced and _evenness(aligned) == 1 and aligned != words else BLANKS
+    if best == "," and all(len(row) > 2 or (len(row) == 2 and all(map(is_number, row))) for row in words):
+        commas = [word for row in words for word in row if "," in word]
+        return (
+            BLANKS if all(re.fullmatch(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?", each) for each in commas) else ","
         )
-        return BLANKS if decimals and min(map(len, words)) > 2 else best
-    if best == "\t" and fit(BLANKS)[1] == 1:
-        hidden = all(
-            len(row) > filled(_cells(line, best)) and all(map(is_number, row))
-            for row, line in zip(words, lines, strict=True)
-        )
-        padded = even < 1 and (
-            present < 1
-            or not any(" " in line.strip() for line in lines)
-            or all(is_number(row[0]) for row in words)
-        )
-        return BLANKS if hidden or padded else best
+    if best == "\t" and _evenness(words) == 1:
+        # Tabs may align the columns, or share the work with spaces.
+        spaced = [cell for line in lines for cell in _cells(line, "\t") if " " in cell]
+        if all(is_number(word) for cell in spaced for word in cell.split()) and (spaced or even[best] < 1):
+            return BLANKS
     return best
 
 
-def _comment_pattern(text: Text, solid: list[str], separator: str, marks: str, tags: bool) -> bytes | None:
-    """With `tags`, a line such as `#python,#numpy` is a row if the table can hold such names."""
-    if not marks:
-        return None
-    mark, gap = (
-        b"[%s]" % re.escape(marks).encode(),
-        rb"[ \t]" if separator == BLANKS else re.escape(separator).encode(),
-    )
-    if tags and not is_number((_cells(solid[-1], separator) or [""])[0]):
-        name = rb"[^\s#%%%s][^\s%s]*[ ]*" % (gap.strip(b"[]"), gap.strip(b"[]"))
-        is_named = separator != BLANKS or all(re.match(r"[#%]\w", line) for line in solid)
-        if is_named or (text.holds(b"#") and re.search(rb"(?m)^[^#%\n]\S*[ \t]+#\w", text.data)):
-            return rb"\n[ \t]*%s(?!%s%s)[^\n]*" % (mark, name, gap)
-    return rb"\n[ \t]*%s[^\n]*" % mark
+def _without_comments(text: Text, separator: str, marks: str, tags: bool) -> Text:
+    """With `tags`, a line such as `#python,#numpy` is a row if the table holds such names."""
+    if not text.holds(*marks):
+        return text
+    gap, mark = r" \t" if separator == BLANKS else re.escape(separator), f"[{re.escape(marks)}]"
+    first = next((at for line, at in text.lines() if line.lstrip()[0] not in marks), None)
+    tagged = re.compile(rf"(?m)^(?!{mark}\W)[^{gap}\n]+[{gap}]+ *#\w".encode())
+    if tags and (not first or (text.holds(" #", "\t#", f"{separator}#") and tagged.search(text.data))):
+        text = text.replaced(rf"\n[ \t]*{mark}(?!\w[^\s{gap}]*[{gap}]).*", b"\n")
+    else:
+        text, like_a_row = first or text, re.compile(rf"\n(#\w[^{gap}\n]*[{gap}].*)".encode())
+        if tags and text.holds("#") and (row := like_a_row.search(text.data, text.start)):
+            note(f"{shown(row[1].decode())} was taken for a comment; set load.comments to '' if it is a row.")
+        text = text.without_comments(marks)
+    if separator == BLANKS and text.holds(*marks):
+        return text.replaced(rf'[ \t]{mark}(?=\s)(?![^\n"]*").*')
+    return text
 
 
-def _commented_header(
-    remarks: str, separator: str, width: int, marks: str, options: TableOptions
-) -> list[str] | None:
-    """NumPy and SNAP name the columns in the last comment."""
-    last = remarks.rstrip().rpartition("\n")[2].strip().lstrip(marks)
-    names = _cells(last, separator)
-    is_header = options.header is None and len(names) == width and end_columns(names)
-    return names if is_header else None
-
-
-def _fitted(header: list[str], rows: list[list[str]], width: int) -> list[str]:
-    """R leaves the column of row names out of the header, and some tools end each row with a separator."""
-    if len(header) >= width:
-        return header
-    if not any(cell for row in rows for cell in row[len(header) :]):
-        return header
-    firsts = [row[0] for row in rows]
-    is_counted = len(header) > 1 and firsts == [str(number + 1) for number in range(len(rows))]
-    is_counted = is_counted and (
-        len(header) > 2 or not all(is_number(row[-1]) and not is_number(row[1]) for row in rows)
-    )
-    return (
-        ["", *header] if len(header) == width - 1 and (is_counted or set(firsts) <= set(header)) else header
-    )
-
-
-def _without_repeats(body: Text, header: Text) -> Text:
-    """Files that were joined end to end repeat their header."""
-    line = header.data[header.start : header.next().start]
-    if not body.holds(b"\n" + line) or all(map(is_number, re.split(r"[\s,;|]+", line.decode().strip()))):
-        return body
-    return body.replaced(rb"\n%s(?=\n)" % re.escape(line[:-1]), b"\n")
+def _without_dictionaries(text: Text) -> Text:
+    """networkx writes `a b {'weight': 2}`, and `a b {}` for an edge of weight 1."""
+    if not re.search(rb"(?m)^\S[^\n{]*[ \t,;]\{('.*)?\}$", text.data[:4096]):
+        return text
+    weighed = text.replaced(r"\{.*'weight': (?:np\.\w+\()?([^,)}\n]*).*\}(?=\n)", rb"\1")
+    return weighed.replaced(r"\{.*\}(?=\n)", b"1")

@@ -1,9 +1,11 @@
 """What the usual column names mean, and where a table's header and data begin."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
-from coarsegrain.io.cells import MISSING, is_number
+from coarsegrain.io.cells import MISSING, is_number, mostly_numbers
 
 Row = Sequence[str]
 MOST_TITLES = 20
@@ -15,9 +17,12 @@ _ROLES = {
     "weight": r"(edge|link)?(weights?|wt|wgt)|w",
     "amount": r"values?|val|counts?|strength|rate|prob|probability|freq|frequency|flow|n|(combined)?score",
     "node": r"(node|vertex|state|cell|id|name|label|index)(s|id|name)?|group|cluster|community|type|mass",
+    "row": r"|unnamed0|(edge)?id|index|time(stamp)?|date|year|frame|step|t",
     "not a weight": r".*(time(stamp)?|date|year|type|layer|colou?r|label)|ts?|(edge|link)?(id|key|index)",
 }
-_PAIRS = {("u", "v"), ("i", "j"), ("parent", "child"), ("citing", "cited"), ("pre", "post")}
+_PAIR = re.compile(
+    r"u v|i j|parent child|citing cited|pre post|(\D{2,})(1 (?:\1)2|a (?:\1)b|i (?:\1)j|u (?:\1)v)"
+)
 
 
 def plain(name: str) -> str:
@@ -33,125 +38,111 @@ def end_columns(header: Row) -> tuple[int, int] | None:
     """The columns that are named as the two ends of an edge."""
     if len(header) > 200:
         return None
+    words = [plain(name) for name in header]
     sources, targets = with_role(header, "source"), with_role(header, "target")
     if sources and targets:
         # `Source` is likelier than `start`, which may be a date.
-        words = [plain(name) for name in header]
         return (
             min(sources, key=lambda index: (words[index] != "source", "start" in words[index])),
             min(targets, key=lambda index: (words[index] != "target", "end" in words[index])),
         )
-    for index, (first, second) in enumerate(zip(map(plain, header), map(plain, header[1:]), strict=False)):
-        twins = (
-            len(first) > 2
-            and first[:-1] == second[:-1]
-            and first[-1] + second[-1] in ("12", "ab", "ij", "uv")
-        )
-        if (first, second) in _PAIRS or (twins and first[:-1].isalpha()):
+    for index, (first, second) in enumerate(pairwise(words[:20])):
+        # Beside state1 and state2, a state3 shows that they label a matrix.
+        if _PAIR.fullmatch(f"{first} {second}") and first[:-1] + "3" not in words:
             return index, index + 1
     return None
 
 
-def filled(row: Row) -> int:
+def find_start(rows: Sequence[Row], delimited: bool, header: bool | None) -> tuple[int, bool, int]:
+    """The index of the table's first row, after any titles; whether that row is a header; and the width."""
+    # Titles stand at the top, so the later rows count twice.
+    late = rows[len(rows) // 2 :]
+    width = Counter(map(len, [*late, *rows])).most_common(1)[0][0]
+    if len(rows) == 2 and _recurs(rows[0], late):
+        width = max(map(len, rows))
+    columns = zip(*(row[:50] for row in late[-50:] if len(row) == width), strict=True)
+    numeric = [index for index, cells in enumerate(columns) if mostly_numbers(cells)]
+    top = list(enumerate(rows[:MOST_TITLES]))
+    start = next((index for index, row in top if _is_data(row, rows[index + 1 :], width, numeric)), 0)
+    for index, row in top if header is not False else []:
+        # Words above numbers cannot be data, so whatever stands above such a header is a title.
+        is_clear = numeric and len(row) == width and not any(is_number(row[each]) for each in numeric)
+        is_usual = {"source", "target"} <= set(map(plain, row)) and not _recurs(row, rows[:index])
+        if index <= start or is_clear or is_usual:
+            below = [other for other in rows[index + 1 :] if other != row]
+            if _names_columns(row, below, width) or (index <= start and _labels_matrix(row, below, width)):
+                return index, True, width
+    # Above the data may stand a header in other words, and above that titles.
+    above = rows[start - 1] if start and numeric and header is not False else []
+    headed = len(above) == width and _filled(above) >= max(width - 1, min(width, 2))
+    if not all(_is_title(row, delimited and not headed) for row in rows[: start - headed]):
+        return 0, bool(header), width
+    return start - headed, headed or bool(header), width
+
+
+def fitted(header: list[str], rows: Sequence[Row], width: int) -> list[str]:
+    """The header without empty cells past the `width` of the rows, and with one for R's row names."""
+    if len(header) != width - 1 or not any(row[-1] for row in rows):
+        return header if any(header[width:]) else header[:width]
+    firsts = [row[0] for row in rows]
+    is_counted = counts_rows(firsts)
+    # Under two names, `1 a 2.5` is an edge with a weight that the header forgot.
+    is_counted &= width > 3 or (width == 3 and all(len(set(map(is_number, row[1:]))) == 1 for row in rows))
+    return ["", *header] if is_counted or set(firsts) <= set(header) else header
+
+
+def counts_rows(cells: Row) -> bool:
+    return any(list(cells) == [str(first + row) for row in range(len(cells))] for first in (0, 1))
+
+
+def _filled(row: Row) -> int:
     return sum(map(bool, row))
 
 
-def find_start(rows: Sequence[Row], width: int, delimited: bool, header: bool | None) -> tuple[int, bool]:
-    """The index of the table's first row, after any titles, and whether that row is a header."""
-    numeric = _numeric_columns(rows[len(rows) // 2 :], width)
-    for index, row in enumerate(rows[:MOST_TITLES] if header is not False else []):
-        # Words above numbers cannot be data, so whatever stands above them is a title.
-        is_clear = (
-            len(row) == width and end_columns(row) and not any(is_number(row[each]) for each in numeric)
-        )
-        if (
-            is_clear
-            and numeric
-            and _is_named_header(row, [other for other in rows[index + 1 :] if other != row], width)
-        ):
-            return index, True
-    for index, row in enumerate(rows[:MOST_TITLES]):
-        below = [other for other in rows[index + 1 :] if other != row]
-        if header is not False and _is_named_header(row, below, width):
-            return index, True
-        if _is_data(row, below, width, numeric):
-            break
-    else:
-        index = 0
-    # Above the data may stand a header, and above that titles.
-    headed = header is not False and index > 0 and _heads(rows[index - 1], width, numeric)
-    index -= headed
-    if not all(_is_title(row, delimited, headed) for row in rows[:index]):
-        return 0, bool(header)
-    return index, headed or bool(header)
-
-
-def recurs(row: Row, below: Sequence[Row]) -> bool:
+def _recurs(row: Row, below: Sequence[Row]) -> bool:
     """Whether one of the row's first two cells names a node further down."""
     return not {cell for cell in row[:2] if cell}.isdisjoint(cell for other in below for cell in other[:2])
 
 
-def _numeric_columns(rows: Sequence[Row], width: int) -> list[int]:
-    def is_numeric(index: int) -> bool:
-        cells = [row[index] for row in rows[-50:] if len(row) == width and row[index].lower() not in MISSING]
-        return bool(cells) and sum(map(is_number, cells)) > 0.7 * len(cells)
+def _names_columns(row: Row, below: Sequence[Row], width: int) -> bool:
+    """By the usual words, unless nodes are called so too: node7 shows that node1 and node2 are names."""
+    if not (ends := end_columns(row)):
+        is_known = all(with_role([cell], "node") or with_role([cell], "weight") for cell in row)
+        return bool(below) and len(row) == width and is_known and not _recurs(row, below)
+    words, cells = {row[index] for index in ends}, {cell for other in below for cell in other}
+    if with_role(row, "source") or (len(row[ends[0]]) > 2 and len(row[ends[0]]) != len(row[ends[1]])):
+        return words.isdisjoint(cells)
+    alike = re.compile(re.escape(row[ends[0]][:-1]) + r"(\d+|.)")
+    return bool(below) and len(row) == width and not any(map(alike.fullmatch, cells))
 
-    return [index for index in range(min(width, 50)) if is_numeric(index)]
 
-
-def _is_named_header(row: Row, below: Sequence[Row], width: int) -> bool:
-    """By its words, or because it repeats the labels of the rows."""
+def _labels_matrix(row: Row, below: Sequence[Row], width: int) -> bool:
+    """By repeating the labels of the rows, or by numbering the columns as pandas does."""
     if not below:
-        return bool(end_columns(row) and with_role(row, "source")) or (
-            width > 2 and filled(row[1:]) == filled(row) == width - 1
-        )
-    labels, firsts = row[len(row) - width + 1 :], [other[0] for other in below]
-    if width > 2 and len(row) in (width, width - 1) and len(set(labels)) == width - 1:
-        cornered = len(row) < width or not is_number(row[0])
-        matched = len(set(firsts)) == len(firsts) > 1 and set(firsts) <= set(labels)
-        if cornered and matched and all(is_number(cell) or not cell for cell in below[0][1:50]):
-            return len(row) == width or len(below) >= min(width - 1, 3)
-    # pandas numbers the columns that have no names.
-    if list(labels if row[0] == "" else row) == [str(index) for index in range(width - (row[0] == ""))]:
-        return row[0] == "" or (width > 1 and not any(is_number(other[0]) for other in below))
-    if ends := end_columns(row):
-        words = {row[index] for index in ends}
-        if with_role(row, "source") or len(row) == width:
-            return not any(_resembles(cell, words) for other in below for cell in other if cell)
-    is_known = all(with_role([cell], "node") or with_role([cell], "weight") for cell in row)
-    return len(row) == width and is_known and not recurs(row, below)
-
-
-def _resembles(cell: str, words: set[str]) -> bool:
-    """node7 shows that node1 and node2 are names."""
-    return cell in words or any(
-        re.fullmatch(re.escape(word[:-1]) + r"(\d+|.)", cell) for word in words if _is_numbered(word)
-    )
-
-
-def _is_numbered(word: str) -> bool:
-    return len(word) == 1 or (
-        word[-1] in "12abijuvABIJUV" and not with_role([word], "source") and not with_role([word], "target")
+        return width > 2 and not row[0] and all(row[1:])
+    if list(row[not row[0] :]) == [str(index) for index in range(width - (not row[0]))]:
+        return not row[0] or (width > 1 and not any(is_number(other[0]) for other in below))
+    labels, firsts = set(row[1 - width :]), {other[0] for other in below}
+    has_corner = len(row) == width and not is_number(row[0])
+    return (
+        (has_corner or (len(row) == width - 1 and len(below) >= min(width - 1, 3)))
+        and len(labels) == width - 1 > 1
+        and len(firsts) == len(below) > 1
+        and firsts <= labels
+        and all(is_number(cell) or not cell for cell in below[0][1:50])
     )
 
 
 def _is_data(row: Row, below: Sequence[Row], width: int, numeric: list[int]) -> bool:
-    if len(row) != width or filled(row) < min(width, 2):
-        return recurs(row, below) and not (is_number(row[0]) and len(row) < width)
-    if not numeric or (row[0] and recurs(row, below)):
+    if len(row) != width or _filled(row) < min(width, 2):
+        return _recurs(row, below) and not (is_number(row[0]) and len(row) < width)
+    if not numeric or (row[0] and _recurs(row, below)):
         return True
-    return any(
-        is_number(row[index]) or (index > 0 and row[index].lower() in MISSING)
-        for index in numeric[:1] + numeric[-1:]
-    )
+    outer = numeric[0], numeric[-1]
+    return any(is_number(row[index]) or (index > 0 and row[index].lower() in MISSING) for index in outer)
 
 
-def _heads(row: Row, width: int, numeric: list[int]) -> bool:
-    return len(row) == width and bool(numeric) and filled(row) >= max(width - 1, min(width, 2))
-
-
-def _is_title(row: Row, delimited: bool, headed: bool) -> bool:
+def _is_title(row: Row, strict: bool) -> bool:
     """Anything else above the data is a ragged row."""
-    if all(is_number(cell) for cell in row if cell):
-        return False
-    return headed or not delimited or filled(row) == 1 or any(" " in cell for cell in row)
+    is_prose = _filled(row) == 1 or any(" " in cell for cell in row)
+    return not all(is_number(cell) for cell in row if cell) and (is_prose or not strict)

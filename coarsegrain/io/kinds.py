@@ -1,4 +1,4 @@
-"""What the numbers of a matrix are, judged by their signs and sums."""
+"""What the numbers of a matrix are, judged by their signs and sums. `reverse` is the transpose of `arcs`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,36 +9,14 @@ import scipy.sparse as sp
 from coarsegrain.core.algebra import diagonal, row_sums
 from coarsegrain.core.blocks import Matrix, map_rows, stack_rows
 from coarsegrain.core.data import Kind
+from coarsegrain.io.direction import asymmetry
+from coarsegrain.io.options import Load
+from coarsegrain.io.reading import Reading
 
 NEAR_ONE = 0.0101
 """Wide enough for probabilities rounded to a few decimals. The chain structure judges the rest."""
 NEAR_ZERO = 5e-6
 """Relative to the sum of a row's moduli: wide enough for float32 and for 6 significant digits."""
-
-
-@dataclass(frozen=True)
-class Sums:
-    """For each row, or each column, of a real matrix."""
-
-    total: np.ndarray
-    count: np.ndarray
-    """The number of entries that are not zero."""
-
-
-@dataclass(frozen=True)
-class Profile:
-    """All that the rules need to know of a real matrix."""
-
-    rows: Sums
-    columns: Sums
-    diagonal: np.ndarray
-    least: float
-    """The least entry off the diagonal, or 0."""
-    most: float
-    is_uniform: bool
-    """All the entries that are not zero are equal."""
-    rounded: float = 0.0
-    """The step that entries seem to have been rounded to."""
 
 
 @dataclass(frozen=True)
@@ -49,74 +27,71 @@ class Verdict:
     laplacian: bool = False
 
 
-def profile(matrix: Matrix, reverse: Matrix) -> Profile:
-    """`reverse` is the transpose."""
-    rows, columns = (Sums(row_sums(each), stack_rows(each, row_counts)) for each in (matrix, reverse))
-    low, high, least, most, fine, coarse = np.array(map_rows(matrix, _extremes)).T
-    rounded = 1e-6 * (fine.all() and not coarse.all())
-    return Profile(
-        rows, columns, diagonal(matrix), least.min(), most.max(), bool(low.min() >= high.max()), rounded
+def judge(reading: Reading, arcs: Matrix, reverse: Matrix, options: Load) -> Verdict:
+    """The kind; or, if the user or the file has declared it, only the form that it is in."""
+    declared: Any = reading.kind if options.kind in (None, "trajectory") else options.kind
+    if arcs.dtype.kind == "c" or declared in ("matrix", "counts"):
+        return Verdict(declared or "matrix")
+    if not reading.weighted and declared != "transitions":
+        return Verdict(declared or "graph")
+    lows, highs = np.array(map_rows(arcs, _extremes)).transpose(1, 0, 2)
+    (low, least_link), (high, most_link) = lows.min(axis=0), highs.max(axis=0)
+    # Ones that happen to stand alone in their rows are edges, unless only a chain would be written so.
+    is_graph = False in (options.directed, reading.directed) or (
+        low == high == 1 and (reading.listed or not asymmetry(arcs, reverse))
     )
+    if declared == "transitions" or low >= 0:
+        may_be_chain = declared == "transitions" or not (declared or is_graph)
+        form = _stochastic_form(arcs, reverse, low >= high) if may_be_chain else None
+        return Verdict(declared or ("graph" if form is None else "transitions"), bool(form))
+    form = _conserving_form(arcs, reverse)
+    if least_link >= 0 and (declared == "rates" or not (declared or is_graph or form is None)):
+        return Verdict("rates", bool(form))
+    if most_link <= 0 and form is not None and declared != "rates":
+        return Verdict("graph", form, laplacian=True)
+    return Verdict(declared or "matrix")
 
 
 def row_counts(block: sp.csr_array, start: int) -> np.ndarray:
     return np.diff(block.indptr)
 
 
-def _extremes(block: sp.csr_array, start: int) -> tuple[float, ...]:
-    """Of all entries and of those off the diagonal; and whether they have at most 6, and 4, decimals."""
-    data = links = block.data
-    low, high = data.min(initial=np.inf), data.max(initial=-np.inf)
-    if block.diagonal(start).any():
-        links = data[block.indices != block.tocoo().row + start]
-    with np.errstate(over="ignore"):
-        is_short = (
-            [np.array_equal(data, data.round(digits)) for digits in (6, 4)] if low < 0 else [True, True]
-        )
-    return low, high, links.min(initial=0), links.max(initial=0), *is_short
+def _extremes(block: sp.csr_array, start: int) -> list[list[float]]:
+    """The least and the greatest, each of all the entries and of those off the diagonal."""
+    data = block.data
+    links = data[block.indices != block.tocoo().row + start] if block.diagonal(start).any() else data
+    return [
+        [each.min(initial=np.inf) for each in (data, links)],
+        [each.max(initial=-np.inf) for each in (data, links)],
+    ]
 
 
-def judge(
-    seen: Profile, declared: Kind | None, may_be_chain: bool = True, fallback: Kind = "graph"
-) -> Verdict:
-    """The kind, or with `declared` only the form that it is in."""
-    is_signed = seen.least < 0 or seen.diagonal.min() < 0
-    if declared in ("matrix", "counts"):
-        return Verdict(declared)
-    if declared == "transitions" or not is_signed:
-        form = _stochastic_form(seen) if may_be_chain and declared in (None, "transitions") else None
-        return Verdict(declared or (fallback if form is None else "transitions"), bool(form))
-    form = _conserving_form(seen)
-    if seen.least >= 0 and declared != "graph" and (declared or (form is not None and may_be_chain)):
-        return Verdict("rates", bool(form))
-    if seen.most <= 0 and form is not None and declared != "rates":
-        return Verdict("graph", form, laplacian=True)
-    return Verdict(declared or "matrix")
+def _has_decimals(block: sp.csr_array, start: int, digits: int) -> bool:
+    return np.array_equal(block.data, block.data.round(digits))
 
 
-def _stochastic_form(seen: Profile) -> bool | None:
+def _stochastic_form(arcs: Matrix, reverse: Matrix, is_uniform: bool) -> bool | None:
     """False if the rows sum to 1, True if only the columns do, and None if neither."""
-    errors = [np.abs(sums.total - 1) for sums in (seen.rows, seen.columns)]
-    form = _better_form(errors, [NEAR_ONE, NEAR_ONE])
-    if form is not None or seen.is_uniform:
+    errors = [np.abs(row_sums(each) - 1) for each in (arcs, reverse)]
+    if (form := _better_form(errors, [NEAR_ONE, NEAR_ONE])) is not None or is_uniform:
         return form
     # A chain with dead ends, or with a few faulty rows that the user should hear of.
     faults = []
-    for sums, error in zip((seen.rows, seen.columns), errors, strict=True):
-        spread = int(np.count_nonzero((error <= 1e-4) & (sums.count > 1)))
-        wrong = np.count_nonzero((error > NEAR_ONE) & (sums.count > 0))
-        is_likely = spread > wrong and wrong <= max(1, spread // 10)
-        faults.append(wrong if is_likely else np.inf)
+    for matrix, error in zip((arcs, reverse), errors, strict=True):
+        counts = stack_rows(matrix, row_counts)
+        right, wrong = ((error <= 1e-4) & (counts > 1)).sum(), ((error > NEAR_ONE) & (counts > 0)).sum()
+        faults.append(wrong if right > wrong and wrong <= max(1, right // 10) else np.inf)
     return None if min(faults) == np.inf else bool(faults[1] < faults[0])
 
 
-def _conserving_form(seen: Profile) -> bool | None:
-    """As above, for sums of 0."""
-    scale = 2 * np.abs(seen.diagonal) + np.finfo(float).tiny
-    both = (seen.rows, seen.columns)
+def _conserving_form(arcs: Matrix, reverse: Matrix) -> bool | None:
+    """As above, for sums of 0. Entries of 5 or 6 decimals are taken to have been rounded."""
+    scale = 2 * np.abs(diagonal(arcs)) + np.finfo(float).tiny
     with np.errstate(over="ignore"):
-        errors = [np.abs(sums.total) / scale for sums in both]
-        return _better_form(errors, [NEAR_ZERO + seen.rounded * sums.count / scale for sums in both])
+        step = 1e-6 * (all(map_rows(arcs, _has_decimals, 6)) and not all(map_rows(arcs, _has_decimals, 4)))
+        errors = [np.abs(row_sums(each)) / scale for each in (arcs, reverse)]
+        slack = [NEAR_ZERO + step * stack_rows(each, row_counts) / scale for each in (arcs, reverse)]
+    return _better_form(errors, slack)
 
 
 def _better_form(errors: list[Any], tolerances: list[Any]) -> bool | None:

@@ -11,9 +11,9 @@ from coarsegrain.core.errors import InputError
 from coarsegrain.io.assemble import assemble
 from coarsegrain.io.connectivity import largest_component
 from coarsegrain.io.loader import loader_for
-from coarsegrain.io.objects import interpreted, with_facts
+from coarsegrain.io.objects import interpreted
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import Reading, Trajectories, about_file
+from coarsegrain.io.reading import Reading, Trajectories, about_file, with_facts
 from coarsegrain.io.shards import expanded, read_shards
 from coarsegrain.io.source import Source
 
@@ -28,7 +28,7 @@ def load(options: Load, data: Any = None) -> Graph:
     if isinstance(paths, list) and paths and all(_is_path(each, len(paths)) for each in paths):
         graph = _from_files(list(map(Path, paths)), options)
     else:
-        graph = assemble(interpreted(data, options), options)
+        graph = assemble(with_facts(interpreted(data, options), format=type(data).__name__), options)
     return finished(graph, options)
 
 

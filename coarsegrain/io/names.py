@@ -1,6 +1,7 @@
 """Arrays of node names and of node attributes."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -68,6 +69,11 @@ def numbered(columns: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarra
     return parallel_map(position.__getitem__, shifted), np.flatnonzero(seen) + low
 
 
+def spelling(name: Any) -> str:
+    """The same for names that look the same: without padding, and with one code for each accent or space."""
+    return unicodedata.normalize("NFC", str(name)).replace("\xa0", " ").strip()
+
+
 def find_names(nodes: np.ndarray, names: Sequence[Any]) -> np.ndarray:
     """The position of each name among `nodes`, or -1.
 
@@ -78,9 +84,9 @@ def find_names(nodes: np.ndarray, names: Sequence[Any]) -> np.ndarray:
     position = dict(zip(known, range(len(known)), strict=True))
     found = [position.get(name, -1) if isinstance(name, Hashable) else -1 for name in names]
     if -1 in found:
-        spelt = {str(node).strip(): index for index, node in enumerate(known)}
+        spelt = {spelling(node): index for index, node in enumerate(known)}
         spelt.update(zip(map(str, known), range(len(known)), strict=True))
         for row, name in enumerate(map(str, names)):
             if found[row] < 0:
-                found[row] = spelt.get(name, spelt.get(name.strip().removeprefix("'"), -1))
+                found[row] = spelt.get(name, spelt.get(spelling(name).removeprefix("'"), -1))
     return np.array(found, np.int64)

@@ -21,9 +21,7 @@ def node_indices(graph: Graph, names: Iterable[Any]) -> np.ndarray:
         name = names[found.argmin()]
         if len(graph.left_out) and find_names(graph.left_out, [name])[0] >= 0:
             raise InputError(f"node {shown(name)} was left out by load.restrict; remove it from the list")
-        raise InputError(
-            f"there is no node {shown(name)}; the nodes are called {choices(graph.nodes[:6], 5)}"
-        )
+        raise InputError(f"there is no node {shown(name)}; the nodes are {choices(graph.nodes[:6], 5)}")
     return found
 
 
@@ -42,11 +40,8 @@ def node_values(graph: Graph, spec: Any, numeric: bool = False) -> np.ndarray:
     else:
         values = in_order(graph, spec)
     if (absent := _absent(values)).any():
-        raise InputError(
-            f"{absent.sum():,} of the {graph.size:,} nodes have no value, first "
-            f"{shown(graph.nodes[absent.argmax()])}; "
-            "give one for every node"
-        )
+        count, first = f"{absent.sum():,} of the {graph.size:,}", shown(graph.nodes[absent.argmax()])
+        raise InputError(f"{count} nodes have no value, first {first}; give one for every node")
     return as_numbers(graph.nodes, values) if numeric else values
 
 
@@ -65,9 +60,7 @@ def by_name(graph: Graph, names: list[Any], values: list[Any]) -> np.ndarray:
 def in_order(graph: Graph, values: list[Any]) -> np.ndarray:
     if len(values) != graph.size:
         advice = (
-            "give them by node name, since load.restrict left nodes out"
-            if len(graph.left_out)
-            else "give one for each"
+            "name the nodes, since load.restrict left some out" if len(graph.left_out) else "give one each"
         )
         raise InputError(f"there are {len(values):,} values for {graph.size:,} nodes; {advice}")
     return value_array(values)
@@ -89,10 +82,8 @@ def as_numbers(nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _absent(values: np.ndarray) -> np.ndarray:
-    if values.dtype != object:
-        return values != values
-    return np.array(
-        [value is None or (isinstance(value, float) and value != value) for value in values], bool
+    return (
+        np.equal(values, np.array(None)) | (values != values) if values.dtype == object else values != values
     )
 
 
@@ -101,9 +92,7 @@ def _from_file(graph: Graph, spec: str) -> np.ndarray:
 
     if not Path(spec).exists():
         known = (
-            f"the attributes are {choices(graph.attributes)}"
-            if graph.attributes
-            else "load.nodes can add attributes"
+            f"choose from {choices(graph.attributes)}" if graph.attributes else "load.nodes adds attributes"
         )
         raise InputError(f"{spec!r} is neither a file nor a node attribute; {known}")
     return values_in_file(graph, Path(spec))

@@ -124,15 +124,10 @@ class NodeTable(TableOptions):
             return {"data": {str(name): column.tolist() for name, column in frame.items()}}
         if not isinstance(value, Mapping) or not value or {"path", "data"} & set(value):
             return value
-        rows = list(value.values())
-        if all(isinstance(row, list | tuple | np.ndarray) for row in rows):
+        if all(isinstance(column, list | tuple | np.ndarray) for column in value.values()):
             return {"data": {str(name): list(column) for name, column in value.items()}}
-        if set(value) <= set(cls.model_fields):
-            return value
-        rows = [row if isinstance(row, Mapping) else {"weight": row} for row in rows]
-        names = dict.fromkeys(name for row in rows for name in row)
-        columns = {str(name): [row.get(name) for row in rows] for name in names}
-        return {"data": {"node": list(value), **columns}, "name": "node"}
+        weights = {"data": {"node": list(value), "weight": list(value.values())}, "name": "node"}
+        return value if set(value) <= set(cls.model_fields) else weights
 
     @model_validator(mode="after")
     def _one_origin(self) -> "NodeTable":

@@ -1,9 +1,9 @@
 """What a reader found, before the rules of kind and direction are applied to it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from coarsegrain.core.data import Kind
 from coarsegrain.core.errors import CoarsegrainError, InputError
+from coarsegrain.core.journal import note
 from coarsegrain.core.memory import require_memory
 
 MOST_NODES = 2**31 - 1
@@ -37,8 +38,6 @@ class Reading:
     """One triangle stands for both."""
     kind: Kind | None = None
     """What the input declares."""
-    fallback_kind: Kind = "graph"
-    """What non-negative numbers are when they do not sum to 1."""
     lag: int | None = None
     attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
     node_weights: np.ndarray | None = None
@@ -65,34 +64,60 @@ def from_edges(
     return Reading(matrix, nodes, **{"listed": True, "weighted": weights is not None, **said})
 
 
-def require_square(rows: int, columns: int, way_out: str = "") -> None:
+def with_facts(reading: Any, **facts: Any) -> Any:
+    return replace(reading, facts={**reading.facts, **facts})
+
+
+def chosen_key(names: Sequence[str], likely: Sequence[str], key: str | None, what: str) -> str:
+    """`key` among `names`, or else the only likely one."""
+    if key is not None and key in names:
+        return key
+    if not names:
+        raise InputError(f"the input holds no {what}; check the step that made it")
+    if key is not None:
+        raise InputError(f"there is no {what} {shown(key)}; set load.key to one of {choices(names)}")
+    if len(likely := likely or names) > 1:
+        raise InputError(f"it is not clear which {what} to read; set load.key to one of {choices(likely)}")
+    if len(names) > 1:
+        note(f"Of {choices(names)}, the {what} {shown(likely[0])} was read; load.key chooses another.")
+    return likely[0]
+
+
+def refuse_first(is_wrong: np.ndarray, message: Callable[[int], str]) -> None:
+    if is_wrong.any():
+        raise InputError(message(int(is_wrong.argmax())))
+
+
+def require_square(rows: int, columns: int, way_out: str = "give a row and a column for each node") -> None:
     if rows != columns:
-        raise InputError(
-            f"the matrix is not square: it has {rows:,} rows and {columns:,} columns; "
-            + (way_out or "give one row and one column for each node")
-        )
+        raise InputError(f"the matrix is not square: it has {rows:,} rows and {columns:,} columns; {way_out}")
 
 
 def require_nodes(count: int, where: str = "") -> None:
     """Refuse a declared number of nodes before anything of that size exists."""
     if count > MOST_NODES:
-        raise InputError(
-            f"{where}{count:,} nodes are over the limit of {MOST_NODES:,}; check the declared size"
-        )
-    require_memory(
-        count * BYTES_PER_NODE,
-        f"{where}a graph of {count:,} nodes",
-        "check the declared size, or use a machine with more memory",
-    )
+        raise InputError(f"{where}{count:,} nodes are over the limit of {MOST_NODES:,}; check that number")
+    advice = "check the declared size, or use a machine with more memory"
+    require_memory(count * BYTES_PER_NODE, f"{where}a graph of {count:,} nodes", advice)
+
+
+def declared_sizes(words: list[str], line: int, expected: str, counts: tuple[int, ...]) -> list[int]:
+    """The whole numbers of a line that declares sizes. `counts` says how many there may be."""
+    if len(words) not in counts or not all(re.fullmatch("[0-9]{1,30}", word) for word in words):
+        raise unexpected(line, expected, " ".join(words))
+    return list(map(int, words))
+
+
+def unexpected(line: int, expected: str, found: str) -> InputError:
+    advice = "correct it, or set load.format if the file has another format"
+    return InputError(f"line {line}: expected {expected} and found {shown(found)}; {advice}")
 
 
 def require_count(found: int, declared: int, what: str, line: int) -> None:
     if found != declared:
-        cause = "it is cut short: copy it again, or" if found < declared else "remove the rest, or"
-        raise InputError(
-            f"line {line}: {declared:,} {what} are declared and the file holds {found:,}; "
-            f"{cause} correct this line"
-        )
+        advice = "it is cut short: copy it again" if found < declared else "remove the rest"
+        cause = f"{declared:,} {what} are declared and the file holds {found:,}"
+        raise InputError(f"line {line}: {cause}; {advice}, or correct this line")
 
 
 def shown(value: Any) -> str:
@@ -130,8 +155,6 @@ def about_file(name: Any) -> Iterator[None]:
         joint = ", " if re.match(r"(line|row) \d", str(fault)) else ": "
         raise InputError(f"{name}{joint}{fault}") from fault.__cause__
     except OSError as fault:
-        raise InputError(
-            f"{name}: {(fault.strerror or str(fault)).lower()}; give the path of a readable file"
-        ) from None
+        raise InputError(f"{name}: {str(fault.strerror or fault).lower()}; give a readable file") from None
     except MemoryError:
         raise InputError(f"{name}: it does not fit in the free memory; use a machine with more") from None

@@ -8,56 +8,58 @@ import scipy.sparse as sp
 from coarsegrain.core.blocks import csr_view
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.threads import parallel_map
-from coarsegrain.io.direction import completed
-from coarsegrain.io.reading import Place, Reading
+from coarsegrain.io.direction import ROUNDING
+from coarsegrain.io.reading import Reading
 
 
 def summed(reading: Reading, nodes: np.ndarray) -> tuple[sp.csr_array, sp.csr_array, int]:
     """The canonical matrix, its transpose, and the number of entries that repeat an earlier pair."""
-    given = reading.matrix if reading.matrix.format in ("coo", "csr") else reading.matrix.tocoo()
+    given = reading.matrix.tocoo(copy=False)
     if given.dtype.kind not in "biufc":
         raise InputError(f"the matrix holds values of the type {given.dtype}; give numbers")
     if reading.weighted and not (finite := np.isfinite(given.data)).all():
-        raise InputError(
-            f"{entry_text(given.tocoo(), int(finite.argmin()), nodes, reading.place)}; "
-            "weights must be finite, so correct it or remove it"
-        )
-    if given.format == "coo" and not reading.symmetry:
-        arcs, reverse = parallel_map(partial(compressed, weighted=reading.weighted), [given, given.T])
-    else:
-        arcs, reverse = compressed(given, reading.weighted), None
+        k = int(finite.argmin())
+        entry = entry_text(nodes, given.row[k], given.col[k], given.data[k])
+        where = f"{reading.place(k)}: " if reading.place else ""
+        raise InputError(f"{where}{entry}; weights must be finite, so correct it or remove it")
+    sides = [given] if reading.symmetry else [given, given.T]
+    arcs, *reverse = parallel_map(partial(compressed, weighted=reading.weighted), sides)
     duplicates = given.nnz - arcs.nnz
-    if not (arcs.data.all() and (reverse is None or reverse.data.all())):
-        arcs.eliminate_zeros()
-        reverse = None
-    if reading.symmetry:
-        arcs = completed(arcs, reading.symmetry, nodes)
-    return arcs, arcs.T.tocsr() if reverse is None else reverse, int(duplicates)
+    for each in (arcs, *reverse):
+        if not each.data.all():
+            each.eliminate_zeros()
+    arcs = _completed(arcs, reading.symmetry, nodes) if reading.symmetry else arcs
+    return arcs, reverse[0] if reverse else arcs.T.tocsr(), int(duplicates)
 
 
-def compressed(entries: sp.sparray, weighted: bool) -> sp.csr_array:
-    """A sorted CSR copy of COO or CSR entries, of any shape, in which repeats add up. Zeros stay."""
-    if not weighted and entries.format == "coo" and entries.dtype != bool:
+def compressed(entries: sp.coo_array, weighted: bool) -> sp.csr_array:
+    """A sorted CSR copy of COO entries, of any shape, in which repeats add up. Zeros stay."""
+    if not weighted and entries.dtype != bool:
         return _pair_counts(entries)
     kind = np.complex128 if entries.dtype.kind == "c" and entries.data.imag.any() else np.float64
-    data = (entries.data.real if kind is np.float64 else entries.data).astype(
-        kind, copy=entries.format == "csr"
-    )
+    data = (entries.data.real if kind is np.float64 else entries.data).astype(kind, copy=False)
     index = sp.get_index_dtype(maxval=max(entries.nnz, *entries.shape))
-    if entries.format == "coo":
-        ends = tuple(each.astype(index, copy=False) for each in entries.coords)
-        return sp.csr_array((data, ends), shape=entries.shape)
-    copy = sp.csr_array(
-        (data, entries.indices.astype(index), entries.indptr.astype(index)), shape=entries.shape
-    )
-    copy.sum_duplicates()
-    return copy
+    return sp.csr_array((data, tuple(end.astype(index, copy=False) for end in entries.coords)), entries.shape)
 
 
-def entry_text(entries: sp.coo_array, index: int, nodes: np.ndarray, place: Place | None = None) -> str:
-    first, second = (" ".join(str(nodes[end[index]]).split())[:40] for end in entries.coords)
-    where = f"{place(index)}: " if place else ""
-    return f"{where}{first} -> {second} weighs {entries.data[index]:g}"
+def entry_text(nodes: np.ndarray, row: int, column: int, value: complex) -> str:
+    source, target = (" ".join(str(nodes[end]).split())[:40] for end in (row, column))
+    return f"{source} -> {target} weighs {value:g}"
+
+
+def _completed(matrix: sp.csr_array, symmetry: str, nodes: np.ndarray) -> sp.csr_array:
+    """The whole of a matrix that is given as one triangle. An entry that is in both counts once."""
+    image = (sp.triu(matrix, 1) + sp.tril(matrix, -1)).T.tocsr()
+    image = {"symmetric": image, "skew-symmetric": -image, "hermitian": image.conj()}[symmetry]
+    twice = image.multiply(matrix != 0)
+    clash = (abs(twice - matrix.multiply(image != 0)) > ROUNDING * abs(twice)).tocoo()
+    if clash.nnz:
+        first, second = nodes[clash.row[0]], nodes[clash.col[0]]
+        raise InputError(
+            f"the matrix is declared {symmetry}, and the entries ({first}, {second}) and ({second}, {first}) "
+            "disagree; declare it general, or keep one triangle"
+        )
+    return matrix + (image - twice)
 
 
 def _pair_counts(pairs: sp.coo_array) -> sp.csr_array:

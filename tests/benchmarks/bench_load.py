@@ -54,7 +54,7 @@ def with_pandas(path, separator):
 def with_coarsegrain(path, separator):
     from coarsegrain.core.registry import registry
     from coarsegrain.core.threads import using_threads
-    from coarsegrain.io import Load, layout, load  # noqa: F401  (imports stay out of both timings)
+    from coarsegrain.io import Load, dialect, layout, load  # noqa: F401  (imports stay out of both timings)
 
     registry()
 

@@ -95,24 +95,18 @@ def test_metis_node_weights(read):
 
 
 @pytest.mark.parametrize(
-    ("text", "kind", "first"),
+    ("text", "kind"),
     [
-        ("dtmc\n0 1 1\n1 0 1\n", "transitions", 0),
-        ("ctmc\n0 1 1\n1 0 1\n", "rates", 0),
-        ("# Transitions (CTMC)\n2 2\n0 1 1 go\n1 0 1\n", "rates", 0),
-        ("2 2\n0 1 1\n1 0 1\n", "transitions", 0),
-        ("2 2\n0 1 4\n1 0 4\n", "rates", 0),
-        ("STATES 2\nTRANSITIONS 2\n1 2 1.0\n2 1 1.0\n", "transitions", 1),
+        ("dtmc\n0 1 1\n1 0 1\n", "transitions"),
+        ("ctmc\n0 1 1\n1 0 1\n", "rates"),
+        ("# Transitions (CTMC)\n2 2\n0 1 1 go\n1 0 1\n", "rates"),
+        ("2 2\n0 1 1\n1 0 1\n", "transitions"),
+        ("2 2\n0 1 4\n1 0 4\n", "rates"),
     ],
 )
-def test_model_checkers(read, text, kind, first):
+def test_model_checkers(read, text, kind):
     graph = read(text, "a.tra")
-    assert (graph.kind, graph.directed, graph.nodes.tolist(), graph.matrix.nnz) == (
-        kind,
-        True,
-        [first, first + 1],
-        2,
-    )
+    assert (graph.kind, graph.directed, graph.nodes.tolist(), graph.matrix.nnz) == (kind, True, [0, 1], 2)
 
 
 @pytest.mark.parametrize("directed", [False, True])
@@ -245,8 +239,12 @@ def test_compression(read, name, pack):
         ("a.mtx", REAL + "2 2 1\n1 2 1,5\n", "line 3: '1,5' is not a number"),
         ("a.mtx", REAL + "2 2 1\n1 2 nan\n", "line 3: 1 -> 2 weighs nan"),
         ("a.mtx", REAL + "2 2 1\n1 2\n", "line 3: the row has 2 fields"),
-        ("a.mtx", REAL + "2 2 1\n0 1 1\n", "line 3: node 0 is outside the declared range 1 to 2"),
-        ("a.mtx", REAL + "2 2 1\n1.5 1 1\n", "line 3: the node number '1.5' is not a whole number"),
+        (
+            "a.mtx",
+            REAL + "2 2 1\n0 1 1\n",
+            "line 3: node '0' is not a whole number in the declared range 1 to 2",
+        ),
+        ("a.mtx", REAL + "2 2 1\n1.5 1 1\n", "line 3: node '1.5' is not a whole number"),
         ("a.mtx", REAL + "2 2 999999999999\n1 2 1\n", "line 2: 999,999,999,999 entries are declared"),
         ("a.mtx", REAL + "2 3 1\n1 2 1\n", "not square"),
         ("a.mtx", REAL + "0 0 0\n", "no nodes"),
@@ -258,12 +256,12 @@ def test_compression(read, name, pack):
         ("a.graph", "3 1\n2\n3\n\n", "line 2: node 1 and its neighbours do not list each other"),
         ("a.graph", "2 1 1\n2 5\n1\n", "line 3: its 1 numbers do not fit"),
         ("a.gr", "p sp 2 2\na 1 2 1\n", "cut short"),
-        ("a.gr", "p sp 2 2\na 1 2 1\ne 2 1 1\n", "line 3: it begins with 'e'"),
+        ("a.gr", "p sp 2 2\na 1 2 1\ne 2 1 1\n", "line 3: the other edges begin with 'a'"),
         ("a.tra", "mdp\n0 0 1 1\n", "not a Markov chain"),
         ("a.tra", "2 2 2\n0 0 1 1\n1 0 1 1\n", "not a Markov chain"),
         ("a.tra", "2 3\n0 1 1\n", "cut short"),
         ("a.net", '*Vertices 3\n1 "a"\n', "cut short"),
-        ("a.net", "% x\n*Vertices 2\n*Edges\n1 2\n*Arcs\n\n1 3\n", "line 7: node 3 is outside"),
+        ("a.net", "% x\n*Vertices 2\n*Edges\n1 2\n*Arcs\n\n1 3\n", "line 7: node '3' is not"),
         ("a.net", "*Vertices 2\n*Edges\n1 2 nan\n", "line 3: 1 -> 2 weighs nan"),
         ("a.gml", "graph [\nnode [ id 1 ]\nedge [ source 1", "line 3: the list 'edge' is never closed"),
         (
@@ -290,7 +288,6 @@ def test_refusals(read, name, text, expected):
 
 def test_a_path_that_is_no_file(read):
     assert "no such file" in read.refusal(read.folder / "absent.csv")
-    assert "directory" in read.refusal(read.folder)
 
 
 def test_a_plugin_adds_a_format_and_displaces_none(read, monkeypatch):

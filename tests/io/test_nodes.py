@@ -24,7 +24,6 @@ PEOPLE = pd.DataFrame({"name": ["c", "z", "a", "b"], "team": ["x", "y", "x", Non
         PEOPLE,
         PEOPLE.set_index("name"),
         PEOPLE.to_dict("list"),
-        PEOPLE.set_index("name").to_dict("index"),
     ],
 )
 def test_a_node_table_adds_nodes_attributes_and_weights(read, table):

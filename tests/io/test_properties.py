@@ -14,12 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coarsegrain.core.errors import InputError
-from coarsegrain.io import Load
 from coarsegrain.io.cells import TEXT
-from coarsegrain.io.dialect import records, sniff
+from coarsegrain.io.fields import split, unquoted
 from coarsegrain.io.source import Text
-from coarsegrain.io.table import parse_rows
-from coarsegrain.io.words import split_words
 
 ROUNDS = int(os.environ.get("COARSEGRAIN_FUZZ", 120))
 NAMES = [
@@ -92,23 +89,21 @@ def test_words_match_str_split(rows, rng):
         "".join(rng.choice([" ", "\t", "  "]) + word for word in row) + rng.choice(["", " "]) for row in rows
     ]
     text = Text("".join(line + "\n" for line in lines).encode())
-    assert split_words(text, None).columns[0].cast(TEXT).to_pylist() == sum(rows, [])
-    words = split_words(text, 3)
+    assert split(text, None).columns[0].cast(TEXT).to_pylist() == sum(rows, [])
+    words = split(text, 3)
     found = list(zip(*(cells.cast(TEXT).to_pylist() for cells in words.columns), strict=True))
     assert found == [tuple(row + [""] * 3)[:3] for row in rows if row]
     assert words.counts.tolist() == list(map(len, rows))
 
 
 @given(st.lists(st.tuples(*[st.text('a1 ,"\n', max_size=4)] * 2), max_size=6))
-def test_the_fast_and_the_slow_reader_of_csv_agree_with_the_writer(rows):
-    rows = [("source", "target"), ("a", "b"), *rows]
+def test_fields_match_what_the_csv_module_wrote(rows):
     lines = io.StringIO()
     csv.writer(lines, lineterminator="\n").writerows(rows)
-    dialect, body = sniff(Text(lines.getvalue().encode()), Load(separator=",", header=True))
-    expected = [tuple(cell.strip() for cell in row) for row in rows[1:] if "".join(row).strip()]
-    fast = zip(*(cells.cast(TEXT).to_pylist() for cells in parse_rows(body, dialect).columns), strict=True)
-    for found in (fast, (row for _, row in records(body, ","))):
-        assert [tuple(cell.strip() for cell in row) for row in found] == expected
+    text, separator = unquoted(Text(lines.getvalue().encode()), ",")
+    found = zip(*(cells.cast(TEXT).to_pylist() for cells in split(text, 2, separator).columns), strict=True)
+    expected = [[cell.strip(" ") for cell in row] for row in rows if "".join(row).strip(" ")]
+    assert [[cell.strip(" ") for cell in row] for row in found] == expected
 
 
 def generated(generate):

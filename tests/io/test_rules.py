@@ -50,11 +50,21 @@ def test_direction_and_weights_match_the_rule_applied_pair_by_pair(read, rows, a
     mirrors = [(weight, arcs.get(pair[::-1])) for pair, weight in arcs.items() if pair[0] != pair[1]]
     is_undirected = all(a == b for a, b in mirrors) or all(b is None for _, b in mirrors)
     directed = not is_undirected if asked is None else asked
-    joined = {pair: max(arcs.get(pair, 0), arcs.get(pair[::-1], 0)) for pair in read.both_ways(arcs)}
+    joined = {
+        pair: np.mean([arcs[each] for each in (pair, pair[::-1]) if each in arcs])
+        for pair in read.both_ways(arcs)
+    }
     rows = [row[: 2 + weighted] for row in rows]
     assert read.arcs(rows, directed=asked) == (arcs if directed else joined)
     graph = read(rows, directed=asked)
     assert (graph.directed, graph.source["duplicates"]) == (directed, len(rows) - len(arcs))
+
+
+def test_an_undirected_pair_in_both_directions_has_the_mean_weight(read):
+    assert read.arcs("a b 1\nb a 3\nb c 5\nc c 7\n", directed=False) == read.both_ways(
+        {("a", "b"): 2, ("b", "c"): 5, ("c", "c"): 7}
+    )
+    assert "mean" in read.notes
 
 
 def test_one_mutual_pair_in_the_last_rows_makes_a_long_list_directed(read):
@@ -168,7 +178,7 @@ def test_senseless_requests_are_refused(read):
     assert "load.lag" in read.refusal(path(4), lag=2)
     assert "load.kind is trajectory" in read.refusal(path(4), kind="trajectory")
     assert "only be a trajectory" in read.refusal("1\n2\n1\n", kind="graph")
-    assert "only as trajectories" in read.refusal(None, path=[read.file("a b\n", "edges.txt")] * 2)
+    assert "must all be" in read.refusal(None, path=[read.file("2 1\n2\n1\n", "edges.graph")] * 2)
 
 
 @pytest.mark.parametrize(
@@ -185,7 +195,7 @@ def test_senseless_requests_are_refused(read):
 def test_the_rules_keep_to_the_backend_seam(read, matrix, options):
     arcs, nodes = sp.csr_array(matrix), np.arange(30)
     local = read(Reading(arcs, nodes, listed=True), **options)
-    reading = Reading(sp.coo_array((30, 30)), nodes, listed=True)
+    reading = Reading(sp.coo_array((30, 30)), nodes, listed=True, facts={"format": "Reading"})
     sharded = settled(reading, Shards.of(arcs), Shards.of(arcs.T), 0, Load(**options))
     sharded = finished(sharded, Load(**options))
     assert (sp.vstack(sharded.matrix.blocks) != local.matrix).nnz == 0 and sharded.source == local.source

@@ -32,6 +32,10 @@ PLAIN = dict.fromkeys(WEIGHTED, 1)
         ",,,\n,source,target,weight\n,a,b,1.5\n,b,c,2\n,c,d,3000\n",
         'a, "b" , 1.5\n"b",c ,2\n \n c,d,3000\n',
         "a b {'weight': 1.5}\nb c {'colour': 'red', 'weight': 2}\nc d {'weight': np.float64(3000.0)}\n",
+        "\ufeffsource,target,weight\na,b,1.5\n\ufeffsource,target,weight\nb,c,2\nc,d,3000\n",
+        "  source target  weight\n0 a b 1.5\n1 b c 2\n2 c d 3000\n",
+        "date,x,y,km\n2020-01-01,a,b,1.5\n2020-01-02,b,c,2\n2020-01-03,c,d,3000\n",
+        ",,a,b,c,d\n,a,0,1.5,0,0\n,b,1.5,0,2,0\n,c,0,2,0,3000\n,d,0,0,3000,0\n",
         "a,b,1\na,b,0.5\nb,c,2\nc,d,3000\n",
         "a,b,1.5\nb,a,1.5\nb,c,2\nc,b,2\nc,d,3000\nd,c,3000\n",
         ",a,b,c,d\na,0,1.5,0,0\nb,1.5,0,2,0\nc,0,2,0,3000\nd,0,0,3000,0\n",
@@ -39,7 +43,7 @@ PLAIN = dict.fromkeys(WEIGHTED, 1)
         "a,b,c,d\n0,1.5,0,0\n1.5,0,2,0\n0,2,0,3000\n0,0,3000,0\n",
         "a 0 1.5 0 0\nb 1.5 0 2 0\nc 0 2 0 3000\nd 0 0 3000 0\n",
         "a b c d\na 0 1.5 0 0\nb 1.5 0 2 0\nc 0 2 0 3000\nd 0 0 3000 0\n",
-        "a,b,,c,d\n0,1.5,a,0,0\n1.5,0,b,2,0\n0,2,c,0,3000\n0,0,d,3000,0\n",
+        "a,b,c,d,name\n0,1.5,0,0,a\n1.5,0,2,0,b\n0,2,0,3000,c\n0,0,3000,0,d\n",
         ",a,b,c,d\na,,,,\nb,1.5,,,\nc,0,2,,\nd,0,0,3000,\n",
     ],
 )
@@ -54,6 +58,8 @@ def test_ways_to_write_one_weighted_graph(read, text):
         "protein1,protein2\na,b\nb,c\nc,d\n",
         "Node A\tNode B\na\tb\nb\tc\nc\td\n",
         "0,1\na,b\nb,c\nc,d\n",
+        "Nodes,4\nExported,today\n\nsource,target\na,b\nb,c\nc,d\n",
+        "a,b,01.02.2020\nb,c,03.02.2020\nc,d,04.02.2020\n",
         "a b {}\nb c {}\nc d {}\n",
         "a,b,friend\nb,c,foe\nc,d,friend\n",
         "source,target,year\na,b,1999\nb,c,2001\nc,d,2004\n",
@@ -96,6 +102,16 @@ def test_ways_to_write_one_unweighted_graph(read, text):
         ("% bip unweighted\n1 1\n1 2\n2 2\n", ["left 1", "left 2", "right 1", "right 2"]),
         ("4 6\n1 2\n1 3\n1 4\n2 3\n2 4\n3 4\n", [1, 2, 3, 4]),
         ("id,5,7,9\n5,0,1,0\n7,1,0,1\n9,0,1,0\n", [5, 7, 9]),
+        ("10.0.0.1,10.0.0.2\n10.0.0.2,10.0.0.3\n", ["10.0.0.1", "10.0.0.2", "10.0.0.3"]),
+        ("New York  Los Angeles  5\nLos Angeles   Rome  3\n", ["New York", "Los Angeles", "Rome"]),
+        ("New York,a\nNew\xa0York,b\n", ["New York", "a", "b"]),
+        ("Person,Friend\nann,bob\nbob,cy\ncy,ann\ncy,di\n", ["ann", "bob", "cy", "di"]),
+        ("V1,V2\nann,bob\nbob,cyd\ncyd,ann\ncyd,dia\n", ["ann", "bob", "cyd", "dia"]),
+        ("ed,flo\nann,bob\nbob,cy\ncy,ann\ndi,gus\n", ["ed", "flo", "ann", "bob", "cy", "di", "gus"]),
+        ("9 9 4\n1 2 1\n2 3 1\n3 4 1\n4 5 1\n", [1, 2, 3, 4, 5]),
+        ("state1,state2\n.9,.1\n.2,.8\n", ["state1", "state2"]),
+        ("x,kid1,kid2,kid3\n0,1,1,0\n1,0,0,1\n1,0,0,0\n0,1,0,0\n", ["x", "kid1", "kid2", "kid3"]),
+        ("0,5 0,5\n0,25 0,75\n", [0, 1]),
         (",0,1\n0,0,2\n1,2,0\n", [0, 1]),
         ("0,1,2,3\n0,1,0,0\n1,0,1,0\n0,1,0,1\n0,0,1,0\n", [0, 1, 2, 3]),
         ('"","X1","a.b"\n"1",0,2\n"a b",2,0\n', ["1", "a b"]),
@@ -111,6 +127,17 @@ def test_names_are_what_the_file_calls_them(read, text, names):
 )
 def test_encodings(read, encoding, names):
     assert read(f"{names[0]},{names[1]}\r\n".encode(encoding)).nodes.tolist() == names
+
+
+@pytest.mark.parametrize("name", ["a℃", "✅Z", "№Z", "Bo→n"])
+def test_valid_utf_8_is_never_taken_for_another_encoding(read, name):
+    assert read(f"{name},b0\n").nodes[0] == name and not read.notes
+
+
+def test_a_matrix_whose_labels_include_the_names_of_roles(read):
+    names = ["Child1", "Child2", "Count", "source", "target", *"abcde"]
+    text = "\n".join([",".join(names), *(",".join(map(str, row)) for row in 1 - np.eye(10, dtype=int))])
+    assert read(text).nodes.tolist() == names
 
 
 def test_an_accent_far_into_a_large_file_is_kept(read):
@@ -199,9 +226,16 @@ def test_a_tiny_square_table(read, text, is_matrix):
         ("0.25\n0.5\n0.75\n", "are not states"),
         ("1\n2\n1\noops\n2\n", "line 4: 'oops' stands among numbered states"),
         ("a:b\nb:c\n", "set load.separator"),
+        ("0,ann,bob\n1,bob,cy\n", "recur in column 3"),
+        ("1 -- 2\n2 -- 3\n3 -- 4\n4 -- 1\n", "recur in column 3"),
+        ("(1, 2)\n(2, 3)\n(3, 1)\n", "set load.columns"),
+        ("frame,state\n0,1\n1,2\n2,1\n", "does not name two ends"),
+        ("a,b,50%\nb,c,20%\n", "line 1: the weight '50%' is not a number"),
+        ("1/2 1/2\n1/4 3/4\n", "'1/2' is not a number"),
+        ('{"nodes": [1, 2], "links": []}', "JSON"),
         ("", "the file is empty"),
-        (" \n\n", "nothing but blank lines"),
-        ("\xa0\n", "nothing but blank lines"),
+        (" \n\n", "no rows"),
+        ("\xa0\n", "no rows"),
         ("# only\n# comments\n", "no rows"),
         ("source,target\n", "a header and no rows"),
         (",a,b,c\n", "a header and no rows"),
@@ -224,6 +258,7 @@ def test_a_wrong_column_lists_the_right_ones(read):
         ("source,target,km\na,b,3\n", "'km' was taken for the weights"),
         ("source,target,year\na,b,1999\n", "'year' is not used"),
         ("Paris,Rome\nparis,Oslo\n", "'Paris' and 'paris' were kept as two"),
+        ("a,b,1\n#b,c,2\nc,d,1\n", "'#b,c,2' was taken for a comment"),
         ("# Nodes: 9 Edges: 30\n1 2\n", "may be cut short"),
     ],
 )

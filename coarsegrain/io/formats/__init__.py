@@ -36,7 +36,7 @@ class TextTable(Tabular):
 
     name = "table"
     suffixes = (".csv", ".tsv", ".edges", ".edgelist", ".txt")
-    parser = "table.file_table"
+    parser = "dialect.read_table"
 
 
 class Workbook(Tabular):
@@ -44,7 +44,7 @@ class Workbook(Tabular):
 
     name = "xlsx"
     suffixes = (".xlsx", ".xlsm")
-    parser = "table.workbook_table"
+    parser = "formats.sheets.read_workbook"
 
 
 class Parquet(Tabular):
@@ -53,7 +53,7 @@ class Parquet(Tabular):
     name = "parquet"
     suffixes = (".parquet", ".pq")
     signature = rb"PAR1[\x00-\x1f]"
-    parser = "table.parquet_table"
+    parser = "formats.sheets.read_parquet"
 
 
 class MatrixMarket(Parsed):
@@ -92,7 +92,7 @@ class Pajek(Parsed):
 
 
 class Prism(Parsed):
-    """The explicit transitions of a Markov chain from PRISM, Storm or MRMC."""
+    """The explicit transitions of a Markov chain from PRISM or Storm."""
 
     name = "prism"
     suffixes = (".tra",)

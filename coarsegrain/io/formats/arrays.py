@@ -1,8 +1,10 @@
 """Binary files of arrays, each read by its own library. Nothing is unpickled."""
 
 import importlib.util
+import math
 import re
 import warnings
+import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,58 +14,47 @@ import scipy.sparse as sp
 
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.memory import require_memory
-from coarsegrain.io.objects import chosen_key, interpreted, with_facts
-from coarsegrain.io.reading import Reading, Trajectories, library_reading, require_nodes, require_square
-from coarsegrain.io.source import Source, require_room, require_room_to_unzip
-
-_SPARSE_PARTS = ("data", "indices", "indptr", "shape")
+from coarsegrain.io.objects import interpreted
+from coarsegrain.io.reading import (
+    Reading,
+    Trajectories,
+    chosen_key,
+    library_reading,
+    require_nodes,
+    with_facts,
+)
+from coarsegrain.io.source import Source, require_room_to_unzip
 
 
 def read_npy(source: Source) -> np.ndarray:
     with library_reading("a NumPy file"), source.open() as file:
-        require_room(file.seek(0, 2), 2)
-        file.seek(0)
         return _array(file)
 
 
 def read_npz(source: Source) -> Reading | Trajectories:
-    import zipfile
-
     options = source.options
     with library_reading("a NumPy archive"), source.open() as file:
         require_room_to_unzip(file, 2)
         archive = zipfile.ZipFile(file)
-        members = {name.removesuffix(".npy"): name for name in archive.namelist()}
-        shapes = {name: _header(archive.open(member))[0] for name, member in members.items()}
+        shapes = {name.removesuffix(".npy"): _header(archive.open(name))[0] for name in archive.namelist()}
 
         def array(name: str) -> np.ndarray:
-            return _array(archive.open(members[name]))
+            return _array(archive.open(f"{name}.npy"))
 
-        if "format" in members and "shape" in members:
-            _require_shape(array("shape"))
-            file.seek(0)
-            return interpreted(_checked(sp.load_npz(file)), options)
+        if "format" in shapes and "shape" in shapes:
+            require_nodes(int(array("shape").max()))
+            return interpreted(_checked(sp.load_npz(source.open())), options)
+        if not options.key and all(
+            re.fullmatch(r"arr_\d+", name) and len(shapes[name]) == 1 for name in shapes
+        ):
+            return interpreted(list(map(array, shapes)), options)
         # Graph-learning collections store CSR parts as adj_data, adj_indices and so on.
-        sparse = [
-            name[:-7]
-            for name in members
-            if name[-6:] == "indptr" and all(name[:-6] + part in members for part in _SPARSE_PARTS)
-        ]
-        prefixes = {
-            name[:-7]: name[:-6] for name in members if name[:-7] in sparse and name.endswith("indptr")
-        }
+        prefixes = {name[:-7]: name[:-6] for name in shapes if name.endswith("indptr")}
         shapes |= {name: tuple(array(prefix + "shape").tolist()) for name, prefix in prefixes.items()}
-        is_runs = all(len(shape) == 1 for shape in shapes.values()) and all(
-            re.fullmatch(r"arr_\d+", name) for name in shapes
-        )
-        if options.key is None and shapes and is_runs:
-            return interpreted([array(name) for name in shapes], options)
         key = chosen_key(list(shapes), _likely(shapes, source), options.key, "array")
         if key in prefixes:
-            data, indices, indptr, shape = (array(prefixes[key] + part) for part in _SPARSE_PARTS)
-            found = _checked(sp.csr_array((data, indices, indptr), shape=_require_shape(shape)))
-        else:
-            found = array(key)
+            parts = tuple(array(prefixes[key] + part) for part in ("data", "indices", "indptr"))
+        found = _checked(sp.csr_array(parts, shape=shapes[key])) if key in prefixes else array(key)
     return with_facts(interpreted(found, options), key=key)
 
 
@@ -73,11 +64,8 @@ def read_mat(source: Source) -> Reading | Trajectories:
     if source.head.startswith(b"MATLAB 7.3"):
         raise InputError("it is a MATLAB 7.3 file; save it again in MATLAB with save(..., '-v7')")
     with library_reading("a MATLAB file"), source.open() as file:
-        listed = whosmat(file)
         dense = sum(
-            8.0 * np.prod(shape, dtype=float)
-            for _, shape, kind in listed
-            if kind not in ("sparse", "logical")
+            8.0 * math.prod(shape) for _, shape, kind in whosmat(file) if kind not in ("sparse", "logical")
         )
         require_memory(2 * dense, "its arrays", "save only the matrix, as a sparse one")
         file.seek(0)
@@ -104,41 +92,26 @@ def read_h5ad(source: Source) -> Any:
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore")  # of old encodings, which it reads all the same
-        return anndata.AnnData(
-            obs=anndata.io.read_elem(store["obs"]),
-            obsp=anndata.io.read_elem(store["obsp"]) if "obsp" in store else None,
-        )
+        parts = {name: anndata.io.read_elem(store[name]) for name in ("obs", "obsp") if name in store}
+        return anndata.AnnData(**parts)
 
 
-def _header(file: Any) -> tuple[tuple[int, ...], np.dtype]:
-    is_first_version = np.lib.format.read_magic(file) == (1, 0)
-    shape, _, dtype = (
-        np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-    )(file)
-    return shape, dtype
+def _header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
 
 
 def _array(file: Any) -> np.ndarray:
-    shape, dtype = _header(file)
+    shape, _, dtype = _header(file)
     if dtype.hasobject:
         raise InputError(
             "the array holds Python objects, which are never unpickled; save a sparse matrix with "
             "scipy.sparse.save_npz, and several trajectories with numpy.savez"
         )
-    require_memory(
-        np.prod(shape, dtype=float) * dtype.itemsize,
-        f"an array of the shape {shape}",
-        "save it as a sparse matrix",
-    )
+    require_memory(math.prod(shape) * dtype.itemsize, f"an array of the shape {shape}", "save a sparse one")
     file.seek(0)
     return np.lib.format.read_array(file, allow_pickle=False)
-
-
-def _require_shape(shape: np.ndarray) -> tuple[int, int]:
-    rows, columns = shape.tolist()
-    require_square(rows, columns)
-    require_nodes(rows)
-    return rows, columns
 
 
 def _checked(matrix: Any) -> Any:
@@ -160,9 +133,7 @@ def _likely(shapes: Mapping[str, tuple[int, ...]], source: Source) -> list[str]:
 def _numeric_variables(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The fields of a struct are named as in MATLAB: Problem.A."""
     for name, value in variables.items():
-        if sp.issparse(value) or (
-            isinstance(value, np.ndarray) and value.dtype.kind in "biufc" and name[0] != "_"
-        ):
+        if hasattr(value, "dtype") and value.dtype.kind in "biufc" and name[0] != "_":
             yield prefix + name, value
         elif isinstance(value, np.ndarray) and value.size == 1 and hasattr(value.flat[0], "_fieldnames"):
             yield from _numeric_variables(vars(value.flat[0]), f"{prefix}{name}.")

@@ -2,32 +2,36 @@
 
 import numpy as np
 
-from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 from coarsegrain.io.cells import matching, numbers, positions
-from coarsegrain.io.reading import Reading, from_edges, require_count, require_nodes, shown
-from coarsegrain.io.source import Source, declared_sizes
-from coarsegrain.io.words import split_words
+from coarsegrain.io.fields import split
+from coarsegrain.io.reading import (
+    Reading,
+    declared_sizes,
+    from_edges,
+    refuse_first,
+    require_count,
+    require_nodes,
+)
+from coarsegrain.io.source import Source
 
 
 def read(source: Source) -> Reading:
     words, at = source.text.first_line("c#%", "the line 'p PROBLEM NODES EDGES'")
-    size, edges = declared_sizes(
-        words[2:] if words[0] == "p" else [*words, "?"], at.line, "'p PROBLEM NODES EDGES'", (2,)
-    )
+    sizes = words[2:] if words[0] == "p" else [*words, "?"]
+    size, edges = declared_sizes(sizes, at.line, "'p PROBLEM NODES EDGES'", (2,))
     require_nodes(size, f"line {at.line}: ")
     # `n` lines mark the terminals of a flow problem.
     text = at.next().without_comments("cn#%")
-    first = next((line.split() for line, _ in text.lines() if line.strip()), [])
+    first = next((line.split() for line, _ in text.lines()), [])
     tag = first[0] if first and first[0] in "ae" else ""
     width = bool(tag) + (3 if len(first) > 2 + bool(tag) else 2)
-    body = split_words(text, width)
+    body = split(text, width)
     body.require_widths(width, width, f"an edge has {width}")
-    if tag and not (tagged := matching(body.columns[0], f"^{tag}$")).all():
-        row = int(tagged.argmin())
-        raise InputError(
-            f"{body.place(row)}: it begins with {shown(body.columns[0][row])} and the others with '{tag}'; "
-            "correct it"
+    if tag:
+        is_other = ~matching(body.columns[0], f"^{tag}$")
+        refuse_first(
+            is_other, lambda row: f"{body.place(row)}: the other edges begin with '{tag}'; correct it"
         )
     # Colouring instances list some edges in both directions, and count them either way.
     if not (tag == "e" and len(body) in (2 * edges, edges / 2)):

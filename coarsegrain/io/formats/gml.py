@@ -1,4 +1,4 @@
-"""GML: nested lists of keys and values. networkx's reader refuses repeated edges and text outside ASCII."""
+"""GML: nested lists of keys and values. networkx's reader refuses repeated edges and misreads 1e-3."""
 
 import html
 import re
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from coarsegrain.core.errors import InputError
-from coarsegrain.io.formats.declared import Declared
-from coarsegrain.io.reading import Reading, shown
+from coarsegrain.io.networks import Declared
+from coarsegrain.io.reading import Reading, shown, unexpected
 from coarsegrain.io.source import Source
 
 _GAP = r"(?:\s|#[^\n]*+)*+"
@@ -20,14 +20,11 @@ def read(source: Source) -> Reading:
         if path == ("graph", "node"):
             graph.add_node(values.pop("id", None), line, values)
         elif path == ("graph", "edge"):
-            graph.add_edge(values.pop("source", None), values.pop("target", None), line, values)
+            graph.edges.append((values.pop("source", None), values.pop("target", None), values, line, None))
         elif path == ("graph",):
             graph.directed, graphs = values.get("directed", "0").lower() not in ("0", "false"), graphs + 1
     if graphs != 1:
-        raise InputError(
-            f"it holds {graphs} lists 'graph [ ... ]'; "
-            "keep one, or set load.format if the file has another format"
-        )
+        raise InputError(f"it holds {graphs} lists 'graph [ ... ]'; keep one, or set load.format")
     is_labelled = any("label" in values for values in graph.nodes.values())
     return graph.reading(source.options, "label" if is_labelled else "name")
 
@@ -47,16 +44,11 @@ def _lists(text: str) -> Iterator[tuple[tuple[str, ...], int, dict[str, Any]]]:
         if opens:
             stack.append((key.lower(), line, {}))
         elif stray or len(stack) == 1:
-            raise InputError(
-                f"line {line}: expected a key and its value and found {shown(stray or closes)}; "
-                "correct it, or copy the file again if it is cut short"
-            )
+            raise unexpected(line, "a key and its value", stray or closes)
         else:
             if len(stack) <= 3:
                 yield tuple(each[0] for each in stack[1:]), *stack[-1][1:]
             stack.pop()
     if len(stack) > 1:
-        raise InputError(
-            f"line {stack[-1][1]}: the list {shown(stack[-1][0])} is never closed; "
-            "the file is cut short, so copy it again"
-        )
+        key, line, _ = stack[-1]
+        raise InputError(f"line {line}: the list {shown(key)} is never closed; the file is cut short")

@@ -1,22 +1,37 @@
 """Matrix Market. SciPy's reader is not used: it crashes on some last lines and misreads others."""
 
+import re
 from typing import Any
 
 import numpy as np
 
-from coarsegrain.core.errors import InputError
 from coarsegrain.io.cells import numbers, positions
-from coarsegrain.io.reading import Reading, from_edges, require_count, require_nodes, require_square, shown
-from coarsegrain.io.source import Source, declared_sizes
-from coarsegrain.io.words import split_words
+from coarsegrain.io.fields import split
+from coarsegrain.io.reading import (
+    Reading,
+    declared_sizes,
+    from_edges,
+    require_count,
+    require_nodes,
+    require_square,
+    unexpected,
+)
+from coarsegrain.io.source import Source
 
 _VALUES = {"pattern": 0, "integer": 1, "unsigned-integer": 1, "real": 1, "double": 1, "complex": 2}
-_SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
+_BANNER = re.compile(
+    rf"%+ ?matrixmarket matrix (coordinate|array(?! pattern)) ({'|'.join(_VALUES)})"
+    r"(?:$| (general|symmetric|skew-symmetric|hermitian)\b)"
+)
 
 
 def read(source: Source) -> Reading:
     banner, at = source.text.first_line("", "the %%MatrixMarket banner")
-    storage, field, symmetry = _banner(banner, at.line)
+    if not (match := _BANNER.match(" ".join(banner).lower())):
+        raise unexpected(
+            at.line, "a banner such as '%%MatrixMarket matrix array real general'", " ".join(banner)
+        )
+    storage, field, symmetry = match.groups("general")
     is_sparse = storage == "coordinate"
     words, at = at.next().first_line("%#", "the line of sizes")
     expected = "rows, columns and entries" if is_sparse else "rows and columns"
@@ -24,46 +39,17 @@ def read(source: Source) -> Reading:
     require_square(size, columns)
     require_nodes(size, f"line {at.line}: ")
     width = 2 * is_sparse + _VALUES[field]
-    body = split_words(at.next().without_comments("%#"), width)
+    body = split(at.next().without_comments("%#"), width)
     body.require_widths(width, width, f"an entry of a {storage} {field} matrix has {width}")
     if is_sparse:
         require_count(len(body), entries[0], "entries", at.line)
         rows, targets = (positions(cells, body.place, size, 1) for cells in body.columns[:2])
     else:
-        offset = {"general": None, "skew-symmetric": 1}.get(symmetry, 0)
-        require_count(
-            len(body),
-            size * size if offset is None else size * (size + 1 - 2 * offset) // 2,
-            "entries",
-            at.line,
-        )
-        targets, rows = (
-            np.divmod(np.arange(size * size), size) if offset is None else np.triu_indices(size, offset)
-        )
-    parts = [
-        numbers(cells, body.place, decimal=source.options.decimal or ".")
-        for cells in body.columns[2 * is_sparse :]
-    ]
+        offset = {"general": -size, "skew-symmetric": 1}.get(symmetry, 0)
+        count = size * size if offset < 0 else size * (size + 1 - 2 * offset) // 2
+        require_count(len(body), count, "entries", at.line)
+        targets, rows = np.triu_indices(size, offset)
+    parts = [numbers(cells, body.place) for cells in body.columns[2 * is_sparse :]]
     values: Any = np.column_stack(parts).view(complex).ravel() if len(parts) == 2 else next(iter(parts), None)
-    return from_edges(
-        rows, targets, values, np.arange(1, size + 1),
-        listed=False, symmetry=None if symmetry == "general" else symmetry, place=body.place,
-    )  # fmt: skip
-
-
-def _banner(words: list[str], line: int) -> tuple[str, str, str]:
-    mark, thing, storage, field, symmetry = (" ".join(words).lower().lstrip("% ").split() + [""] * 5)[:5]
-    is_known = (
-        storage in ("coordinate", "array") and field in _VALUES and (symmetry or "general") in _SYMMETRIES
-    )
-    if (
-        (mark, thing) != ("matrixmarket", "matrix")
-        or not is_known
-        or (storage, field) == ("array", "pattern")
-    ):
-        raise InputError(
-            f"line {line}: expected a banner such as '%%MatrixMarket matrix coordinate real general' and "
-            "found "
-            f"{shown(' '.join(words))}; correct it, or set load.format if the file has another format"
-        )
-    return storage, field, symmetry or "general"
+    said = {"listed": False, "symmetry": None if symmetry == "general" else symmetry, "place": body.place}
+    return from_edges(rows, targets, values, np.arange(1, size + 1), **said)

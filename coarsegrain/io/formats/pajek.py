@@ -2,17 +2,26 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 
 from coarsegrain.core.errors import InputError
-from coarsegrain.io.cells import TEXT, matching, numbers, positions, to_arrow
+from coarsegrain.io.cells import TEXT, matching, numbers, positions, take
+from coarsegrain.io.fields import BLANKS, Fields, split, unquoted
 from coarsegrain.io.names import name_array, objects
-from coarsegrain.io.reading import Reading, from_edges, require_count, require_nodes, require_square, shown
-from coarsegrain.io.source import Source, Text, declared_sizes
-from coarsegrain.io.words import split_words
+from coarsegrain.io.reading import (
+    Reading,
+    declared_sizes,
+    from_edges,
+    require_count,
+    require_nodes,
+    require_square,
+    unexpected,
+)
+from coarsegrain.io.source import Source, Text
 
-_LINKS = ("arcs", "edges", "arcslist", "edgeslist", "matrix")
+_AFTER_THE_NETWORK = ("partition", "vector", "permutation", "cluster", "hierarchy", "network")
 Links = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """Sources, targets, weights and line numbers."""
 
@@ -21,27 +30,17 @@ def read(source: Source) -> Reading:
     sections = _sections(source.text.without_comments("%#"))
     keyword, words, body = next((each for each in sections if each[0] != "network"), ("", [], source.text))
     if keyword != "vertices":
-        raise InputError(
-            "expected '*Vertices' and the number of nodes first; "
-            "add it, or set load.format if the file has another format"
-        )
+        raise InputError("expected '*Vertices' and the number of nodes first; add it, or set load.format")
     size, *modes = declared_sizes(words, body.line - 1, "the number of vertices", (1, 2))
     require_nodes(size, f"line {body.line - 1}: ")
     nodes, attributes = _vertices(body, size)
     parts: dict[bool, list[Links]] = {True: [], False: []}
-    for keyword, _, body in sections:
-        if keyword not in _LINKS:
-            if keyword in ("partition", "vector", "permutation", "cluster", "hierarchy", "network"):
-                break
-            raise InputError(
-                f"line {body.line - 1}: {shown('*' + keyword)} is not a section of a network; correct it"
-            )
+    for keyword, _, body in takewhile(lambda section: section[0] not in _AFTER_THE_NETWORK, sections):
+        if keyword not in _READERS:
+            raise unexpected(body.line - 1, "a section of arcs or edges", "*" + keyword)
         if keyword == "matrix" and modes:
             require_square(modes[0], size - modes[0], "list the links of a two-mode network under *Edges")
-        links = (_matrix if keyword == "matrix" else _lists if keyword.endswith("list") else _pairs)(
-            body, size
-        )
-        parts[not keyword.startswith("edges")].append(links)
+        parts[not keyword.startswith("edges")].append(_READERS[keyword](body, size))
     if not parts[True] and not parts[False]:
         raise InputError("the file ends before any *Arcs or *Edges; it is cut short, so copy it again")
     directed = any(len(links[0]) for links in parts[True])
@@ -49,15 +48,8 @@ def read(source: Source) -> Reading:
         # Among arcs, an edge is an arc each way.
         parts[True] += [(b[a != b], a[a != b], w[a != b], at[a != b]) for a, b, w, at in parts[False]]
     sources, targets, weights, lines = map(np.concatenate, zip(*parts[True], *parts[False], strict=True))
-    return from_edges(
-        sources,
-        targets,
-        weights,
-        nodes,
-        directed=directed,
-        attributes=attributes,
-        place=lambda edge: f"line {lines[edge]}",
-    )
+    said = {"directed": directed, "attributes": attributes, "place": lambda edge: f"line {lines[edge]}"}
+    return from_edges(sources, targets, weights, nodes, **said)
 
 
 def _sections(text: Text) -> Iterator[tuple[str, list[str], Text]]:
@@ -73,47 +65,48 @@ def _sections(text: Text) -> Iterator[tuple[str, list[str], Text]]:
 
 def _vertices(text: Text, size: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Labels name the nodes if all differ."""
-    body = split_words(text, 2, quotes=True)
-    numbered = np.arange(1, size + 1)
-    if not (body.widths > 1).any():
+    text, separator = unquoted(text, BLANKS)
+    body, numbered = split(text, 2, separator), np.arange(1, size + 1)
+    if body.counts.max(initial=0) < 2:
         return numbered, {}
-    labels = objects(list(map(str, numbered.tolist())))
-    listed, words = (
-        positions(body.columns[0], body.place, size, 1),
-        objects(body.columns[1].cast(TEXT).to_pylist()),
-    )
-    labels[listed[words != ""]] = words[words != ""]
+    labels, words = objects(list(map(str, numbered))), objects(body.columns[1].cast(TEXT).to_pylist())
+    labels[positions(body.columns[0], body.place, size, 1)[words != ""]] = words[words != ""]
     if len(set(labels)) < size:
         return numbered, {"label": labels}
     return name_array(labels, from_text=True), {"id": numbered}
 
 
 def _pairs(text: Text, size: int) -> Links:
-    body = split_words(text, 3, quotes=True)
-    body.require_widths(2, None, "a link has at least 2")
+    body = split(text, 3)
+    body.require_widths(2, np.inf, "a link has at least 2")
     sources, targets = (positions(cells, body.place, size, 1) for cells in body.columns[:2])
     # Drawing options, such as `c Red`, or a list of times may follow the ends at once.
     weighed = np.flatnonzero(~matching(body.columns[2], r"(?i)^([a-z]{1,2}\d?|lphi|fos|font|lay|\[.*)?$"))
     weights = np.ones(len(body))
-    weights[weighed] = numbers(body.columns[2].take(to_arrow(weighed)), lambda row: body.place(weighed[row]))
+    weights[weighed] = numbers(take(body.columns[2], weighed), lambda row: body.place(weighed[row]))
     return sources, targets, weights, body.line + np.flatnonzero(body.counts)
 
 
 def _lists(text: Text, size: int) -> Links:
-    body = split_words(text, None)
-    lines, widths = body.line + np.repeat(np.arange(len(body.counts)), body.counts), body.widths
-    ends, heads = (
-        positions(body.columns[0], lambda word: f"line {lines[word]}", size, 1),
-        np.cumsum(widths) - widths,
-    )
-    targets = np.delete(ends, heads)
-    return np.repeat(ends[heads], widths - 1), targets, np.ones(len(targets)), np.delete(lines, heads)
+    body, lines = _words(text)
+    ends = positions(body.columns[0], lambda word: f"line {lines[word]}", size, 1)
+    heads = np.searchsorted(lines, lines)
+    tails = np.flatnonzero(heads != np.arange(len(heads)))
+    return ends[heads[tails]], ends[tails], np.ones(len(tails)), lines[tails]
 
 
 def _matrix(text: Text, size: int) -> Links:
-    body = split_words(text, None)
+    body, lines = _words(text)
     require_count(len(body), size * size, "entries", text.line - 1)
-    lines = body.line + np.repeat(np.arange(len(body.counts)), body.counts)
     values = numbers(body.columns[0], lambda word: f"line {lines[word]}")
     entries = np.flatnonzero(values)
     return entries // size, entries % size, values[entries], lines[entries]
+
+
+def _words(text: Text) -> tuple[Fields, np.ndarray]:
+    """All of them in one column, and the line of each."""
+    body = split(text, None)
+    return body, body.line + np.repeat(np.arange(len(body.counts)), body.counts)
+
+
+_READERS = {"arcs": _pairs, "edges": _pairs, "arcslist": _lists, "edgeslist": _lists, "matrix": _matrix}

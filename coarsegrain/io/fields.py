@@ -1,0 +1,123 @@
+"""Lines of text cut into fields, a block at a time, for tables and for the numbered formats alike."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coarsegrain.core.errors import InputError
+from coarsegrain.core.threads import parallel_map
+from coarsegrain.io.cells import TEXT, Cells, joined, matching, narrowed, take, text_between, to_numpy
+from coarsegrain.io.reading import Place, refuse_first
+from coarsegrain.io.source import Text
+
+BLANKS = " "
+"""As a separator, any run of spaces and tabs."""
+_UNIT, _BREAK = "\x1f", "\x1e"
+"""What parts the fields, and what stands for a newline within one, once the quotes are gone."""
+_WORD = re.compile(r'"((?:[\\"]"|[^"])*)"(?!\S)|(\S+)')
+
+
+@dataclass(frozen=True, eq=False)
+class Fields:
+    columns: list[Cells]
+    """The first fields of each line that has any. A short line has empty cells."""
+    counts: np.ndarray
+    """The number of fields in every line, empty ones too."""
+    line: int
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    @property
+    def place(self) -> Place:
+        """It outlives the columns, so it does not hold them."""
+        counts, line = self.counts, self.line
+        return lambda row: f"line {line + np.flatnonzero(counts)[row]}"
+
+    def require_widths(self, least: int, most: float, expected: str) -> None:
+        counts = self.counts
+        refuse_first(
+            (counts > 0) & (counts < least) | (counts > most),
+            lambda row: (
+                f"line {self.line + row}: the row has {counts[row]} field{'s' * int(counts[row] > 1)} where "
+                f"{expected}; complete or remove it, or copy the file again if it is cut short"
+            ),
+        )
+
+
+def split(text: Text, width: int | None, separator: str = BLANKS) -> Fields:
+    """`width` columns; or, for None, one column of all the fields in order. Quotes mean nothing here."""
+    # Small enough for the cache, yet with enough rows to be worth a call for each column.
+    blocks = text.blocks(min(max(width or 0, 64) << 13, 1 << 26))
+    parts = parallel_map(lambda block: _split(np.frombuffer(block, np.uint8), width, separator), blocks)
+    columns = [joined([part[0][index] for part in parts]) for index in range(width or 1)]
+    if separator == _UNIT and text.holds(_BREAK):
+        columns = [pc.replace_substring(each.cast(TEXT), _BREAK, "\n") for each in columns]
+    return Fields(columns, np.concatenate([np.empty(0, np.int32), *(part[1] for part in parts)]), text.line)
+
+
+def unquoted(text: Text, separator: str) -> tuple[Text, str]:
+    """The same fields on the same lines without their quotes, and the separator that parts them then."""
+    if not text.holds('"'):
+        return text, separator
+    gap = r" \t\n" if separator == BLANKS else rf"\x{ord(separator):02x}\n"
+    needless = rf'^(( *"[^"{gap}]{"+" if separator == BLANKS else "*"}" *|[^"{gap}]*)[{gap}])*$'
+    whole = text_between(text.data, np.array([text.start, len(text.data)], np.int64))
+    if matching(whole, needless).all():
+        return Text(text.data[text.start :].replace(b'"', b""), 0, text.line), separator
+    if separator != BLANKS and text.holds('" '):  # the csv module takes padding only before a quote
+        text = text.replaced(rf'(?<=[{gap}])( *"(?:[^"]++|"")*+") *', rb"\1")
+    lines = io.TextIOWrapper(io.BytesIO(text.data[text.start :]), "utf-8", newline="\n")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    plain, done = io.BytesIO(), 0
+    try:
+        for row in map(_words, lines) if separator == BLANKS else reader:
+            span = max(reader.line_num - done, 1)
+            plain.write((_UNIT.join(row).replace("\n", _BREAK) + "\n" * span).encode())
+            done += span
+    except csv.Error as fault:
+        raise InputError(
+            f"line {text.line + done}: a double quote is not closed where its field ends ({fault}); "
+            "close it, and write a quote within a quoted name as two"
+        ) from None
+    return Text(plain.getvalue(), 0, text.line), _UNIT
+
+
+def _words(line: str) -> list[str]:
+    return [bare or quoted.replace('""', '"').replace('\\"', '"') for quoted, bare in _WORD.findall(line)]
+
+
+def _split(block: np.ndarray, width: int | None, separator: str) -> tuple[list[pa.Array], np.ndarray]:
+    is_end = block == ord("\n")
+    line_ends = np.flatnonzero(is_end)
+    if separator == BLANKS:
+        bounds = np.flatnonzero(np.diff(block > ord(" "), prepend=False))
+    else:
+        bounds = np.append(0, np.flatnonzero(is_end | (block == ord(separator))).repeat(2))[:-1]
+        bounds[2::2] += 1
+    # Fields and gaps alternate. The last piece is empty, and fills short lines.
+    pieces = text_between(block, np.append(bounds, [len(block)] * 2))
+    stops, last = bounds[1::2], block[line_ends - 1]
+    ends_solid = bool(((last > ord(" ")) & (last != ord(separator))).all())
+    if width and ends_solid and np.array_equal(stops[width - 1 :: width], line_ends):
+        counts = np.full(len(line_ends), width, np.int32)
+        wanted = [np.arange(2 * index, len(bounds), 2 * width) for index in range(width)]
+    else:
+        counts = np.diff(np.searchsorted(stops, line_ends, "right"), prepend=0).astype(np.int32)
+        first = np.cumsum(counts) - counts
+        if separator != BLANKS:
+            # Empty fields past the width do not count, and a line of nothing else is no row.
+            lines = pc.utf8_rtrim(text_between(block, np.append(0, line_ends + 1)), " \t\n" + separator)
+            used = to_numpy(pc.count_substring(lines, separator), np.int32) + 1
+            counts = np.minimum(counts, np.maximum(used, width or 0)) * matching(lines, "(?s).")
+        first, filled = first[counts > 0], counts[counts > 0]
+        wanted = [np.where(index < filled, 2 * (first + index), len(bounds)) for index in range(width or 0)]
+    columns = [take(pieces, each) for each in wanted or [np.arange(0, len(bounds), 2)]]
+    if separator != BLANKS and (block == ord(" ")).any():
+        columns = list(map(pc.ascii_trim_whitespace, columns))
+    return list(map(narrowed, columns)), counts
