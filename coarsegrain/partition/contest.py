@@ -1,13 +1,35 @@
 """Judging rival partitions by the eigenvalues that they give."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from coarsegrain.core.algebra import indicator
+from coarsegrain.core.contracts import prepared
 from coarsegrain.core.data import Partition, Reduction, Task
+from coarsegrain.core.journal import recording
 from coarsegrain.core.lumping import lumped
 from coarsegrain.geometry.shifts import shifts
+from coarsegrain.partition.kmeans import KMeans
+from coarsegrain.partition.one_dimensional import Optimal
+from coarsegrain.partition.pooling import crossed
+from coarsegrain.partition.separation import merged_down
+
+MOST_RIVALLED_NODES = 50_000
+"""Beyond this, other methods are not worth trying on the chance that they win."""
+
+
+def plain_rivals(task: Task, size: int) -> dict[str, np.ndarray]:
+    """What `kmeans` and `optimal` give, within the task's classes, where that is `size` groups."""
+    found = {}
+    for partitioner in (KMeans(), Optimal()):
+        with recording():  # what a rival notes is not news
+            labels = prepared(partitioner, task)(size).labels
+        if task.classes is not None:
+            labels = merged_down(task, crossed(task.classes, labels), task.classes, size)
+        if labels.max() + 1 == size:
+            found[partitioner.name] = labels
+    return found
 
 
 def relative_shifts(task: Task, labels: np.ndarray) -> np.ndarray:
@@ -20,9 +42,12 @@ def relative_shifts(task: Task, labels: np.ndarray) -> np.ndarray:
     return shifts(modes, reduction, matrix).relative
 
 
-def most_accurate(task: Task, rivals: Sequence[np.ndarray]) -> int:
-    """The index of the labels that are least behind the best, on the largest shift and on the mean one."""
-    moved = np.array([relative_shifts(task, labels) for labels in rivals]).clip(1e-9, 1e30)
+def most_accurate(task: Task, rivals: Mapping[str, np.ndarray]) -> Partition:
+    """Of the rivals within 5% of the best on the largest shift, the least behind on it and on the mean."""
+    moved = np.array([relative_shifts(task, labels) for labels in rivals.values()]).clip(1e-9, 1e30)
     scores = np.c_[moved.max(axis=1), moved.mean(axis=1)]
     behind = scores / scores.min(axis=0)
-    return int(np.lexsort((behind.max(axis=1), behind[:, 0] > 1.05))[0])
+    best = list(rivals)[np.lexsort((behind.max(axis=1), behind[:, 0] > 1.05))[0]]
+    largest = dict(zip(rivals, scores[:, 0].tolist(), strict=True))
+    details = {"winner": best, "measure": "largest eigenvalue shift", "candidates": largest}
+    return Partition(rivals[best], details=details)

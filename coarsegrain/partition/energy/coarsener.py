@@ -10,40 +10,36 @@ from scipy.sparse.csgraph import connected_components
 
 from coarsegrain.core.algebra import renumbered
 from coarsegrain.core.blocks import csr_view
-from coarsegrain.core.contracts import prepared
 from coarsegrain.core.data import Task
 from coarsegrain.core.errors import SizeError
-from coarsegrain.core.journal import note, recording
-from coarsegrain.partition.contest import most_accurate
+from coarsegrain.core.journal import note
+from coarsegrain.partition.contest import MOST_RIVALLED_NODES, most_accurate, plain_rivals
 from coarsegrain.partition.energy.balance import fewest_groups, rebalanced
 from coarsegrain.partition.energy.hierarchy import Hierarchy, Stuck, modes_with_room
 from coarsegrain.partition.energy.level import Level
 from coarsegrain.partition.energy.polish import settled
 from coarsegrain.partition.energy.start import finest_level
-from coarsegrain.partition.kmeans import KMeans
-from coarsegrain.partition.one_dimensional import Optimal
-from coarsegrain.partition.pooling import ConstrainedTask, crossed
-from coarsegrain.partition.separation import merged_down
+from coarsegrain.partition.pooling import ConstrainedTask
 
 FEW_GROUPS_A_MODE = 3
-MOST_RIVALLED_NODES = 50_000
 
 
 class Coarsener:
     def __init__(self, task: Task, connected: bool) -> None:
         self.task = task if isinstance(task, ConstrainedTask) else ConstrainedTask(**vars(task))
         self.connected = connected
-        self.nodes = None if self.task.settled is None else np.flatnonzero(~self.task.settled)
+        self.pooled = self.task.settled is not None
+        self.nodes = slice(None) if self.task.settled is None else np.flatnonzero(~self.task.settled)
         classes = np.zeros(len(task.system.weights), np.int32) if task.classes is None else task.classes
         if connected:
             classes = _connected_pieces(task.system.pencil.matrix, classes)
-        self.classes = (classes if self.nodes is None else classes[self.nodes]).astype(np.int32)
+        self.classes = classes[self.nodes].astype(np.int32)
         self.members = np.bincount(self.classes)
         self.hierarchy: Hierarchy | None = None
         self.previous: np.ndarray | None = None
 
     def __call__(self, size: int) -> np.ndarray:
-        free = size - (self.nodes is not None)
+        free = size - self.pooled
         return self._with_settled(self._labels(free, free + self.task.settled_groups))
 
     def _finest(self) -> Level:
@@ -52,8 +48,6 @@ class Coarsener:
 
     def _with_settled(self, labels: np.ndarray) -> np.ndarray:
         """Labels for every node, the settled ones in a last group."""
-        if self.nodes is None:
-            return labels
         everyone = np.full(len(self.task.system.weights), labels.max() + 1, np.int32)
         everyone[self.nodes] = labels
         return everyone
@@ -111,11 +105,13 @@ class Coarsener:
             self.hierarchy = Hierarchy(self._finest(), cap, self.connected, self.task.seed)
         labels = _under_cap(self.hierarchy, size, None, self._finest)
         if rivals := self._rivals(self.hierarchy, size):
-            rivals.insert(0, labels)
-            labels = rivals[most_accurate(self.task, [self._with_settled(each) for each in rivals])]
+            everyone = {
+                name: self._with_settled(each) for name, each in ({"energy": labels} | rivals).items()
+            }
+            return most_accurate(self.task, everyone).labels[self.nodes]
         return labels
 
-    def _rivals(self, hierarchy: Hierarchy, size: int) -> list[np.ndarray]:
+    def _rivals(self, hierarchy: Hierarchy, size: int) -> dict[str, np.ndarray]:
         """Other methods' groups, plain and polished, where the energy is a loose guide to the shifts.
 
         That is so for modes that are not the slowest, and with hardly more groups than modes.
@@ -125,18 +121,13 @@ class Coarsener:
         count = len(modes.rates)
         tight = size <= FEW_GROUPS_A_MODE * (count + 1) and len(self.classes) <= MOST_RIVALLED_NODES
         if self.connected or not 0 < count < size or not (tight or modes.selection.count is None):
-            return []
-        rivals, classes, level = [], self.task.classes, self._finest()
-        for partitioner in (KMeans(), Optimal()) if count > 1 else (KMeans(),):
-            with recording():  # what a rival notes is not news
-                labels = prepared(partitioner, self.task)(size).labels
-            if classes is not None:
-                labels = merged_down(
-                    self.task, crossed(classes, labels), classes, size + (self.nodes is not None)
-                )
-            labels = renumbered(labels if self.nodes is None else labels[self.nodes]).astype(np.int32)
+            return {}
+        rivals, level = {}, self._finest()
+        for name, labels in plain_rivals(self.task, size + self.pooled).items():
+            labels = renumbered(labels[self.nodes]).astype(np.int32)
             if labels.max() + 1 == size and np.bincount(labels).max() <= hierarchy.cap:
-                rivals += [hierarchy.polish(level, labels, settled(level, labels))[0], labels]
+                polished = hierarchy.polish(level, labels, settled(level, labels))[0]
+                rivals |= {f"polished {name}": polished, name: labels}
         return rivals
 
 

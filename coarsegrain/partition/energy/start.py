@@ -20,14 +20,14 @@ SINGLE_PRECISION = 1e-9
 """The least rate, beside the mean degree, that float32 resolves well. It halves memory and time."""
 
 
-def finest_level(task: Task, nodes: np.ndarray | None, classes: np.ndarray) -> Level:
+def finest_level(task: Task, nodes: np.ndarray | slice, classes: np.ndarray) -> Level:
     """The level of the task's graph, or of the components that `nodes` lists. `classes` is int32."""
     modes, stiffness, masses = task.geometry.modes, task.system.pencil.matrix, task.system.weights
     assert modes is not None and isinstance(stiffness, sp.csr_array)
     vectors = modes.vectors.real
     if modes.selection.side == "left":
         vectors = vectors / masses[:, None]
-    if nodes is not None:
+    if isinstance(nodes, np.ndarray):
         stiffness, masses, vectors = stiffness[nodes][:, nodes], masses[nodes], vectors[nodes]
     size, count = vectors.shape
     if stiffness.nnz >= 2**31:

@@ -21,7 +21,7 @@ from tests.spectra import between_groups, groups_are_connected, shifts
 def level_of(links, count=3):
     system = Laplacian().build(Graph(links, np.arange(links.shape[0])))
     return finest_level(
-        Task(system, Eigen(count=count).build(system, 0)), None, np.zeros(links.shape[0], np.int32)
+        Task(system, Eigen(count=count).build(system, 0)), slice(None), np.zeros(links.shape[0], np.int32)
     )
 
 
