@@ -8,17 +8,26 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres, splu
 
 from coarsegrain.core.errors import ConvergenceError
+from coarsegrain.core.threads import parallel_map
 from coarsegrain.spectrum.ordering import fills_in
 from coarsegrain.spectrum.problem import Eigenproblem
 
-LIGHT = 1e-4
+FAINT = 1e-2
 DIRECT_SIZE = 2000
 
 
 def complete(
-    problem: Eigenproblem, rates: np.ndarray, vectors: np.ndarray, columns: Iterable[int], unknown: np.ndarray
+    problem: Eigenproblem,
+    rates: np.ndarray,
+    vectors: np.ndarray,
+    columns: Iterable[int],
+    unknown: np.ndarray,
+    direct: bool = False,
 ) -> None:
-    """Set the rows `unknown` of these columns of `vectors` so that K v = μ diag(w) v holds there."""
+    """Set the rows `unknown` of these columns of `vectors` so that K v = μ diag(w) v holds there.
+
+    `direct` says that the matrix is known to factorise cheaply.
+    """
     weights, middles = problem.weights[unknown], problem.diagonal[unknown]
     if sp.issparse(problem.matrix) and problem.pencil.jumps is None:
         rows = problem.matrix[unknown]
@@ -37,10 +46,10 @@ def complete(
         vector[unknown] = 0
         scale = np.abs(middles) + abs(rate) * weights
         scale = np.where(scale > 0, scale, problem.radius * weights)
-        vectors[unknown, column] = _solve(square, rate * weights, scale, -(rows @ vector) / scale)
+        vectors[unknown, column] = _solve(square, rate * weights, scale, -(rows @ vector) / scale, direct)
 
 
-def _solve(square: Any, shifts: np.ndarray, scale: np.ndarray, known: np.ndarray) -> np.ndarray:
+def _solve(square: Any, shifts: np.ndarray, scale: np.ndarray, known: np.ndarray, direct: bool) -> np.ndarray:
     """x with (square − diag(shifts)) x / scale = known.
 
     If that is singular, the whole matrix may be defective. As in LAPACK, a nudged shift then gives
@@ -49,7 +58,7 @@ def _solve(square: Any, shifts: np.ndarray, scale: np.ndarray, known: np.ndarray
     size, local = len(known), sp.issparse(square)
     if not known.any():
         return known
-    if not local or size > DIRECT_SIZE:
+    if not local or (size > DIRECT_SIZE and not direct):
         operator = LinearOperator(
             (size, size), lambda x: (square @ x - shifts * x) / scale, dtype=known.dtype
         )
@@ -74,14 +83,20 @@ def _solve(square: Any, shifts: np.ndarray, scale: np.ndarray, known: np.ndarray
 
 def mend_light_states(problem: Eigenproblem, rates: np.ndarray, vectors: np.ndarray) -> None:
     """Solvers measure errors with the weights, and so leave noise on states that weigh next to nothing."""
-    weights = problem.weights
-    if weights.min() > LIGHT**2 * weights.max():
+    weights, roots = problem.weights, problem.roots
+    if roots.min() > FAINT**2 * roots.max():
         return
-    for column, (rate, vector) in enumerate(zip(rates, vectors.T, strict=True)):
+    matrix = problem.pencil.matrix
+    direct = sp.issparse(matrix) and not fills_in(matrix, problem.pencil.hermitian)
+
+    def mend(column: int) -> None:
+        rate, vector = rates[column], vectors[:, column].copy()
         errors = np.abs(problem.apply(vector[:, None])[:, 0] - rate * weights * vector)
-        if np.any(errors > 1e-7 * np.abs(vector).max() * (np.abs(problem.diagonal) + abs(rate) * weights)):
-            seen = np.abs(vector) * problem.roots
-            faint = problem.roots < np.sqrt(LIGHT) * problem.roots[seen.argmax()]
-            unknown = np.flatnonzero(faint & (seen < np.sqrt(LIGHT) * seen.max()))
-            if len(unknown):
-                complete(problem, rates, vectors, [column], unknown)
+        seen, scale = np.abs(vector) * roots, np.abs(problem.diagonal) + abs(rate) * weights
+        peak = seen.argmax()
+        noisy = errors > 1e-7 * np.maximum(np.abs(vector), abs(vector[peak])) * scale
+        lightest_kept = min(FAINT * roots[peak], 10 * roots[noisy].max(initial=0))
+        if len(unknown := np.flatnonzero((roots < lightest_kept) & (seen < FAINT * seen[peak]))):
+            complete(problem, rates, vectors, [column], unknown, direct)
+
+    parallel_map(mend, range(len(rates)))

@@ -1,6 +1,5 @@
 """The modes at either end of a real symmetric pencil, without factorising it."""
 
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -19,8 +18,6 @@ ACCURACY = 1e-7
 """The estimated relative error of a converged rate: residual² / (rate · gap)."""
 RESIDUAL = 3e-6
 ROUNDING = 2e-15
-SMALL = 10_000
-"""Up to this many nodes a few more steps cost nothing, and residuals are a hundred times smaller."""
 
 
 def descend(problem: Eigenproblem, multigrid: bool, steps: int) -> Modes:
@@ -46,12 +43,11 @@ def _end(problem: Eigenproblem, sign: int, multigrid: bool, steps: int, beyond: 
     diagonal = problem.diagonal[order] / roots**2 / unit
     if problem.support is not None:
         diagonal = np.where(problem.support, diagonal, diagonal[problem.support].max())
-    strictness = 0.01 if problem.size <= SMALL else 1.0
 
     def judge(values: np.ndarray, norms: np.ndarray) -> tuple[int, np.ndarray]:
         sizes = np.abs(values) if laplacian else np.maximum(np.abs(values), 1e-3 * np.abs(values).max())
         gaps = np.clip(values[-1] - values, 1e-4 * sizes, 0.1 * sizes)
-        limits = strictness * np.minimum(np.sqrt(ACCURACY * sizes * gaps), RESIDUAL)
+        limits = problem.strictness * np.minimum(np.sqrt(ACCURACY * sizes * gaps), RESIDUAL)
         converged = norms <= np.maximum(limits, ROUNDING)
         wanted = problem.needed(values)
         if beyond is not None:  # the first mode that falls short must be seen to do so

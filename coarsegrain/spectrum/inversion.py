@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg.blas import daxpy
 from scipy.sparse.linalg import splu
 
 from coarsegrain.core.algebra import row_sums
@@ -11,8 +12,7 @@ from coarsegrain.core.errors import ConvergenceError
 from coarsegrain.spectrum.elimination import PANEL
 from coarsegrain.spectrum.factor import Factor, factorise, grounded
 from coarsegrain.spectrum.krylov import RANGE, Operator, krylov_schur
-from coarsegrain.spectrum.problem import Eigenproblem, Modes, ties
-from coarsegrain.spectrum.tall import each, summed
+from coarsegrain.spectrum.problem import CHEAP, Eigenproblem, Modes, ties
 
 
 def slowest(problem: Eigenproblem) -> Modes:
@@ -117,7 +117,7 @@ def _reciprocal(values: np.ndarray) -> np.ndarray:
 
 
 def _dominant(problem: Eigenproblem, operator: Operator) -> Modes:
-    width = PANEL if problem.count < 16 else 2 * PANEL
+    width = PANEL if problem.count < 16 or problem.size <= CHEAP else 2 * PANEL  # a panel to a thread
     values, vectors = krylov_schur(problem, operator, width, depth=12, steps=2000)
     vectors /= problem.roots[:, None]
     return operator.rates(values), vectors
@@ -127,22 +127,22 @@ def _inverse(
     problem: Eigenproblem, factor: Factor, shift: float, null: np.ndarray | None, sign: int = 1
 ) -> Operator:
     """sign · (A − shift)⁻¹, made zero on the trivial mode if the left null vector of K is given."""
-    roots, size = problem.roots, problem.size
+    roots = problem.roots
     if null is not None:
         along, against = (roots * null, roots) if problem.left else (roots, roots * null)
         along = along / (along @ against)
 
     def project(block: np.ndarray) -> None:
         if null is not None:
-            parts = summed(lambda span: block[:, span] @ against[span], size)[:, None]
-            each(lambda span: np.subtract(block[:, span], parts * along[span], out=block[:, span]), size)
+            for row in block:
+                daxpy(along, row, a=-(row @ against))
 
     def apply(block: np.ndarray) -> None:
         project(block)
         factor.solve_rows(block, roots, problem.left)
         project(block)
 
-    tolerance = 1e-7 if problem.pencil.hermitian else 1e-9
+    tolerance = 5e-6 * problem.strictness if problem.pencil.hermitian else 1e-9
     return Operator(
         apply,
         float,

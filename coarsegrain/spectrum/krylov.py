@@ -13,8 +13,9 @@ import scipy.linalg as la
 
 from coarsegrain.core.errors import ConvergenceError
 from coarsegrain.core.memory import require_memory
+from coarsegrain.spectrum.orthogonal import orthonormalise
 from coarsegrain.spectrum.problem import Eigenproblem, Modes
-from coarsegrain.spectrum.tall import each, summed
+from coarsegrain.spectrum.tall import each
 
 RANGE = 1e-6
 """Eigenvalues below this share of the largest are not resolved in relative terms."""
@@ -34,6 +35,8 @@ class Operator:
     """(n,) a unit vector to stay orthogonal to."""
     tolerance: float = 1e-7
     """On a residual, relative to its eigenvalue."""
+    inverse: bool = True
+    """One more application damps the errors that matter most. It comes free (Ericsson and Ruhe 1980)."""
 
 
 def krylov_schur(problem: Eigenproblem, operator: Operator, width: int, depth: int, steps: int) -> Modes:
@@ -44,7 +47,8 @@ def krylov_schur(problem: Eigenproblem, operator: Operator, width: int, depth: i
             return _all_at_once(problem, operator)
         values, vectors = _iterate(problem, operator, width, capacity, steps)
         resolved = values[np.abs(values) >= RANGE * np.abs(values).max()]
-        copies = (np.abs(resolved[:, None] - resolved) <= 1e-6 * np.abs(resolved)).sum(axis=1)
+        blur = np.clip(10 * operator.tolerance, 1e-6, 1e-4) * np.abs(resolved)
+        copies = (np.abs(resolved[:, None] - resolved) <= blur).sum(axis=1)
         last = np.arange(len(resolved)) + copies
         if not np.any((copies >= width) & (last - copies + width < max(problem.count, problem.most))):
             return values, vectors
@@ -87,26 +91,26 @@ def _iterate(problem: Eigenproblem, operator: Operator, width: int, capacity: in
     store[:fixed], basis = operator.locked if fixed else 0, store[fixed:]
     projection = np.zeros((capacity + width, capacity), operator.dtype)
     basis[:width] = draw(width)
-    _orthonormalise(store, fixed, width, draw)
+    orthonormalise(store, fixed, width, draw)
     used, due = 0, problem.count + width
     for _ in range(steps):
         block = basis[used + width : used + 2 * width]
         block[:] = basis[used : used + width]
         operator.apply(block)
         used += width
-        projection[: used + width, used - width : used] = _orthonormalise(store, fixed + used, width, draw)[
-            fixed:
-        ]
+        coefficients = orthonormalise(store, fixed + used, width, draw)
+        projection[: used + width, used - width : used] = coefficients[fixed:]
         full = used + width > capacity
         if used < due and not full:
             continue
         due = used + used**2 * (2 if operator.hermitian else 20) // size  # a look costs used³
         values, vectors = _decompose(projection[:used, :used], operator)
         count = problem.needed(operator.rates(values))
-        residuals = np.linalg.norm(projection[used : used + width, :used] @ vectors[:, :count], axis=0)
-        scales = np.maximum(np.abs(values[:count]), RANGE * np.abs(values).max())
-        if np.all(residuals <= operator.tolerance * scales):
-            return values[:count], _combine(basis[:used], vectors[:, :count])
+        residuals = projection[used : used + width, :used] @ vectors[:, :count]
+        values, floor = values[:count], RANGE * np.abs(values).max()
+        if np.all(np.linalg.norm(residuals, axis=0) <= operator.tolerance * np.maximum(abs(values), floor)):
+            step = operator.inverse * residuals / np.where(abs(values) > floor, values, np.inf)
+            return values, _combine(basis[: used + width], np.vstack([vectors[:, :count], step]))
         if full:
             used = due = _restart(basis, projection, used, width, count + (used - count) // 3, operator)
     raise ConvergenceError(f"the Krylov iteration had not converged after {steps:,} steps")
@@ -142,43 +146,9 @@ def _restart(
 
 
 def _combine(basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """basisᵀ coefficients. A real basis is not converted for the sake of complex coefficients."""
     coefficients = np.ascontiguousarray(coefficients if coefficients.imag.any() else coefficients.real)
     vectors = np.empty((basis.shape[1], coefficients.shape[1]), np.result_type(basis, coefficients))
-    each(lambda span: np.matmul(basis[:, span].T, coefficients, out=vectors[span]), len(vectors))
+    parts, out = coefficients.astype(vectors.dtype).view(basis.dtype), vectors.view(basis.dtype)
+    each(lambda span: np.matmul(basis[:, span].T, parts, out=out[span]), len(vectors))
     return vectors
-
-
-def _orthonormalise(
-    basis: np.ndarray, used: int, width: int, draw: Callable[[int], np.ndarray]
-) -> np.ndarray:
-    """Make the `width` rows after basis[:used] orthonormal; returns their old selves' coefficients.
-
-    The first pass looks only at the latest rows, which hold most of the block. One more usually ends it.
-    """
-    block, end, size = basis[used : used + width], used + width, basis.shape[1]
-    coefficients = np.eye(end, width, -used, basis.dtype)
-    low = max(used - 2 * width, 0)
-    for _ in range(12):
-        rows = basis[low:end]
-        inner = summed(lambda span, rows=rows: rows[:, span].conj() @ block[:, span].T, size)
-        overlap, gram = inner[:-width], inner[-width:]
-        length = gram.diagonal().real.max()
-        if not np.isfinite(length):
-            raise ConvergenceError("the Krylov iteration overflowed")
-        squares, axes = np.linalg.eigh(gram - overlap.conj().T @ overlap)
-        lengths = np.sqrt(np.maximum(squares, 1e-14 * length + 1e-300))
-        mixing = (np.vstack([-overlap, np.eye(width)]) @ (axes / lengths)).T
-
-        def mix(span: slice, rows: np.ndarray = rows, mixing: np.ndarray = mixing) -> None:
-            block[:, span] = mixing @ rows[:, span]
-
-        each(mix, size)
-        coefficients[low:used] += overlap @ coefficients[used:]
-        coefficients[used:] = (axes * lengths).conj().T @ coefficients[used:]
-        if low == 0 and squares[0] > 1e-2 * length:
-            return coefficients
-        if squares[0] <= 1e-14 * length:  # the basis may span an invariant subspace: go on with noise
-            spent = np.linalg.norm(coefficients[used:], axis=1) <= 1e-15 * np.linalg.norm(coefficients)
-            block[spent], coefficients[used:][spent] = draw(int(spent.sum())) * size**-0.5, 0
-        low = 0
-    raise ConvergenceError("the Krylov basis lost its rank")

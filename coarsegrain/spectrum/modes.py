@@ -39,8 +39,6 @@ def find_modes(
 ) -> Eigenpairs:
     """The selected non-trivial eigenpairs of a pencil's M, checked, in a fixed order and scale."""
     solver = solver or Auto()
-    if isinstance(pencil.matrix, Sharded):
-        _require_blockwise(selection, solver)
     pieces = Pieces(pencil)
     whole = Eigenproblem(pencil, 0, pencil.leading, seed, selection.side == "left" and not pencil.hermitian)
     if selection.near:
@@ -60,15 +58,6 @@ def find_modes(
     )
 
 
-def _require_blockwise(selection: Selection, solver: Eigensolver) -> None:
-    if selection.near or min(selection.ranks, default=1) < 0:
-        raise InputError(
-            "only the leading modes can be found on a cluster; use `count`, positive `ranks` or a local run"
-        )
-    if not solver.runs_on_blocks():
-        raise InputError(f"solver `{solver.name}` needs the whole matrix; use `auto`, or run locally")
-
-
 def _counted(pieces: Pieces, whole: Eigenproblem, solver: Eigensolver, selection: Selection) -> list[Mode]:
     count = selection.count or 0
     limit = count + max(5, count // 2) if selection.widen else count
@@ -79,9 +68,7 @@ def _counted(pieces: Pieces, whole: Eigenproblem, solver: Eigensolver, selection
     tied = ties(rates[count:], rates[count - 1], noise=_noise(whole))
     wider = count + int(np.cumprod(tied).sum())
     if wider > limit:
-        note(
-            f"The last of the {count} modes shares its eigenvalue with many others, which are left out."
-        )
+        note(f"The last of the {count} modes shares its eigenvalue with many others, which are left out.")
         wider = count + int(rates[count] == rates[count - 1].conjugate() and modes[count].conjugate)
     if wider > count:
         what = "a complex pair" if rates[count].imag else "the modes of a repeated eigenvalue"
@@ -123,10 +110,9 @@ def _near(
             f"`near` lists {len(values)} values, and there are only {pieces.modes.sum()} non-trivial eigenpairs"
         )
     chosen: list[Mode] = []
-    noise = _noise(whole)
+    noise, count = _noise(whole), len(values) + 1
     for value in values:
         aim = (complex(value) - whole.pencil.origin) / whole.pencil.sign
-        count = len(chosen) + 2
         question = replace(whole, aim=aim.real if whole.pencil.hermitian else aim, count=count, most=count)
         candidates = _first(pieces, question, solver)
         chosen.append(next((mode for mode in candidates if _is_new(mode, chosen, noise)), candidates[-1]))

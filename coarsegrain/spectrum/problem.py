@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.core.algebra import diagonal, product, sandwich, scaled
-from coarsegrain.core.blocks import Matrix, stack_rows, transposed
+from coarsegrain.core.blocks import Matrix, csr_view, stack_rows, transposed
 from coarsegrain.core.component import Component
 from coarsegrain.core.data import Pencil
 from coarsegrain.core.memory import require_memory
@@ -19,6 +19,8 @@ Modes = tuple[np.ndarray, np.ndarray]
 
 TIE = 1e-7
 """Rates that agree to this, relatively, are one repeated eigenvalue."""
+CHEAP = 10_000
+"""Up to this many nodes a few more steps cost nothing, and residuals are made a hundred times smaller."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,11 @@ class Eigenproblem:
     def nodes(self) -> int:
         """The number of nodes in the piece."""
         return self.size if self.support is None else int(self.support.sum())
+
+    @cached_property
+    def strictness(self) -> float:
+        """The factor on a symmetric solver's tolerance. Light states magnify the standard form's errors."""
+        return 0.01 if self.size <= CHEAP or self.weights.min() < 1e-8 * self.weights.max() else 1.0
 
     def embedding(self) -> sp.csr_array:
         """(n, nodes) the columns of the identity that belong to the piece."""
@@ -93,7 +100,10 @@ class Eigenproblem:
 
     def apply(self, vectors: np.ndarray) -> np.ndarray:
         """K V for V (n, k)."""
-        result = product(self.matrix, vectors)
+        if vectors.dtype == complex and self.matrix.dtype == float:  # SciPy would make the matrix complex
+            result = product(self.matrix, np.ascontiguousarray(vectors).view(float)).view(complex)
+        else:
+            result = product(self.matrix, vectors)
         if self.pencil.jumps is not None:
             source, target = self.pencil.jumps[:: -1 if self.left else 1]
             result -= np.outer(source, target @ vectors)
@@ -139,8 +149,12 @@ def ties(rates: np.ndarray, rate: complex, closeness: float = TIE, noise: float 
     return np.hypot(rates.real - rate.real, abs(rates.imag) - abs(rate.imag)) <= closeness * abs(rate) + noise
 
 
+def absolute(block: sp.csr_array, start: int) -> sp.csr_array:
+    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1])
+
+
 def _absolute_sums(block: sp.csr_array, start: int) -> np.ndarray:
-    return abs(block).sum(axis=1)
+    return absolute(block, start) @ np.ones(block.shape[1])
 
 
 class Eigensolver(Component):

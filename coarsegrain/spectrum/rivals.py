@@ -6,12 +6,11 @@ By modulus, an eigenvalue near −1 may outrank a slow mode. So may one that osc
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 
 from coarsegrain.core.algebra import product
-from coarsegrain.core.blocks import csr_view, transform
+from coarsegrain.core.blocks import transform
 from coarsegrain.spectrum.inversion import nearest, outermost, slowest
-from coarsegrain.spectrum.problem import Eigenproblem, Modes
+from coarsegrain.spectrum.problem import Eigenproblem, Modes, absolute
 
 SWEEPS = 60
 PROBE_STEPS = 60
@@ -75,19 +74,15 @@ def _reach(problem: Eigenproblem, score: float) -> float:
 def may_alternate(problem: Eigenproblem, score: float) -> bool:
     """False if no rate is within `score` of the far end, by the bound of Collatz and Wielandt on |K|."""
     matrix, limit = problem.pencil.matrix, 2 * abs(problem.pencil.origin) - score
-    absolute = transform(matrix, _absolute)
+    moduli = transform(matrix, absolute)
     vector = np.ones(problem.size)
     for sweep in range(SWEEPS):
-        image = product(absolute, vector) / problem.weights
+        image = product(moduli, vector) / problem.weights
         doubtful = np.mean(image >= limit * vector)
         if not doubtful or (sweep > 1 and doubtful > 0.5):
             break
         vector = image / image.max()
     return bool(doubtful)
-
-
-def _absolute(block: sp.csr_array, start: int) -> sp.csr_array:
-    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1])
 
 
 def _peripheral(problem: Eigenproblem, score: float, explored: float) -> list[complex]:

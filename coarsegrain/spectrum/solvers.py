@@ -95,7 +95,7 @@ class Krylov(Eigensolver):
                 images = products(matrix, np.stack(block, axis=1), slice(0, len(block)))
                 each(lambda span: np.copyto(block[:, span], images(span).T), problem.size)
 
-        operator = Operator(apply, dtype, hermitian, np.asarray, problem.scores, problem.trivial, 1e-8)
+        operator = Operator(apply, dtype, hermitian, np.asarray, problem.scores, problem.trivial, 1e-8, False)
         rates, vectors = krylov_schur(problem, operator, width=2, depth=20, steps=5000)
         if problem.laplacian and np.abs(rates).min() < 1e-2 * RANGE * problem.radius:
             raise ConvergenceError("the slowest rates are too small to be resolved without a factorisation")

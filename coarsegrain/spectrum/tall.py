@@ -5,22 +5,22 @@ from typing import Any
 
 from coarsegrain.core.threads import parallel_map
 
-SPAN = 4096
+SPAN = 8192
 MOST_TASKS = 16
 
 
-def summed(function: Callable[[slice], Any], size: int) -> Any:
-    """The sum of `function(span)` over spans of range(size), in an order that depends on `size` alone."""
-    if size <= SPAN:
+def summed(function: Callable[[slice], Any], size: int, span: int = SPAN) -> Any:
+    """The sum of `function` over spans of range(size), in an order that does not depend on the threads."""
+    if size <= span:
         return function(slice(0, size))
-    stride = SPAN * max(4, -(-size // (SPAN * MOST_TASKS)))
+    stride = span * -(-size // (span * MOST_TASKS))
 
     def task(start: int) -> Any:
-        return sum(function(slice(low, low + SPAN)) for low in range(start, min(start + stride, size), SPAN))
+        return sum(function(slice(low, low + span)) for low in range(start, min(start + stride, size), span))
 
     return sum(parallel_map(task, range(0, size, stride)))
 
 
-def each(function: Callable[[slice], Any], size: int) -> None:
+def each(function: Callable[[slice], Any], size: int, span: int = SPAN) -> None:
     """Call `function` on spans that cover range(size)."""
-    summed(lambda span: function(span) is None, size)
+    summed(lambda rows: function(rows) is None, size, span)

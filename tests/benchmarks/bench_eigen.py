@@ -23,11 +23,11 @@ TOLERANCE = 1e-5
 """The peers' residual, relative to the eigenvalue that they iterate on. It gives rates right to 1e-6."""
 PATIENCE = 3
 """A peer is stopped after this many times our time, or once another peer has beaten it."""
-STRUCTURES = {
-    "laplacian": "laplacian",
-    "normalised": {"method": "laplacian", "weights": "strength"},
-    "adjacency": "adjacency",
-    "chain": "stochastic",
+SETTINGS = {
+    "laplacian": {"structure": "laplacian"},
+    "normalised": {"structure": "generator", "load": {"kind": "counts"}},
+    "adjacency": {"structure": "adjacency"},
+    "chain": {"structure": "stochastic"},
 }
 
 
@@ -112,7 +112,7 @@ def primme(links, kind, count, least, multigrid):
 
 
 def ours(links, kind, count):
-    found = cg.eigenpairs(links, structure=STRUCTURES[kind], count=count)
+    found = cg.eigenpairs(links, count=count, **SETTINGS[kind])
     rates = found.rates.real[:count]
     return rates if kind == "adjacency" else np.sort(rates), found.details["solver"]
 

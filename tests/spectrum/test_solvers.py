@@ -1,11 +1,15 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 from coarsegrain.core.data import Selection
-from coarsegrain.spectrum import find_modes
+from coarsegrain.core.errors import ConvergenceError, InputError, PluginError
+from coarsegrain.spectrum import Eigensolver, find_modes
 from coarsegrain.spectrum.solvers import Dense, Krylov, Lobpcg, ShiftInvert
-from tests.graphs import cycle, grid, planted, random_graph, star
+from tests.graphs import ROOT, cycle, grid, planted, random_graph, star
 from tests.pencils import assert_leading, laplacian_pencil, matrix_pencil, walk_pencil
 
 SOLVERS = {
@@ -34,3 +38,82 @@ def test_every_solver_finds_every_copy(name, build, solver):
     found = find_modes(pencil, Selection(count=10), SOLVERS[solver])
     assert_leading(pencil, found, 10)
     assert np.linalg.svd(found.vectors, compute_uv=False)[-1] > 0.01
+
+
+@pytest.mark.parametrize("solver", ["dense", "shift-invert", "krylov"])
+@pytest.mark.parametrize("side", ["right", "left"])
+@pytest.mark.parametrize("build", [laplacian_pencil, walk_pencil])
+def test_solvers_of_directed_graphs(build, side, solver):
+    pencil = build(planted(200, 2400, 5, 0.95)[0])
+    assert_leading(pencil, find_modes(pencil, Selection(count=4, side=side), SOLVERS[solver]), 4)
+
+
+@pytest.mark.parametrize(
+    "make, solver",
+    [
+        (lambda: laplacian_pencil(random_graph(77)), "dense"),
+        (lambda: laplacian_pencil(grid(60, 61)), "shift-invert"),
+        (lambda: laplacian_pencil(grid(30, 31, 32)), "lobpcg"),
+        (lambda: laplacian_pencil(random_graph(5000, 12)), "lobpcg"),
+        (lambda: matrix_pencil(planted(5000, 50_000, 4, 0.9)[0]), "krylov"),
+    ],
+)
+def test_the_choice_follows_the_graph(make, solver):
+    assert find_modes(make(), Selection(count=2)).details["solver"] == solver
+
+
+@pytest.mark.parametrize("solver", ["shift-invert", "polynomial"])
+def test_a_solver_refuses_what_it_cannot_reach(solver):
+    with pytest.raises(InputError, match="use `auto`"):
+        find_modes(matrix_pencil(random_graph(100, directed=True)), Selection(count=2), SOLVERS[solver])
+
+
+def test_an_iteration_that_stops_short_fails():
+    with pytest.raises(ConvergenceError, match="after 2 steps"):
+        find_modes(laplacian_pencil(grid(30, 30)), Selection(count=2), Lobpcg(steps=2))
+
+
+def test_auto_falls_back_and_then_names_every_failure(monkeypatch):
+    def fail(self, problem):
+        raise ConvergenceError("stuck")
+
+    pencil = laplacian_pencil(grid(18, 19))
+    monkeypatch.setattr(ShiftInvert, "solve", fail)
+    assert_leading(pencil, find_modes(pencil, Selection(count=3)), 3)
+    monkeypatch.setattr(Dense, "solve", fail)
+    monkeypatch.setattr(Lobpcg, "solve", fail)
+    with pytest.raises(ConvergenceError, match="shift-invert: stuck; dense: stuck; lobpcg: stuck"):
+        find_modes(pencil, Selection(count=3))
+
+
+class Sloppy(Eigensolver):
+    """LAPACK's vectors, with noise."""
+
+    name = "sloppy"
+    noise: float = 0.0
+    missing: int = 0
+
+    def solve(self, problem):
+        rates, vectors = np.linalg.eigh(problem.dense())
+        vectors += self.noise * np.random.default_rng(0).random(vectors.shape)
+        count = problem.count - self.missing
+        return rates[:count], vectors[:, :count] / problem.roots[:, None]
+
+
+def test_a_plugins_answer_is_deflated_widened_and_checked():
+    pencil, selection = laplacian_pencil(cycle(50)), Selection(count=3)
+    assert_leading(pencil, find_modes(pencil, selection, Sloppy()), 4)
+    with pytest.raises(ConvergenceError, match="relative residual"):
+        find_modes(pencil, selection, Sloppy(noise=1e-3))
+    with pytest.raises(PluginError, match="`sloppy` was asked for"):
+        find_modes(pencil, selection, Sloppy(missing=1))
+
+
+def test_a_small_graph_needs_no_kernel():
+    script = """
+import sys, coarsegrain as cg
+cg.eigenpairs("configs/data/les-miserables.csv", count=5)
+modules = [module for name, module in sys.modules.items() if name.startswith("coarsegrain.spectrum.")]
+assert not [each for module in modules for each in vars(module).values() if getattr(each, "signatures", 0)]
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
