@@ -19,7 +19,7 @@ from coarsegrain.io.reading import Place, refuse_first, shown
 Cells: TypeAlias = pa.ChunkedArray
 TEXT = pa.large_string()
 MISSING = {"", "na", "n/a", "#n/a", "null", "none", "\\n", "?", "-"}
-_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
+_NUMBER = r"(?i)^[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 _WHOLE = r"^(0|-?[1-9]\d*)(\.\d+([eE][+-]?\d+)?)?$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?$"
 

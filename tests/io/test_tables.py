@@ -272,6 +272,10 @@ def test_the_first_signed_weight_is_located(read):
     assert "signed" not in read("a,b,3\na,b,-2\n").source
 
 
+def test_a_very_long_name_of_digits_does_not_stall_the_reader(read):
+    assert read(f"{'9' * 200_000}x a\na b\n").size == 3
+
+
 def test_a_zero_weight_keeps_its_nodes(read):
     graph = read("a,b,2\nb,c,0\n")
     assert (graph.size, graph.source["edges"]) == (3, 1)
