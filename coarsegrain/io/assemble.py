@@ -10,16 +10,14 @@ from coarsegrain.core.blocks import Matrix, map_rows, sum_rows
 from coarsegrain.core.data import Graph, Kind
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
-from coarsegrain.core.memory import require_memory
 from coarsegrain.io.direction import ROUNDING, averaged, oriented
 from coarsegrain.io.kinds import Verdict, judge
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import Reading, Trajectories, require_nodes, require_square
+from coarsegrain.io.reading import Reading, Trajectories, require_entries, require_nodes, require_square
 from coarsegrain.io.summing import entry_text, summed
 from coarsegrain.io.trajectories import counted
 
 CHAINS = ("transitions", "counts", "rates")
-BYTES_PER_ENTRY = 60
 
 
 def assemble(reading: Reading | Trajectories, options: Load) -> Graph:
@@ -29,11 +27,10 @@ def assemble(reading: Reading | Trajectories, options: Load) -> Graph:
     elif options.kind == "trajectory":
         raise InputError("load.kind is trajectory, but the input is a matrix; give one state for each frame")
     require_square(*reading.matrix.shape)
-    size, entries = reading.matrix.shape[0], reading.matrix.nnz
-    if not size:
+    if not (size := reading.matrix.shape[0]):
         raise InputError("the input has no nodes; check the step that made it")
     require_nodes(size)
-    require_memory(entries * BYTES_PER_ENTRY, f"a matrix of {entries:,} entries", "use a larger machine")
+    require_entries(reading.matrix.nnz)
     nodes = np.arange(size) if reading.nodes is None else reading.nodes
     arcs, reverse, duplicates = summed(reading, nodes)
     return settled(replace(reading, nodes=nodes), arcs, reverse, 0 if is_trajectory else duplicates, options)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.threads import parallel_map
 from coarsegrain.io.cells import TEXT, Cells, joined, matching, narrowed, take, text_between, to_numpy
-from coarsegrain.io.reading import Place, refuse_first
+from coarsegrain.io.reading import Place, refuse_first, require_entries
 from coarsegrain.io.source import Text
 
 BLANKS = " "
@@ -54,6 +54,7 @@ def split(text: Text, width: int | None, separator: str = BLANKS) -> Fields:
     """`width` columns; or, for None, one column of all the fields in order. Quotes mean nothing here."""
     # Small enough for the cache, yet with enough rows to be worth a call for each column.
     blocks = text.blocks(min(max(width or 0, 64) << 13, 1 << 26))
+    require_entries(sum(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) for block in blocks))
     parts = parallel_map(lambda block: _split(np.frombuffer(block, np.uint8), width, separator), blocks)
     columns = [joined([part[0][index] for part in parts]) for index in range(width or 1)]
     if separator == _UNIT and text.holds(_BREAK):

@@ -16,6 +16,7 @@ from coarsegrain.core.memory import require_memory
 
 MOST_NODES = 2**31 - 1
 BYTES_PER_NODE = 100
+BYTES_PER_ENTRY = 60
 
 Place = Callable[[int], str]
 """Says where the k-th row or entry stands in the input, as 'line 12'."""
@@ -99,6 +100,12 @@ def require_nodes(count: int, where: str = "") -> None:
         raise InputError(f"{where}{count:,} nodes are over the limit of {MOST_NODES:,}; check that number")
     advice = "check the declared size, or use a machine with more memory"
     require_memory(count * BYTES_PER_NODE, f"{where}a graph of {count:,} nodes", advice)
+
+
+def require_entries(count: int) -> None:
+    require_memory(
+        count * BYTES_PER_ENTRY, f"a matrix of {count:,} entries", "use a machine with more memory"
+    )
 
 
 def declared_sizes(words: list[str], line: int, expected: str, counts: tuple[int, ...]) -> list[int]:

@@ -1,6 +1,7 @@
 """Reading edge lists, beside pandas and SciPy."""
 
 import json
+import subprocess
 import sys
 import tempfile
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from tests.benchmarks.harness import whole_process
+from tests.benchmarks.harness import COMMAND, whole_process
 
 CASES = {
     "integers, comma": {"text": False, "separator": ",", "weighted": False},
@@ -98,7 +99,25 @@ def edge_lists(seed):
             }
 
 
-TABLES = [edge_lists]
+def refusals(seed):
+    """Refusing oversized input under `ulimit -v` of 2 GB, as a whole process"""
+    from tests.io.test_limits import write_oversized
+
+    with tempfile.TemporaryDirectory() as folder:
+        for path, words in write_oversized(Path(folder)).items():
+            limited = ["sh", "-c", f'ulimit -v {2 << 20} && exec "$@"', "sh", *COMMAND]
+            start = time.perf_counter()
+            outcome = subprocess.run(
+                [*limited, "coarsen", path, "--size", "2", "-o", f"{folder}/out"],
+                capture_output=True,
+                text=True,
+            )
+            seconds = time.perf_counter() - start
+            assert outcome.returncode == 2 and words in outcome.stderr, outcome.stderr
+            yield {"file": path.name, "bytes": path.stat().st_size, "seconds": seconds}
+
+
+TABLES = [edge_lists, refusals]
 
 if __name__ == "__main__":
     call = globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,7 +1,9 @@
 """Oversized input is refused before it is allocated, and reading stays light."""
 
+import bz2
 import gzip
 import io
+import lzma
 import subprocess
 import sys
 import zipfile
@@ -59,6 +61,9 @@ def write_oversized(folder):
         "nodes.npz": (archive.getvalue(), "GB is free"),
         "book.xlsx": (book.getvalue(), "the most that can be read"),
         "edges.txt.gz": (gzip.compress(b"1 2\n" * 2**20) * 1000, "the most that can be read"),
+        "edges.txt.xz": (lzma.compress(b"1 2\n" * 2**20) * 1000, "the most that can be read"),
+        "edges.txt.bz2": (bz2.compress(b"1 2\n" * 2**18) * 4000, "the most that can be read"),
+        "short lines.txt.gz": (gzip.compress(b"1 2\n" * 2**20) * 32, "GB is free"),
     }
     for name, (content, _) in cases.items():
         (folder / name).write_bytes(content)
