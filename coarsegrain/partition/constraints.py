@@ -46,17 +46,24 @@ def prepare(
     seed: int,
     balanced: bool,
 ) -> Callable[[int], Partition]:
-    """A function from a size to a partition that obeys the constraints. Size 0 is the partitioner's own."""
+    """A function from a size to a partition that obeys the constraints. Size 0 is the partitioner's own.
+
+    `balanced` is False in a search. Otherwise the sizes must come largest first.
+    """
     share: float | Literal["auto"] = 1.0
     if getattr(partitioner, "balances", False):
         share = constraints.max_share or ("auto" if balanced and not _is_chain(system) else 1.0)
     elif constraints.max_share not in (None, 1):
         note(f"constraints.max_share has no effect on {title(partitioner)}, which does not balance groups.")
-    task = ConstrainedTask(system, geometry, seed, _hard_classes(system, constraints), share, nested=balanced)
+    task = ConstrainedTask(system, geometry, seed, _hard_classes(system, constraints), share)
     split = _Enforcer(partitioner, task)
 
     def noted(size: int) -> Partition:
-        partition = split(size)
+        partition, finer = split(size), split.task.finer
+        if finer is not None and crossed(finer, partition.labels).max() > finer.max():
+            note(f"At size {size:,} the cap or the components keep the levels from being nested.")
+        if balanced and getattr(partitioner, "nests", False):
+            split.task, split.splits = replace(task, finer=partition.labels), {}
         if partition.size < size:
             note(
                 f"{partition.size:,} groups came back instead of {size:,}: {title(partitioner)} "

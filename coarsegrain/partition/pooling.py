@@ -19,8 +19,8 @@ TIMES_THE_MEAN = 10
 
 @dataclass(frozen=True, eq=False)
 class ConstrainedTask(Task):
-    nested: bool = False
-    """A size that follows a larger one should merge its groups. False in a search."""
+    finer: np.ndarray | None = None
+    """(n,) the groups of the next larger size of a list, for a partitioner that nests its levels."""
     settled: np.ndarray | None = None
     """(n,) True on whole parts whose groups are already decided. They are one class, and need one group."""
     settled_groups: int = 0

@@ -21,6 +21,7 @@ class Energy(Partitioner):
     needs = {features.EIGENPAIRS, features.DIFFUSION, features.SELF_ADJOINT}
     keeps_classes = True
     balances: ClassVar[bool] = True
+    nests: ClassVar[bool] = True
 
     connected: bool = False
     """Merge only along edges, so that every group is connected. It costs some accuracy."""

@@ -36,7 +36,6 @@ class Coarsener:
         self.classes = classes[self.nodes].astype(np.int32)
         self.members = np.bincount(self.classes)
         self.hierarchy: Hierarchy | None = None
-        self.previous: np.ndarray | None = None
 
     def __call__(self, size: int) -> np.ndarray:
         free = size - self.pooled
@@ -65,14 +64,12 @@ class Coarsener:
             )
         cap = self._cap(size, whole_size)
         try:
-            labels = self._nested_or_fresh(size, cap)
+            return self._nested_or_fresh(size, cap)
         except Stuck:
             note(
                 f"At size {whole_size:,} no connected groups of up to {cap:,} nodes were found: no cap holds."
             )
-            labels = self._nested_or_fresh(size, len(self.classes))
-        self.previous = labels if self.task.nested else None
-        return labels
+            return self._nested_or_fresh(size, len(self.classes))
 
     def _cap(self, size: int, whole_size: int) -> int:
         share, cap = self.task.max_share, self.task.cap(whole_size)
@@ -91,16 +88,13 @@ class Coarsener:
         return min(cap, len(self.classes))
 
     def _nested_or_fresh(self, size: int, cap: int) -> np.ndarray:
-        previous = self.previous
-        if previous is not None and previous.max() >= size:
-            start = settled(self._finest(), previous)
+        finer = None if self.task.finer is None else renumbered(self.task.finer[self.nodes]).astype(np.int32)
+        if finer is not None and finer.max() + 1 >= size:
+            start = settled(self._finest(), finer)
             hierarchy = Hierarchy(start, cap, self.connected, self.task.seed)
-            labels = _under_cap(hierarchy, size, previous, lambda: start)
-            if np.bincount(labels[previous]).max() <= cap:
-                return labels[previous]
-            note(
-                f"At size {size:,} the finer groups do not pack under the cap, so the levels are not nested."
-            )
+            labels = _under_cap(hierarchy, size, finer, lambda: start)[finer]
+            if np.bincount(labels).max() <= cap:
+                return labels
         if self.hierarchy is None or self.hierarchy.cap != cap:
             self.hierarchy = Hierarchy(self._finest(), cap, self.connected, self.task.seed)
         labels = _under_cap(self.hierarchy, size, None, self._finest)

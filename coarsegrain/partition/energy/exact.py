@@ -34,7 +34,7 @@ def _spread(gram: np.ndarray) -> np.ndarray:
 
 
 def exact_merges(level: Level, cap: int, room: np.ndarray, connected: bool) -> np.ndarray:
-    """(t, 2) rows (kept, absorbed), until no merge is allowed.
+    """(t, 2) rows (kept, absorbed), until no merge is allowed or the modes would have no room.
 
     Tying a to b adds ‖z_a − z_b‖² / (C_aa + C_bb − 2 C_ab) to the energy. The divisor is the effective
     resistance between them less what the modes need of it, so the cost of losing a mode is unbounded.
@@ -44,9 +44,10 @@ def exact_merges(level: Level, cap: int, room: np.ndarray, connected: bool) -> n
     names, counts, classes = np.arange(level.size, dtype=np.int32), level.counts.copy(), level.classes.copy()
     allowed = level.links.toarray() > 0 if connected else ~np.eye(level.size, dtype=bool)
     allowed &= (classes == classes[:, None]) & (room[classes] > 0)
-    floors = 1e-9 / level.degrees
+    floors = 1e-9 / level.degrees + 1e-14 * np.abs(freedom.diagonal())  # below them, C is rounding
+    fewest = len(level.gram) + 1 if len(level.gram) > 1 else 1
     made = []
-    while allowed.any():
+    while len(names) > fewest and allowed.any():
         fitting = allowed & (counts + counts[:, None] <= cap) if 2 * counts.max() > cap else allowed
         if not fitting.any():
             if connected:

@@ -174,6 +174,26 @@ def test_levels_are_nested_and_lose_accuracy_in_order(partition):
     assert [labels.max() + 1 for labels in levels] == sizes
 
 
+def test_levels_stay_nested_when_components_begin_to_share_a_group():
+    links = sp.block_diag([grid(20, 17), cycle(3), cycle(4), cycle(5)], "csr")
+    result = cg.coarsen(links, size=[10, 60], geometry=eigen(3))
+    finer, coarser = result.labels, result.at(10).labels
+    assert (len(set(finer[340:])), len(set(coarser[340:]))) == (3, 1)
+    assert len(set(zip(finer, coarser, strict=True))) == 60
+
+
+def test_levels_that_cannot_nest_under_the_cap_say_so():
+    result = cg.coarsen(path(60), size=[2, 3], constraints={"max_share": 0.5})
+    assert np.bincount(result.at(2).labels).tolist() == [30, 30]
+    assert "nested" in notes(result) + notes(result.at(2))
+
+
+@needs_data
+def test_heavy_groups_in_single_precision():
+    result = cg.coarsen(DATA / "undirected" / "Email-Enron.txt.gz", size=50)
+    assert result.labels.max() == 49 and result.report["error"] < 0.1
+
+
 def test_the_result_does_not_depend_on_the_threads():
     links = planted(40_000, 200_000, 8, inside=0.95, directed=False)[0]
     results = [

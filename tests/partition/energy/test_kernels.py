@@ -62,7 +62,7 @@ def test_the_excess_energy_bounds_the_sum_of_shifts(size):
 def test_each_exact_merge_is_the_cheapest_of_all():
     level = level_of(random_graph(14), 2)
     made = exact_merges(level, 14, np.array([13]), False)
-    assert len(made) == 13
+    assert len(made) == 11
     for step in range(11):
         labels = joined(14, made[:step])
         options = [
