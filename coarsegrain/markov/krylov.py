@@ -18,12 +18,17 @@ LARGEST_BASIS = 600
 BASIS_BYTES = 1 << 30
 
 
-def by_krylov(chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray) -> np.ndarray:
-    """(T, m, k): `readout` Pᵗ `signals` at the increasing `times`, the last of which outlasts every mode."""
+def by_krylov(
+    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, outlasts: bool
+) -> np.ndarray:
+    """(T, m, k): `readout` Pᵗ `signals` at the increasing `times`.
+
+    `outlasts` says that no mode is much slower than the last time, which saves a factorisation.
+    """
     found, last = [], len(times)
     while last:
         first = int(np.searchsorted(times, times[last - 1] / WIDEST_SPAN))
-        inverse = _Inverse(chain, max(times[last - 1], 1e-300), longest=last == len(times))
+        inverse = _Inverse(chain, max(times[last - 1], 1e-300), outlasts and last == len(times))
         settled = inverse.settled(signals)
         moving = _arnoldi(
             inverse, signals - settled, readout, times[first:last], abs(readout @ signals).sum()

@@ -34,17 +34,16 @@ def propagated(
     if steps <= STEPS_WORTH_A_FACTORISATION or (steps <= STEPS_WORTH_ITERATING and not chain.can_be_factored):
         return _by_steps(chain, signals, readout, times, pace or 1.0)
     if period == 1:
-        return by_krylov(chain, signals, readout, times)
+        return by_krylov(chain, signals, readout, times, outlasts=True)
     if strided := _strided(chain, period):
         # Under P to the period, those modes are slow ones like any other.
         phases = [signals]
         strides, remainders = np.divmod(times, period)
         for _ in range(int(remainders.max())):
             phases.append(phases[-1] - chain.apply(phases[-1]))
-        found = by_krylov(strided, np.hstack(phases), readout, strides)
-        return found.reshape(len(times), -1, len(phases), signals.shape[1])[
-            np.arange(len(times)), :, remainders.astype(int)
-        ]
+        found = by_krylov(strided, np.hstack(phases), readout, strides, outlasts=False)
+        found = found.reshape(len(times), -1, len(phases), signals.shape[1])
+        return found[np.arange(len(times)), :, remainders.astype(int)]
     if steps * chain.stiffness.nnz * signals.shape[1] > MOST_STEPPING_WORK:
         raise ConvergenceError(
             f"the chain oscillates, and {steps:.3g} steps are too many to follow one by one"
@@ -56,11 +55,8 @@ def period_of(rates: np.ndarray) -> int:
     """The fewest steps after which modes of these rates 1 − λ have all turned nearly full circle."""
     angles = np.angle(1 - rates[np.abs(rates) > 0.1])
     periods = np.arange(1, LONGEST_PERIOD + 1)
-    return int(
-        periods[
-            (np.cos(periods[:, None] * angles).min(axis=1, initial=1) > 0.95) | (periods == LONGEST_PERIOD)
-        ][0]
-    )
+    closes = np.cos(periods[:, None] * angles).min(axis=1, initial=1) > 0.95
+    return int(periods[closes].min(initial=LONGEST_PERIOD))
 
 
 def _strided(chain: Chain, period: int) -> Chain | None:
@@ -68,7 +64,7 @@ def _strided(chain: Chain, period: int) -> Chain | None:
     if chain.pencil.jumps or period == LONGEST_PERIOD:
         return None
     step = power = sp.eye_array(chain.size, format="csr") - scaled(chain.stiffness, 1 / chain.weights)
-    step.data[step.data < 1e-15 * (step.indices == entry_rows(step))] = 0
+    step.data[step.data < 1e-12 * (step.indices == entry_rows(step))] = 0
     step.eliminate_zeros()
     for _ in range(period - 1):
         if np.diff(step.indptr)[power.indices].sum() > 20 * step.nnz + 10**6:

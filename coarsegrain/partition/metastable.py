@@ -34,6 +34,10 @@ STRAY = 0.02
 """A fragment with less than this share of the mass of its group's core, and of its pull on the centre."""
 UNRESOLVED = 0.25
 """The share of a mode that may be lost before the groups count as unable to hold it."""
+WIDE_GAP = 10
+"""The modes that are this much slower than the next one define wells."""
+HUB = 0.1
+"""The share of a group's mass from which it counts as lying in a well."""
 
 
 class Metastable(Partitioner):
@@ -48,7 +52,7 @@ class Metastable(Partitioner):
     keeps_classes = True
 
     def prepare(self, task: Task) -> Callable[[int], Partition]:
-        return _Contest(task).winner
+        return _Contest(task).without_hubs
 
     def partition(self, task: Task, size: int) -> Partition:
         return self.prepare(task)(size)
@@ -59,6 +63,21 @@ class _Contest:
         assert task.geometry.modes is not None
         self.task, self.modes = task, task.geometry.modes
         self.weights = task.system.weights / task.system.weights.sum()
+        settled = getattr(task, "settled", None)
+        self.settled = np.zeros(len(self.weights), bool) if settled is None else settled
+
+    def without_hubs(self, size: int) -> Partition:
+        """The winner, cut along the wells if a group lies in three of them: it would be a false short cut."""
+        partition, decay = self.winner(size), decay_rates(self.task.system.pencil, self.modes.rates)
+        count = 2 + int(np.flatnonzero(decay[1:] > WIDE_GAP * decay[:-1]).max(initial=0))
+        if self.task.classes is not None or not self.modes.selection.count or not 2 < count < size:
+            return partition
+        wells = self.winner(count).labels
+        shared = (scaled(indicator(partition.labels), self.weights).T @ indicator(wells)).toarray()
+        if (np.sort(shared)[:, -3] < HUB * shared.sum(axis=1)).all():
+            return partition
+        points = self._points(size, STEEP_DISCOUNT)
+        return replace(partition, labels=self._mended(partition.labels, points, size, wells))
 
     def winner(self, size: int) -> Partition:
         with recording():  # what the losers note is not news
@@ -81,7 +100,7 @@ class _Contest:
         found = self._clustered(points, size, simplex=False)
         if not (self.task.system.pencil.hermitian and self.modes.selection.count):
             return Partition(found["kmeans"], details={"winner": "kmeans"})
-        found["energy"] = self._mended(self._energy(size).labels, points, size)
+        found["energy"] = self._mended(self._energy(size).labels, points, size, self.task.classes)
         return _verdict(
             found, {name: self._shift(labels) for name, labels in found.items()}, "mean eigenvalue shift"
         )
@@ -93,7 +112,7 @@ class _Contest:
         if simplex and 1 < reachable <= points.shape[1] + 1:
             found["simplex"] = cloud.settle(_simplex(cloud.points, cloud.weights, reachable), SWEEPS)
         return {
-            name: self._mended(self._rejoined(labels[owners], points), points, size)
+            name: self._mended(self._rejoined(labels[owners], points), points, size, self.task.classes)
             for name, labels in found.items()
         }
 
@@ -121,8 +140,7 @@ class _Contest:
         decay = np.minimum(decay_rates(self.task.system.pencil, rates), 1e300)
         basis = whitened(columns, self.weights) * np.exp(-discount * decay / (decay.max(initial=0) or 1))
         points = np.column_stack([basis, self._fates])
-        if (settled := getattr(self.task, "settled", None)) is not None:
-            points[settled] = 0
+        points[self.settled] = 0
         return points if points.shape[1] else np.zeros((len(points), 1))
 
     def _rejoined(self, labels: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -130,11 +148,8 @@ class _Contest:
 
         Modes grow wild in the tails of a distribution, and so put tail states in groups that lie far away.
         """
-        if (
-            self.task.classes is not None
-            or (self.modes.values.real < 0).any()
-            and self.task.system.pencil.origin
-        ):
+        flips = self.task.system.pencil.origin and (self.modes.values.real < 0).any()
+        if flips or self.task.classes is not None:
             return labels  # a mode that flips sign calls for groups of unlinked states
         links = abs(links_of(self.task.system.pencil.matrix))
         pieces = components(kept_entries(links, labels[entry_rows(links)] == labels[links.indices]))
@@ -155,9 +170,10 @@ class _Contest:
             homes[moved], stray[moved] = pull.argmax(axis=1)[linked], False
         return homes[pieces]
 
-    def _mended(self, labels: np.ndarray, points: np.ndarray, size: int) -> np.ndarray:
-        """Exactly `size` groups, none across the task's classes."""
-        classes = self.task.classes
+    def _mended(
+        self, labels: np.ndarray, points: np.ndarray, size: int, classes: np.ndarray | None
+    ) -> np.ndarray:
+        """Exactly `size` groups, none across `classes`."""
         if classes is not None:
             placed = replace(self.task, geometry=Geometry(points, self.weights, Euclidean()))
             labels = merged_down(placed, crossed(classes, labels), classes, size)
@@ -166,8 +182,7 @@ class _Contest:
         if (missing := size - labels.max() - 1) > 0:
             order = np.argsort(self.weights, kind="stable")
             spare = np.delete(order, np.unique(labels[order], return_index=True)[1])[::-1]
-            if (settled := getattr(self.task, "settled", None)) is not None:
-                spare = spare[~settled[spare]]
+            spare = spare[~self.settled[spare]]
             labels[spare[:missing]] = labels.max() + 1 + np.arange(len(spare[:missing]))
         return labels
 
@@ -175,9 +190,8 @@ class _Contest:
         """(d,) the share of each coordinate's squared norm that averaging within the groups takes away."""
         sums = indicator(labels).T @ (points * self.weights[:, None])
         total = self.weights @ points**2
-        return np.maximum(total - (1 / np.bincount(labels, self.weights)) @ sums**2, 0) / np.maximum(
-            total, 1e-300
-        )
+        kept = (1 / np.bincount(labels, self.weights)) @ sums**2
+        return np.maximum(total - kept, 0) / np.maximum(total, 1e-300)
 
     def _shift(self, labels: np.ndarray) -> float:
         return float(relative_shifts(self.task, labels).sum() / max(len(self.modes.values), 1))

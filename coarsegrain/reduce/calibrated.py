@@ -21,6 +21,8 @@ NEGLIGIBLE = 0.005
 """A Chapman–Kolmogorov error that is not worth a wrong timescale."""
 SLACK = 0.0085
 """How far a timescale may be moved to lower that error: it stays within 1%."""
+SLOW = 0.2
+"""A mode that decays by less than this in the fastest kept timescale hardly shows at that time."""
 MOST_JOINT_PAIRS = 160
 MOST_PERIODIC_PAIRS = 1000
 MOST_PAIRS = 2_000_000
@@ -82,7 +84,9 @@ def _calibrated(lumped: Reduction) -> Reduction:
                 better.append((expected.error(joint), aim, fit, point))
     if not better:
         return replace(lumped, details=details)
-    enough = max(NEGLIGIBLE, baseline / 2, 1.25 * min(each[0] for each in better))
+    # With many groups the error is made at the shortest time, which is not worth a slow timescale.
+    wanted = baseline / 2 if plain.size <= FEW_GROUPS else bar
+    enough = max(NEGLIGIBLE, wanted, 1.25 * min(each[0] for each in better))
     error, aim, fit, point = next(each for each in better if each[0] <= enough)
     details |= {
         "calibrated": True,
@@ -100,15 +104,18 @@ def _candidates(fit: Fit) -> dict[str, Point]:
     trust, size = fit.trust, fit.exchanges.size
     timed = fit.improved(fit.at(np.zeros(fit.exchanges.count)), Goal(trust))
     if size > FEW_GROUPS or fit.exchanges.count > MOST_JOINT_PAIRS:
-        return {"timescales": timed, "compromise": fit.at(fit.exchanges.feasible(timed.setting / 2))}
+        # Right timescales cost the recrossings of short times, so the fast modes may have to stop halfway.
+        halfway = fit.at(fit.exchanges.feasible(timed.setting / 2))
+        slow = fit.targets * fit.forecast.times[0] < SLOW
+        slowest = {"slowest timescales": fit.improved(halfway, Goal(trust * slow))} if slow.any() else {}
+        return {"timescales": timed, **slowest, "compromise": halfway}
     loose = fit.improved(timed, Goal(0.1 * trust, emphasis=fit.emphasis()))
     middle = close = fit.improved(loose, Goal(3 * trust, SLACK, fit.emphasis()))
     for _ in range(3):
         close = fit.improved(close, Goal(30 * trust, SLACK, fit.emphasis(close)))
     if np.abs(close.misfit).max(initial=0) > 0.01 > np.abs(timed.misfit).max(initial=0):
-        close = fit.improved(
-            timed, Goal(30 * trust, SLACK, fit.emphasis(timed))
-        )  # the first was a local minimum
+        # That was a local minimum.
+        close = fit.improved(timed, Goal(30 * trust, SLACK, fit.emphasis(timed)))
     exact = fit.improved(close, Goal(trust))
     close_error, exact_error = (
         fit.forecast.error(fit.forecast.joint_of(each.chain)) for each in (close, exact)

@@ -138,19 +138,16 @@ class Fit:
         weights, left = chain.weights[:, None], right
         if not chain.pencil.hermitian:
             wanted = Selection(len(point.rates), side="left", widen=False)
-            left = (
-                find_modes(replace(chain.pencil, leading="smallest"), wanted, seed=self.lumped.seed).vectors
-                / weights
-            )
+            pencil = replace(chain.pencil, leading="smallest")
+            left = find_modes(pencil, wanted, seed=self.lumped.seed).vectors / weights
         left = left / np.abs(left * weights**0.5).max(axis=0)
         right = right / np.abs(right * weights**0.5).max(axis=0)
         duals = left @ np.linalg.pinv(right.T @ (weights * left), rcond=1e-10)
         rates = point.rates[self.ranks, None]
         slopes = self.exchanges.slopes(point.setting, duals[:, self.ranks], right[:, self.ranks])
         with np.errstate(divide="ignore", invalid="ignore"):
-            slopes = (slopes if chain.continuous else slopes / (1 - rates)).real / decay_rates(
-                chain.pencil, rates
-            )
+            of_decay = slopes if chain.continuous else slopes / (1 - rates)
+            slopes = of_decay.real / decay_rates(chain.pencil, rates)
         return np.nan_to_num(slopes, posinf=0, neginf=0)
 
 
@@ -179,8 +176,7 @@ def _step(
             rows.T @ np.linalg.solve(gram, wanted) if wide else np.linalg.solve(gram, rows.T @ wanted)
         )
         expected = misfit + slopes @ step
-        if not goal.slack or np.array_equal(
-            np.sign(expected) * (np.abs(expected) >= goal.slack), sides * outside
-        ):
+        same_sides = np.sign(expected) * (np.abs(expected) >= goal.slack) == sides * outside
+        if not goal.slack or same_sides.all():
             break
     return np.clip(step, -LONGEST_STEP, LONGEST_STEP)
