@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import networkx as nx
 import numpy as np
 import scipy.io
 import scipy.linalg
@@ -9,6 +10,8 @@ import scipy.sparse as sp
 import scipy.sparse.linalg
 
 from tests.graphs import DATA, from_edges
+
+FAMILIES = ("irreversible", "reversible", "stiff", "periodic", "reducible", "absorbing")
 
 
 def with_diagonal(links):
@@ -67,6 +70,34 @@ def absorbing_path(length=20, ends=4):
     return with_diagonal(from_edges(length + ends, sources, targets, moves, directed=True))
 
 
+def random_chain(family, n, seed, continuous=False):
+    """A dense array for one of `FAMILIES`, with its states in random order."""
+    rng = np.random.default_rng(seed)
+    parts = rng.permutation(n) % rng.integers(2, min(n, 5) + 1)
+    weights = rng.uniform(0.1, 1, (n, n)) * (rng.random((n, n)) < rng.uniform(3, 8) / n)
+    if family == "periodic":
+        follows = parts == (parts[:, None] + 1) % (parts.max() + 1)
+        weights = (weights + (rng.random((n, n)) < 10 / n)) * follows
+        weights[np.arange(n), (follows * rng.random((n, n))).argmax(axis=1)] += 1
+    else:
+        ring = np.argsort(parts, kind="stable")
+        weights[ring, np.roll(ring, 1)] += 0.5
+        weights *= np.where(parts == parts[:, None], 1, 10 ** rng.uniform(-3, 0))
+    if family in ("reversible", "stiff"):
+        weights *= 10 ** rng.uniform(-9 * (family == "stiff"), 0, (n, n))
+        weights = weights + weights.T if family == "reversible" or seed % 2 else weights
+    if family == "reducible":
+        weights *= (parts == parts[:, None]) | (parts[:, None] < rng.integers(parts.max() + 1))
+    if family == "absorbing":
+        weights[rng.choice(n, rng.integers(1, n // 3 + 2), replace=False)] = 0
+    weights += np.diag(weights.sum(axis=1) == 0)
+    if not continuous:
+        return weights / weights.sum(axis=1, keepdims=True)
+    np.fill_diagonal(weights, 0)
+    weights *= 10 ** rng.uniform(-6, 6)
+    return weights - np.diag(weights.sum(axis=1))
+
+
 def walk(matrix, steps, seed=0):
     """A trajectory of a small chain."""
     thresholds = np.cumsum(dense(matrix), axis=1)
@@ -92,6 +123,29 @@ def stationary(matrix):
     return masses / masses.sum()
 
 
+def classes(matrix):
+    """The closed classes, as lists of states, and the transient states."""
+    graph = nx.from_numpy_array(dense(matrix) > 0, create_using=nx.DiGraph)
+    closed = sorted(sorted(each) for each in nx.attracting_components(graph))
+    return closed, sorted(set(graph) - {state for each in closed for state in each})
+
+
+def long_run(matrix):
+    """Of any small chain from a uniform start: where it ends up, and the time spent in transient states."""
+    links, (closed, transient) = dense(matrix), classes(matrix)
+    np.fill_diagonal(links, 0)
+    masses, visits, arrivals = np.zeros(len(links)), np.zeros(len(links)), np.full(len(links), 1 / len(links))
+    if transient:  # a chain that starts afresh whenever it is absorbed
+        looped = np.zeros((len(transient) + 1,) * 2)
+        looped[0, 1:], looped[1:, 1:] = 1 / len(links), links[np.ix_(transient, transient)]
+        looped[1:, 0] = np.delete(links[transient], transient, axis=1).sum(axis=1)
+        shares = stationary(looped)
+        visits[transient] = shares[1:] / shares[0]
+    for each in closed:
+        masses[each] = (arrivals + visits @ links)[each].sum() * stationary(links[np.ix_(each, each)])
+    return masses, visits
+
+
 def timescales(matrix, count, continuous=False):
     """The slowest implied timescales of a small irreducible chain."""
     values = np.linalg.eigvals(dense(matrix))
@@ -107,11 +161,17 @@ def propagator(matrix, time, continuous=False):
 
 def chapman_kolmogorov(matrix, labels, *reduced, continuous=False):
     """The error of each reduced chain against a small irreducible one, from dense powers."""
-    members = np.eye(labels.max() + 1)[labels]
-    start = members * stationary(matrix)[:, None]
     scales = timescales(matrix, min(20, labels.max()), continuous)
+    times = scales[-1], scales[0], 3 * scales[0]
+    return joint_errors(matrix, labels, reduced, stationary(matrix), times, continuous)
+
+
+def joint_errors(matrix, labels, reduced, weights, times, continuous=False):
+    """For each reduced chain, the worst total variation in the law of (group at 0, group at t)."""
+    members = np.eye(labels.max() + 1)[labels]
+    start = members * weights[:, None] / weights.sum()
     errors = np.zeros(len(reduced))
-    for time in (scales[-1], scales[0], 3 * scales[0]):
+    for time in times:
         joint = start.T @ propagator(matrix, time, continuous) @ members
         joints = [start.sum(axis=0)[:, None] * propagator(each, time, continuous) for each in reduced]
         errors = np.maximum(errors, [np.abs(joint - each).sum() / 2 for each in joints])
@@ -161,3 +221,12 @@ def by_modes(matrix, labels, reduced, count=3):
         joints = [(members @ masses)[:, None] * propagator(each, time) for each in reduced]
         errors = np.maximum(errors, [np.abs(joint - each).sum() / 2 for each in joints])
     return members @ masses, scales, errors
+
+
+def assert_valid(reduced, masses, continuous=False):
+    """A chain, or a generator, that leaves `masses` unchanged."""
+    reduced, total = dense(reduced), 0 if continuous else 1
+    scales = np.abs(reduced).max(axis=1)
+    assert (reduced - continuous * np.diag(reduced.diagonal())).min() >= 0
+    assert (np.abs(reduced.sum(axis=1) - total) <= 1e-12 * scales).all()
+    assert np.abs(masses @ reduced - total * masses).max() <= 1e-9 * scales.max()

@@ -1,0 +1,113 @@
+"""Timescales and Chapman–Kolmogorov errors on model landscapes and published chains."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import coarsegrain as cg
+from tests import chains
+from tests.command import command
+from tests.graphs import DATA, needs_data
+
+published = cache(chains.published_chains)
+
+
+@pytest.mark.parametrize("force", [0, 1])
+@pytest.mark.parametrize("size", [3, 4, 5, 6, 12])
+def test_four_wells_give_a_chain_with_the_summed_masses(size, force):
+    matrix = chains.four_wells(32, force)
+    result = cg.coarsen(matrix, size=size, evaluate=[])
+    masses, _, (error, lumped_error) = by_modes(matrix, result)
+    assert result.matrix.shape == (size, size)
+    chains.assert_valid(result.matrix, masses)
+    assert np.allclose(chains.stationary(result.matrix), masses, rtol=0, atol=1e-9)
+    assert error < lumped_error / 3
+
+
+@pytest.mark.parametrize(
+    ("side", "force", "tilt"),
+    [(32, 0, 0.25), (32, 1, 0.25), (32, 0, 0), (40, 0.5, 0.6), (100, 0, 0.25), (100, 1, 0.25)],
+)
+def test_four_wells_keep_their_kinetics_in_four_states(side, force, tilt):
+    matrix = chains.four_wells(side, force, tilt=tilt)
+    result = cg.coarsen(matrix, size=4)
+    _, scales, (error, lumped_error) = by_modes(matrix, result)
+    assert np.allclose(chains.timescales(result.matrix, 3), scales, rtol=0.01)
+    assert error <= 0.01 and lumped_error > 0.1
+    test = result.report["kinetics"]["chapman_kolmogorov"]
+    assert np.allclose([test["error"], test["lumped_error"]], [error, lumped_error], atol=2e-4)
+
+
+def by_modes(matrix, result):
+    return chains.by_modes(matrix, result.labels, [result.matrix, result.L @ matrix @ result.R.T])
+
+
+def test_a_spare_group_makes_no_short_cut_between_equal_wells():
+    matrix = chains.four_wells(32, tilt=0)
+    result = cg.coarsen(matrix, size=5, evaluate=[])
+    assert np.allclose(chains.timescales(result.matrix, 3), by_modes(matrix, result)[1], rtol=0.01)
+
+
+@pytest.mark.parametrize(("size", "force"), [(60, 0), (120, 1)])
+def test_many_groups_are_calibrated_too(size, force):
+    matrix = chains.four_wells(32, force)
+    result = cg.coarsen(matrix, size=size, evaluate=[])
+    masses, scales, _ = by_modes(matrix, result)
+    chains.assert_valid(result.matrix, masses)
+    assert np.allclose(chains.timescales(result.matrix, 3), scales, rtol=0.01)
+
+
+def test_the_report_tells_fitted_from_lumped():
+    matrix = chains.four_wells(20)
+    result = cg.coarsen(matrix, size=4)
+    scales = result.report["kinetics"]["timescales"]
+    assert np.allclose(scales["lumped"], chains.timescales(result.L @ matrix @ result.R.T, 3))
+    assert result.report["error"] > 1 and "fitted" in result.report["reduce"]["caution"]
+
+
+def test_negative_entries_of_hummer_szabo_are_flagged():
+    result = cg.coarsen(chains.four_wells(20), size=4, reduce="hummer-szabo")
+    assert result.report["reduce"]["negative_entries"] == (result.matrix.toarray() < 0).sum() > 0
+    assert any("not a valid chain" in each for each in result.report["notes"])
+
+
+@needs_data
+@pytest.mark.parametrize(
+    "name", ["HP35, lag 50", "HP35, symmetrised", "alanine", "butane", "994-state rates"]
+)
+def test_published_chains_halve_the_error_of_lumping(name):
+    matrix, size, continuous = published()[name]
+    result, lumped = (cg.coarsen(matrix, size=size, reduce=each) for each in ("calibrated", "galerkin"))
+    errors = chains.chapman_kolmogorov(
+        matrix, result.labels, result.matrix, lumped.matrix, continuous=continuous
+    )
+    assert np.array_equal(result.labels, lumped.labels) and errors[0] <= errors[1] / 2
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("P_rev_251x251.dat.gz", None),
+        ("alanine_tCounts.mtx", "kind=counts"),
+        ("alanine_tProb.mtx", None),
+        ("butane_count.txt", "kind=counts"),
+        ("cellrank_100_transition.mtx", None),
+        ("cellrank_adata_100.h5ad", "kind=counts key=velocity_graph"),
+        ("cellrank_adata_100.h5ad", "kind=counts key=connectivities"),
+        ("cluster.sm.tra", None),
+        ("crowds5_5.tra", None),
+        ("double_well_discrete.npz", "key=P"),
+        ("double_well_discrete.npz", "key=dtraj"),
+        ("hp35_contacts_microstates.txt.gz", None),
+        ("ktn9_generator.mtx", None),
+    ],
+)
+def test_every_published_file_reduces_to_a_chain(name, setting, tmp_path):
+    settings = [word for each in (setting or "").split() for word in ("--set", f"load.{each}")]
+    outcome = command("coarsen", DATA / "chains" / name, "--size", 5, *settings, "-o", tmp_path / "out")
+    assert outcome.status == 0, outcome.err
+    result = cg.open_result(tmp_path / "out")
+    assert result.matrix.shape == (5, 5) and result.masses.sum() == pytest.approx(1)
+    chains.assert_valid(result.matrix, result.masses, name in ("cluster.sm.tra", "ktn9_generator.mtx"))

@@ -1,0 +1,69 @@
+"""The stationary distribution and the classes, of a whole matrix and of one in shards."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from coarsegrain.core.data import Graph
+from coarsegrain.structure.chains import Generator, Stochastic
+from tests import chains
+from tests.graphs import random_graph
+from tests.sharding import Shards
+
+HOLDERS = {"whole": sp.csr_array, "sharded": Shards.of}
+
+
+def built(matrix, holder, structure=None, directed=True):
+    graph = Graph(HOLDERS[holder](matrix), np.arange(matrix.shape[0]), "graph", directed)
+    return (structure or Stochastic()).build(graph)
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@given(st.sampled_from(chains.FAMILIES), st.integers(3, 40), st.integers(0, 9999), st.booleans())
+@settings(max_examples=60)
+def test_masses_visits_and_classes(holder, family, n, seed, continuous):
+    matrix = chains.random_chain(family, n, seed, continuous)
+    system = built(matrix, holder, Generator() if continuous else Stochastic())
+    (masses, visits), (closed, transient) = chains.long_run(matrix), chains.classes(matrix)
+    assert np.allclose(system.masses, masses, rtol=1e-7, atol=0)
+    assert np.allclose(system.weights, masses + visits, rtol=1e-7, atol=0)
+    classes = np.zeros(n, int) if system.classes is None else system.classes
+    assert np.flatnonzero(classes < 0).tolist() == transient
+    assert sorted(np.flatnonzero(classes == each).tolist() for each in range(classes.max() + 1)) == closed
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        chains.birth_death(40),
+        chains.coupled_blocks([10, 20, 5], 1e-14),
+        chains.four_wells(16, force=1, barrier=12),
+    ],
+    ids=["light tail", "weak links", "high barriers"],
+)
+def test_stiff_chains_are_right_in_relative_terms(matrix, holder):
+    assert np.allclose(built(matrix, holder).masses, chains.stationary(matrix), rtol=1e-8, atol=0)
+
+
+@pytest.mark.parametrize("options", [{"teleport": 0.15}, {"symmetrize": True}, {"form": "columns"}])
+def test_options_work_on_shards(options):
+    whole, sharded = (built(random_graph(90, directed=True), each, Stochastic(**options)) for each in HOLDERS)
+    assert np.allclose(sharded.masses, whole.masses, rtol=1e-9, atol=0)
+    assert abs(sp.vstack(sharded.pencil.matrix.blocks) - whole.pencil.matrix).max() < 1e-12
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_an_undirected_graph_needs_no_solve(holder):
+    matrix = sp.block_diag([random_graph(30), random_graph(10)], format="csr")
+    system = built(matrix, holder, directed=False)
+    assert system.details["stationary_method"] == "symmetry" and system.pencil.hermitian
+    assert np.allclose(system.masses, chains.long_run(chains.normalised(matrix))[0])
+
+
+def test_a_chain_that_would_fill_in_is_iterated():
+    system = built(random_graph(6000, degree=10, directed=True), "whole")
+    assert system.details["stationary_method"] == "iteration"
+    assert np.allclose(system.masses @ system.matrix, system.masses, rtol=1e-11, atol=0)
