@@ -114,7 +114,9 @@ def test_built_ins_keep_their_contracts(check):
 
 
 def test_every_option_has_help():
-    fields = [(each.name, *field) for s in HOOKS for each in components(s) for field in each.model_fields.items()]
+    fields = [
+        (each.name, *field) for s in HOOKS for each in components(s) for field in each.model_fields.items()
+    ]
     assert not [(name, option) for name, option, field in fields if not field.description]
 
 

@@ -19,8 +19,11 @@ class StructureCheck(Evaluator):
 
     def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
         structure = reduction.system.structure
+        surplus = abs(reduction.matrix.shape[0] - reduction.partition.size)
         with blaming(structure):
-            violations = dict(structure.violations(reduction))
+            violations = (
+                {"one row for each group": surplus} if surplus else dict(structure.violations(reduction))
+            )
         return {"holds": all(excess <= ROUNDING for excess in violations.values()), "violations": violations}
 
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 from scipy.sparse import csgraph
 
@@ -83,10 +82,9 @@ def _layout(linked: np.ndarray) -> np.ndarray:
     hops = csgraph.shortest_path(sp.csr_array(linked), directed=False, unweighted=True)
     hops[np.isinf(hops)] = 1 + 0.6 * hops[np.isfinite(hops)].max()
     centred = hops**2 - (hops**2).mean(axis=0)
-    values, vectors = scipy.linalg.eigh(
-        centred.mean(axis=1)[:, None] - centred, subset_by_index=[count - 2, count - 1]
-    )
-    places = vectors * np.sqrt(np.abs(values) / 2) + np.random.default_rng(0).normal(0, 0.05, (count, 2))
+    values, vectors = np.linalg.eigh(centred.mean(axis=1)[:, None] - centred)
+    places = vectors[:, -2:] * np.sqrt(np.abs(values[-2:]) / 2)
+    places += np.random.default_rng(0).normal(0, 0.05, (count, 2))
     springs = 1 / (hops**2 + np.eye(count)) - np.eye(count)
     inverse = np.linalg.inv(np.diag(springs.sum(axis=1)) - springs + 1 / count)
     springs *= hops
