@@ -12,6 +12,8 @@ import numpy as np
 
 from coarsegrain.core.data import Eigenpairs, System
 from coarsegrain.core.errors import InputError, SizeError
+from coarsegrain.partition.pooling import carriers
+from coarsegrain.spectrum import components
 
 FIRST_SIZE = 32
 RESOLUTION = 1.02
@@ -111,24 +113,35 @@ class _Search:
 
 
 def suggested_sizes(modes: Eigenpairs, system: System) -> list[dict[str, Any]]:
-    """Sizes worth trying, smallest first, each with its reason."""
+    """Sizes worth trying, smallest first, each with the `count` of modes to preserve and a reason."""
     nodes, found = system.graph.size, len(modes.rates)
-    reasons: dict[int, str] = {}
-    if modes.trivial > 1:
-        reasons[modes.trivial] = f"one group for each of the {modes.trivial:,} parts that do not mix"
-    # Groups only add up to a mode, so parts that carry none are pooled rather than counted.
-    base = modes.trivial if modes.trivial <= found else 1
+    advice: dict[int, tuple[int, str]] = {}
+    if 1 < modes.trivial <= (least := _groups_of_parts(modes, system, found)):
+        advice[least] = found, f"keeps apart the {modes.trivial:,} parts that do not mix"
     ratios = _successive_ratios(modes, system)
-    for index in np.argsort(-ratios, kind="stable")[:3]:
+    for index in np.argsort(-ratios, kind="stable")[:3].tolist():
         if ratios[index] >= GAP:
-            first = "the leading mode" if index == 0 else f"the {index + 1} leading modes"
-            reasons[base + int(index) + 1] = (
-                f"the fewest groups that keep {first}, before a {ratios[index]:.3g}-fold gap in the spectrum"
-            )
-    if found and (ample := min(10 * found, nodes // 2)) > max(reasons, default=1):
-        kept = min(found, math.ceil(ample / 5))
-        reasons[ample] = f"room to follow the shapes of the {kept} leading modes"
-    return [{"size": size, "reason": reasons[size]} for size in sorted(reasons) if size < nodes]
+            fold = f"{ratios[index]:,.{int(ratios[index] < 10)}f}"
+            size = _groups_of_parts(modes, system, index + 1) + index + 1
+            advice[size] = index + 1, f"a group for each mode before a {fold}-fold gap in the spectrum"
+    ample = min(_groups_of_parts(modes, system, found) - 1 + 10 * found, nodes // 2)
+    if found and ample > max(advice, default=1):
+        advice[ample] = min(found, math.ceil(ample / 5)), "room to follow the shapes of the modes"
+    return [
+        {"size": size, "count": count, "reason": reason}
+        for size, (count, reason) in sorted(advice.items())
+        if 1 < size < nodes and count
+    ]
+
+
+def _groups_of_parts(modes: Eigenpairs, system: System, count: int) -> int:
+    """The groups that go to keeping parts apart, before any goes to the first `count` modes."""
+    if system.classes is not None:
+        return len(np.unique(system.classes))
+    if modes.trivial < 2:
+        return modes.trivial
+    carries = carriers(components(system.pencil.matrix), modes.vectors[:, :count], system.weights)
+    return int(carries.sum()) + (not carries.all())
 
 
 def _successive_ratios(modes: Eigenpairs, system: System) -> np.ndarray:

@@ -112,3 +112,12 @@ def test_a_gap_in_the_spectrum_is_suggested():
 def test_components_are_suggested():
     links = sp.block_diag([cycle(30), cycle(20), cycle(9)], "csr")
     assert "do not mix" in suggestions(Laplacian(), Graph(links, np.arange(59)))[3]
+
+
+def test_idle_components_do_not_raise_the_suggested_sizes():
+    links = sp.block_diag(
+        [planted(300, 6000, 3, inside=0.99, directed=False)[0], *[cycle(3) * 99] * 80], "csr"
+    )
+    found = suggestions(Laplacian(), Graph(links, np.arange(540)))
+    assert "gap" in found[4] and 81 not in found
+    assert cg.coarsen(links, size=4, geometry={"count": 2}).report["error"] < 0.1

@@ -36,7 +36,7 @@ def inspection_text(facts: Mapping[str, Any]) -> str:
         if key == "spectrum":
             values = [", ".join(number(complex(each)) for each in value)]
         elif key == "suggested_sizes":
-            values = [f"{each['size']:,}: {each['reason']}" for each in value]
+            values = ["{size:,} with geometry.count={count}: {reason}".format(**each) for each in value]
         else:
             values = value if key == "notes" else [] if value is None else [_text(value)]
         lines += [f"{'' if index else key.replace('_', ' '):<19}{text}" for index, text in enumerate(values)]

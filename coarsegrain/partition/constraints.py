@@ -62,6 +62,11 @@ def prepare(
         partition, finer = split(size), split.task.finer
         if finer is not None and crossed(finer, partition.labels).max() > finer.max():
             note(f"At size {size:,} the cap or the components keep the levels from being nested.")
+        if balanced and geometry.modes and geometry.modes.trivial and 1 < size <= len(geometry.modes.rates):
+            note(
+                f"Size {size:,} has no room for all {len(geometry.modes.rates)} preserved modes; "
+                f"a geometry.count below {size:,} gives it a finite error."
+            )
         if balanced and getattr(partitioner, "nests", False):
             split.task, split.splits = replace(task, finer=partition.labels), {}
         if partition.size < size:
@@ -118,7 +123,9 @@ def _parts(partitioner: Partitioner, task: Task) -> tuple[Parts | None, str]:
     if modes is None or modes.trivial < 2 or not system.pencil.conserving or partitioner.sets_size():
         return None, ""
     parts = components(system.pencil.matrix)
-    return Parts(parts, carriers(parts, modes, system.weights), system.masses, task.classes), "components"
+    return Parts(
+        parts, carriers(parts, modes.vectors, system.weights), system.masses, task.classes
+    ), "components"
 
 
 class _Enforcer:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from coarsegrain.core.algebra import renumbered
-from coarsegrain.core.data import Eigenpairs, Task
+from coarsegrain.core.data import Task
 
 CARRIED = 1e-4
 """The share of a mode's squared norm from which a component counts as carrying it."""
@@ -49,10 +49,10 @@ def crossed(first: np.ndarray | None, second: np.ndarray) -> np.ndarray:
     return renumbered(first.astype(np.int64) * (int(second.max()) + 1) + second)
 
 
-def carriers(components: np.ndarray, modes: Eigenpairs, weights: np.ndarray) -> np.ndarray:
-    """For each component, whether a preserved mode lives on it."""
+def carriers(components: np.ndarray, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each component, whether one of the modes (n, k) lives on it."""
     carries = np.zeros(components.max() + 1, bool)
-    for vector in modes.vectors.T:
+    for vector in vectors.T:
         shares = np.bincount(components, np.abs(vector) ** 2 * weights)
         carries |= shares >= min(CARRIED * shares.sum(), shares.max())
     return carries

@@ -183,9 +183,15 @@ def test_levels_stay_nested_when_components_begin_to_share_a_group():
 
 
 def test_levels_that_cannot_nest_under_the_cap_say_so():
-    result = cg.coarsen(path(60), size=[2, 3], constraints={"max_share": 0.5})
-    assert np.bincount(result.at(2).labels).tolist() == [30, 30]
-    assert "nested" in notes(result) + notes(result.at(2))
+    result = cg.coarsen(grid(12, 10), size=[6, 7], constraints={"max_share": 1 / 6})
+    assert np.bincount(result.at(6).labels).tolist() == [20] * 6
+    assert len(set(zip(result.labels, result.at(6).labels, strict=True))) > 7
+    assert "nested" in notes(result.at(6))
+
+
+def test_a_level_too_small_for_the_modes_says_how_to_measure_it():
+    result = cg.coarsen(grid(13, 9), size=[4, 40])
+    assert "geometry.count" in notes(result.at(4))
 
 
 @needs_data
