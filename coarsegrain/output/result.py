@@ -113,7 +113,7 @@ class Result:
         return card(self)
 
     def __str__(self) -> str:
-        from coarsegrain.output.summary import summary
+        from coarsegrain.report.summary import summary
 
         return summary(self.report)
 

@@ -1,15 +1,19 @@
 """The figures of a result. Each is drawn only if the report has its numbers."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from coarsegrain.output.result import Result
 from coarsegrain.report.charts import Series, chart
 from coarsegrain.report.drawing import draw_graph
 from coarsegrain.report.svg import PALETTE, Figure
 from coarsegrain.report.tree import draw_tree
+
+if TYPE_CHECKING:
+    from coarsegrain.output.result import Result
 
 Named = Iterator[tuple[str, Figure]]
 MOST_POINTS = 400

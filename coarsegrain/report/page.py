@@ -1,17 +1,22 @@
 """`report.html`, and the summary that Jupyter shows."""
 
+from __future__ import annotations
+
 from html import escape
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jinja2
 import numpy as np
 
 from coarsegrain.config.yaml import yaml_text
 from coarsegrain.core.wording import printable
-from coarsegrain.output.result import Result
-from coarsegrain.output.summary import chosen_line, input_line, input_name
 from coarsegrain.report.figures import Members, figures
+from coarsegrain.report.summary import chosen_line, input_line, input_name
 from coarsegrain.report.verdict import verdict
+
+if TYPE_CHECKING:
+    from coarsegrain.output.result import Result
 
 MOST_GROUPS_LISTED, MOST_MEMBERS_LISTED, MOST_CONFIG_CHARACTERS = 200, 10, 20_000
 
