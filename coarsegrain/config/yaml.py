@@ -77,10 +77,19 @@ def parse_yaml(content: bytes | str, origin: str) -> tuple[Any, dict[Key, int]]:
         root = yaml.compose(content, _Loader)
     except yaml.MarkedYAMLError as fault:
         context = f" {fault.context}" if fault.context else ""
-        raise refuse(fault.problem_mark, f"not valid YAML: {fault.problem}{context}") from None
+        blanks = _odd_blanks(content.encode() if isinstance(content, str) else content)
+        raise refuse(fault.problem_mark, f"not valid YAML: {fault.problem}{context}{blanks}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{origin}: not YAML text; save it as UTF-8") from None
     return (None if root is None else value_of(root, ())), lines
+
+
+def _odd_blanks(content: bytes) -> str:
+    """Blanks that look like spaces in an editor are a common cause, and PyYAML does not name them."""
+    if not (found := re.search(rb"(?m)^ *(\t)|\xc2\xa0", content)):
+        return ""
+    line = content.count(b"\n", 0, found.start()) + 1
+    return f"; line {line} has a {'tab' if found[1] else 'no-break space'}, where YAML needs plain spaces"
 
 
 def _plain(text: str) -> Any:

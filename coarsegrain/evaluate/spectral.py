@@ -117,7 +117,7 @@ def _maps(modes: Eigenpairs, projector: Projector, weights: np.ndarray) -> tuple
 
 def _spread(pencil: Pencil, seed: int) -> float:
     slowest = find_modes(pencil, Selection(1, widen=False), seed=seed).values
-    if not len(slowest):
+    if not slowest.real.any():
         return np.nan
     return float(find_modes(pencil, Selection(ranks=(-1,)), seed=seed).values[0].real / slowest[0].real)
 

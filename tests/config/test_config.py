@@ -133,3 +133,16 @@ def test_the_schema_accepts_our_configs_and_refuses_mistakes():
     validator.validate({"geometry": {"method": "eigen", "near": [0.5, "1+2j"]}, "evaluate": "bounds"})
     for mistake in ({"partition": "optimle"}, {"geometry": {"method": "rows", "count": 2}}, {"size": 0}):
         assert not validator.is_valid(mistake)
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ("geometry:\n\tcount: 3\n", "line 2 has a tab"),
+        ("size:\xa03\nseed: 1\n", "line 1 has a no-break space"),
+    ],
+)
+def test_blanks_that_break_yaml_are_named(tmp_path, text, cause):
+    (tmp_path / "run.yaml").write_text(text, "utf-8")
+    with pytest.raises(cg.ConfigError, match=cause):
+        cg.run(tmp_path / "run.yaml")
