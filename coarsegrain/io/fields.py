@@ -55,11 +55,13 @@ def split(text: Text, width: int | None, separator: str = BLANKS) -> Fields:
     # Small enough for the cache, yet with enough rows to be worth a call for each column.
     blocks = text.blocks(min(max(width or 0, 64) << 13, 1 << 26))
     require_entries(sum(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) for block in blocks))
+    # Once it has freed this much, glibc keeps the scratch memory of a block for the next one.
+    np.empty(30 << 20, np.uint8)
     parts = parallel_map(lambda block: _split(np.frombuffer(block, np.uint8), width, separator), blocks)
     columns = [joined([part[0][index] for part in parts]) for index in range(width or 1)]
     if separator == _UNIT and text.holds(_BREAK):
         columns = [pc.replace_substring(each.cast(TEXT), _BREAK, "\n") for each in columns]
-    return Fields(columns, np.concatenate([np.empty(0, np.int32), *(part[1] for part in parts)]), text.line)
+    return Fields(columns, np.concatenate([np.empty(0, np.uint8), *(part[1] for part in parts)]), text.line)
 
 
 def unquoted(text: Text, separator: str) -> tuple[Text, str]:
@@ -106,10 +108,10 @@ def _split(block: np.ndarray, width: int | None, separator: str) -> tuple[list[p
     stops, last = bounds[1::2], block[line_ends - 1]
     ends_solid = bool(((last > ord(" ")) & (last != ord(separator))).all())
     if width and ends_solid and np.array_equal(stops[width - 1 :: width], line_ends):
-        counts = np.full(len(line_ends), width, np.int32)
+        counts = np.full(len(line_ends), width)
         wanted = [np.arange(2 * index, len(bounds), 2 * width) for index in range(width)]
     else:
-        counts = np.diff(np.searchsorted(stops, line_ends, "right"), prepend=0).astype(np.int32)
+        counts = np.diff(np.searchsorted(stops, line_ends, "right"), prepend=0)
         first = np.cumsum(counts) - counts
         if separator != BLANKS:
             # Empty fields past the width do not count, and a line of nothing else is no row.
@@ -121,4 +123,4 @@ def _split(block: np.ndarray, width: int | None, separator: str) -> tuple[list[p
     columns = [take(pieces, each) for each in wanted or [np.arange(0, len(bounds), 2)]]
     if separator != BLANKS and (block == ord(" ")).any():
         columns = list(map(pc.ascii_trim_whitespace, columns))
-    return list(map(narrowed, columns)), counts
+    return list(map(narrowed, columns)), counts.astype(np.min_scalar_type(counts.max()))

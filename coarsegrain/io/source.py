@@ -109,27 +109,27 @@ class Source:
 
     @cached_property
     def text(self) -> Text:
-        from charset_normalizer import from_bytes
-
-        encodings = [self.options.encoding] if self.options.encoding else ENCODINGS
-        matches = from_bytes(
-            self.read_bytes(), cp_isolation=encodings, threshold=1e9, preemptive_behaviour=False
-        )
-        # Its own ranking may turn valid UTF-8 into mojibake.
-        match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
-        if match is None:
-            raise InputError("it is not text in a known encoding; set load.encoding, or load.format")
-        if match.encoding == "cp1252" and not self.options.encoding:
-            note(f"{self.path.name} was read as Windows-1252; set load.encoding if its names look wrong.")
-        data = match.output()
-        if not data.isascii():
-            data = data.replace(BOM_UTF8, b"")  # files that were joined have several
+        data = self.read_bytes()
+        data = data if data.isascii() and not self.options.encoding else self._recoded(data)
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if (zero := data.find(b"\0")) >= 0:
             line = data.count(b"\n", 0, zero) + 1
             raise InputError(f"line {line}: it holds a zero byte; set load.encoding or load.format")
         return Text(data if data.endswith(b"\n") else data + b"\n")
+
+    def _recoded(self, data: bytes) -> bytes:
+        """As UTF-8, without the byte-order marks of which joined files have several."""
+        from charset_normalizer import from_bytes
+
+        encodings = [self.options.encoding] if self.options.encoding else ENCODINGS
+        matches = from_bytes(data, cp_isolation=encodings, threshold=1e9, preemptive_behaviour=False)
+        # Its own ranking may turn valid UTF-8 into mojibake.
+        if (match := min(matches, key=lambda each: each.encoding == "cp1252", default=None)) is None:
+            raise InputError("it is not text in a known encoding; set load.encoding, or load.format")
+        if match.encoding == "cp1252" and not self.options.encoding:
+            note(f"{self.path.name} was read as Windows-1252; set load.encoding if its names look wrong.")
+        return match.output().replace(BOM_UTF8, b"")
 
 
 def require_room(size: int, memory_per_byte: int = MEMORY_PER_BYTE) -> None:
