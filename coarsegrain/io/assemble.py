@@ -105,8 +105,9 @@ def _four_times_the_total(block: sp.csr_array, start: int) -> float:
 
 def _first_signed(block: sp.sparray, start: int, kind: Kind) -> tuple[int, int, int, complex] | None:
     """Its index, row, column and value."""
-    if not (is_signed := (block.data.real < 0) | np.iscomplex(block.data)).any():
+    if block.dtype.kind != "c" and block.data.min(initial=0) >= 0:
         return None
+    is_signed = (block.data.real < 0) | np.iscomplex(block.data)
     rows, columns = block.tocoo().coords
     found = np.flatnonzero(is_signed & (rows + start != columns) if kind == "rates" else is_signed)
     return next(((int(k), rows[k] + start, columns[k], block.data[k]) for k in found), None)

@@ -173,11 +173,29 @@ def as_text(cells: Cells) -> Cells:
 
 
 def _encoded(cells: Cells) -> tuple[np.ndarray, np.ndarray, pa.Array]:
-    """A code for each cell, the row where each code first appears, and the text of each."""
-    chunks = as_text(cells).dictionary_encode().chunks
-    codes = to_numpy(pa.chunked_array([chunk.indices for chunk in chunks]), np.int32)
-    words = chunks[-1].dictionary
-    return codes, np.searchsorted(np.maximum.accumulate(codes), np.arange(len(words), dtype=np.int32)), words
+    """A code for each cell, the row where each code first appears, and its text, which may have several codes.
+
+    The cells are dealt into piles by their last two bytes, so that each pile's hash table fits the cache.
+    """
+    flat = pa.concat_arrays(as_text(cells).chunks)
+    offsets, data = _buffers(flat)
+    piles = np.zeros(len(flat), np.uint8)
+    if len(data) > 1 << 21:
+        piles = (data[offsets[1:] - 1] + 10 * data[offsets[1:] - 2]) % min(len(data) >> 20, 255)
+    codes, firsts, words = np.empty(len(flat), np.int32), [], []
+    for rows in np.split(np.argsort(piles, kind="stable"), np.cumsum(np.bincount(piles))[:-1]):
+        pile = take(flat, rows).dictionary_encode()
+        own = to_numpy(pile.indices, np.int32)
+        codes[rows] = own + sum(map(len, words))
+        firsts.append(rows[np.flatnonzero(np.diff(np.maximum.accumulate(own), prepend=-1))])
+        words.append(pile.dictionary)
+    return codes, np.concatenate(firsts), pa.concat_arrays(words)
+
+
+def _buffers(chunk: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and the bytes of text."""
+    _, offsets, data = chunk.buffers()
+    return np.frombuffer(offsets, np.int64, len(chunk) + 1, chunk.offset * 8), np.frombuffer(data, np.uint8)
 
 
 def _tidied(words: pa.Array) -> pa.Array:
@@ -200,8 +218,7 @@ def _floats(cells: Cells) -> np.ndarray | None:
 
 def _plainly_written(chunk: pa.Array) -> bool:
     """Whether integers have no plus sign, leading zero or hexadecimal prefix."""
-    offsets = np.frombuffer(chunk.buffers()[1], np.int64, len(chunk) + 1, chunk.offset * 8)
-    data = np.frombuffer(chunk.buffers()[2], np.uint8)
+    offsets, data = _buffers(chunk)
     odd = np.flatnonzero(data[offsets[:-1]] <= ord("0"))
     starts = offsets[odd][offsets[odd + 1] - offsets[odd] > 1]
     return bool(((data[starts] == ord("-")) & (data[starts + 1] != ord("0"))).all())

@@ -53,7 +53,7 @@ class Fields:
 def split(text: Text, width: int | None, separator: str = BLANKS) -> Fields:
     """`width` columns; or, for None, one column of all the fields in order. Quotes mean nothing here."""
     # Small enough for the cache, yet with enough rows to be worth a call for each column.
-    blocks = text.blocks(min(max(width or 0, 64) << 13, 1 << 26))
+    blocks = text.blocks(min(max(width or 0, 128) << 13, 1 << 26))
     require_entries(sum(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) for block in blocks))
     # Once it has freed this much, glibc keeps the scratch memory of a block for the next one.
     np.empty(30 << 20, np.uint8)
@@ -97,20 +97,21 @@ def _words(line: str) -> list[str]:
 
 def _split(block: np.ndarray, width: int | None, separator: str) -> tuple[list[pa.Array], np.ndarray]:
     is_end = block == ord("\n")
-    line_ends = np.flatnonzero(is_end)
     if separator == BLANKS:
         bounds = np.flatnonzero(np.diff(block > ord(" "), prepend=False))
     else:
-        bounds = np.append(0, np.flatnonzero(is_end | (block == ord(separator))).repeat(2))[:-1]
-        bounds[2::2] += 1
+        cuts = np.flatnonzero(is_end | (block == ord(separator)))
+        bounds = np.zeros(2 * len(cuts), np.int64)
+        bounds[1::2], bounds[2::2] = cuts, cuts[:-1] + 1
     # Fields and gaps alternate. The last piece is empty, and fills short lines.
     pieces = text_between(block, np.append(bounds, [len(block)] * 2))
-    stops, last = bounds[1::2], block[line_ends - 1]
-    ends_solid = bool(((last > ord(" ")) & (last != ord(separator))).all())
-    if width and ends_solid and np.array_equal(stops[width - 1 :: width], line_ends):
-        counts = np.full(len(line_ends), width)
+    stops, count = bounds[1::2], np.count_nonzero(is_end)
+    is_regular = width and len(stops) == width * count and is_end[ends := stops[width - 1 :: width]].all()
+    if width and is_regular and (((last := block[ends - 1]) > ord(" ")) & (last != ord(separator))).all():
+        counts = np.full(count, width)
         wanted = [np.arange(2 * index, len(bounds), 2 * width) for index in range(width)]
     else:
+        line_ends = np.flatnonzero(is_end)
         counts = np.diff(np.searchsorted(stops, line_ends, "right"), prepend=0)
         first = np.cumsum(counts) - counts
         if separator != BLANKS:

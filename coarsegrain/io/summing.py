@@ -67,15 +67,11 @@ def _pair_counts(pairs: sp.coo_array) -> sp.csr_array:
     keys = np.left_shift(pairs.row, 32, dtype=np.int64)
     keys |= pairs.col
     keys.sort()
-    repeats = np.flatnonzero(keys[1:] == keys[:-1])
     index = sp.get_index_dtype(maxval=len(keys))
-    indptr = np.searchsorted(keys, np.arange(pairs.shape[0] + 1, dtype=np.int64) << 32)
-    indices = keys.astype(np.int32)
-    if len(repeats):
-        indptr -= np.searchsorted(repeats, indptr)
-        indices = np.delete(indices, repeats)
-    # The keys' memory is used again, unless most of it would lie idle.
-    counts = keys.view(np.float64)[: len(indices)] if len(repeats) < len(indices) else np.empty(len(indices))
-    counts.fill(1)
-    np.add.at(counts, repeats - np.arange(len(repeats)), 1.0)
-    return csr_view(counts, indices.astype(index, copy=False), indptr.astype(index), pairs.shape[1])
+    indptr = np.searchsorted(keys, np.arange(pairs.shape[0] + 1, dtype=np.int64) << 32).astype(index)
+    indices, ones = keys.astype(np.int32).astype(index, copy=False), keys.view(np.float64)
+    ones.fill(1)
+    counts = csr_view(ones, indices, indptr, pairs.shape[1])
+    counts.has_sorted_indices = True
+    counts.sum_duplicates()
+    return counts
