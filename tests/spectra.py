@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, laplacian
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import eigsh, lobpcg
 
 from tests.graphs import DATA, ROOT
 
@@ -27,6 +27,12 @@ def slowest(links, count, labels=None):
         block = matrix[parts == part][:, parts == part]
         if block.shape[0] < 300:
             values.extend(np.linalg.eigvalsh(block.toarray())[1:])
+        elif block.shape[0] > 10_000 and np.diff(block.indptr).max() > 100:  # its factor would fill in
+            start = np.random.default_rng(0).standard_normal((block.shape[0], count + 4))
+            constant, jacobi = 1 / scale.diagonal()[parts == part, None], sp.diags_array(1 / block.diagonal())
+            values.extend(
+                lobpcg(block, start, M=jacobi, Y=constant, tol=1e-5, maxiter=2000, largest=False)[0]
+            )
         else:
             found = eigsh(block.tocsc(), count + 1, sigma=-1e-6, return_eigenvectors=False, rng=0)
             values.extend(np.sort(found)[1:])

@@ -1,8 +1,9 @@
-"""Energy merging: accuracy on Loukas's table, sizes by tolerance, and speed beside SciPy's eigensolver."""
+"""Energy merging: accuracy beside other coarseners, sizes by tolerance, and speed beside an eigensolver."""
 
 import json
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,26 @@ from tests.benchmarks.harness import timed, whole_process
 from tests.graphs import DATA
 from tests.spectra import between_groups, loukas_cells, shifts
 
-UNDIRECTED = DATA / "undirected"
+SMALL_GRAPHS = [
+    *(f"formats/{name}" for name in ("lesmis.graph", "USAir97.net", "test.mgraph", "minnesota.mat")),
+    *(f"loukas/{name}.mtx" for name in ("yeast", "bunny", "minnesota", "airfoil")),
+    *(f"undirected/{name}" for name in ("karate.mtx", "power.graph", "bcspwr10.mtx", "as20graph.txt")),
+]
+LARGER_GRAPHS = [
+    *(f"undirected/{name}" for name in ("4elt.graph", "astro-ph.graph.gz", "musae_facebook_edges.csv.gz")),
+    *(f"undirected/{name}" for name in ("Email-Enron.txt.gz", "deezer_RO_edges.csv.gz", "wing.graph.gz")),
+]
+CHAINS = [
+    *(f"chains/{name}.mtx" for name in ("alanine_tProb", "cellrank_100_transition", "ktn9_generator")),
+    *(
+        f"chains/{name}"
+        for name in ("P_rev_251x251.dat.gz", "cluster.sm.tra", "hp35_contacts_microstates.txt.gz")
+    ),
+]
 _REPORT = """
 import json, sys, scipy.sparse, coarsegrain
 links, options = scipy.sparse.load_npz(sys.argv[1]), json.loads(sys.argv[2])
+coarsegrain.coarsen(links[:3000, :3000], **options)  # loads the kernels
 report = coarsegrain.coarsen(links, **options).report
 print(json.dumps([report["seconds"]["partition"], report["error"]]))
 """
@@ -61,50 +78,48 @@ def loukas(seed):
     yield dict.fromkeys(row, "") | {"graph": "median"} | medians
 
 
-def merging_speed(seed):
-    """Merging road-FLA with 9 modes, beside SciPy's shift-invert eigsh for those modes"""
-    whole = _links(UNDIRECTED / "road-FLA.gr.xz")
-    region = np.sort(breadth_first_order(whole, 0, return_predecessors=False)[: whole.shape[0] // 10])
-    cg.coarsen(whole[region][:, region], size=10_000, geometry=_eigen(9))  # compiles the kernels
-    for links, options in (
-        (whole[region][:, region], {"ratio": 0.1, "geometry": _eigen(9)}),
-        (whole, {"ratio": 0.1, "geometry": _eigen(9)}),
-    ):
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder) / "links.npz"
-            scipy.sparse.save_npz(file, links, compressed=False)
-            command = [sys.executable, "-c", _REPORT, file, json.dumps(options | {"seed": seed})]
-            _, gigabytes, output = whole_process(command)
-        seconds, error = json.loads(output)
-        stiffness = laplacian(links).tocsc()
-        peer = timed(lambda stiffness=stiffness: eigsh(stiffness, 10, sigma=-1e-8, tol=1e-8, rng=seed))[0]
+def small_sizes(seed):
+    """The default's largest shift over the better of `optimal` and `kmeans`, at sizes from count + 1 to n / 2"""
+    for name in SMALL_GRAPHS + CHAINS:
+        graph, ratios, runs = load(Load(path=DATA / name)), [], 0
+        with tempfile.TemporaryDirectory() as cache:
+            for count in (1, 3, 9):
+                options = {"load": {"kind": graph.kind}, "geometry": _eigen(count) | {"cache": cache}}
+                error = partial(_error, graph.matrix, reduce="galerkin", seed=seed, **options)
+                sizes = {count + 1, count + 2, 2 * count + 2, 3 * count + 4, 10 * count + 10, graph.size // 2}
+                for size in (size for size in sizes if count < size <= graph.size // 2):
+                    runs += 1
+                    if (own := error(size)) >= 1e-4:
+                        ratios.append(
+                            own / min(error(size, partition=each) for each in ("optimal", "kmeans"))
+                        )
         yield {
-            "nodes": links.shape[0],
-            "groups": round(0.1 * links.shape[0]),
-            "merging, s": seconds,
-            "eigsh, s": peer,
-            "whole run, GB": gigabytes,
-            "largest shift": error,
+            "input": Path(name).name,
+            "nodes": graph.size,
+            "runs": runs,
+            "under 1e-4": runs - len(ratios),
+            "median ratio of the rest": float(np.median(ratios)),
+            "worst ratio": max(ratios),
         }
+
+
+def _error(matrix, size, **options):
+    error = cg.coarsen(matrix, size=size, constraints={"max_share": 1}, **options).report["error"]
+    return np.inf if error is None else error
 
 
 def tolerance(seed):
     """The size that `tolerance: 0.01` finds, and the least that passes in a scan from half of it"""
-    for file in sorted(UNDIRECTED.iterdir()):
-        if "road" in file.name or "target" in file.name:
-            continue
+    for name in SMALL_GRAPHS + LARGER_GRAPHS:
         with tempfile.TemporaryDirectory() as cache:
-            links, options = _links(file), {"geometry": _eigen(10) | {"cache": cache}, "seed": seed}
+            links, options = _links(DATA / name), {"geometry": {"cache": cache}, "seed": seed}
             result = cg.coarsen(links, tolerance=0.01, **options)
             found = int(result.labels.max()) + 1
-            sizes = sorted({int(share * found) for share in (0.5, 0.7, 0.8, 0.85, 0.88, 0.9, 0.94, 0.97)})
-            errors = (
-                cg.coarsen(links, size=size, constraints={"max_share": 1}, **options).report["error"]
-                for size in sizes
-            )
-            least = next((size for size, error in zip(sizes, errors, strict=True) if error <= 0.01), found)
+            options["geometry"]["count"] = 10
+            sizes = sorted({int(share * found) for share in (0.5, 0.65, 0.8, 0.85, 0.88, 0.9, 0.95)})
+            least = next((size for size in sizes if _error(links, size, **options) <= 0.01), found)
         yield {
-            "graph": file.name.split(".")[0],
+            "graph": Path(name).name,
             "nodes": links.shape[0],
             "size": found,
             "largest shift": result.report["error"],
@@ -113,4 +128,25 @@ def tolerance(seed):
         }
 
 
-TABLES = [loukas, merging_speed, tolerance]
+def merging_speed(seed):
+    """Merging a tenth of road-FLA and all of it to `ratio: 0.1` with 9 modes, beside shift-invert `eigsh`"""
+    whole = _links(DATA / "undirected" / "road-FLA.gr.xz")
+    region = np.sort(breadth_first_order(whole, 0, return_predecessors=False)[: whole.shape[0] // 10])
+    options = json.dumps({"ratio": 0.1, "geometry": _eigen(9), "seed": seed})
+    for links in (whole[region][:, region], whole):
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder) / "links.npz"
+            scipy.sparse.save_npz(file, links, compressed=False)
+            _, gigabytes, output = whole_process([sys.executable, "-c", _REPORT, file, options])
+        seconds, error = json.loads(output)
+        peer = partial(eigsh, laplacian(links).tocsc(), 10, sigma=-1e-8, tol=1e-8, rng=seed)
+        yield {
+            "nodes": links.shape[0],
+            "merging, s": seconds,
+            "eigsh, s": timed(peer)[0],
+            "whole process, GB": gigabytes,
+            "largest shift": error,
+        }
+
+
+TABLES = [loukas, small_sizes, tolerance, merging_speed]

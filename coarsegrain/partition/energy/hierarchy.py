@@ -12,7 +12,7 @@ from coarsegrain.partition.energy.level import Level, contracted, relax
 from coarsegrain.partition.energy.polish import polished, settled
 from coarsegrain.partition.energy.rounds import merges, proposals, spatial_order
 
-LEAST_SHARE, MOST_SHARE = 0.05, 0.5
+LEAST_SHARE, MOST_SHARE = 0.02, 0.5
 """The share of the proposals that a round meets. Smaller rounds follow the greedy order more closely."""
 HASTY_WORK = 4e6
 """The work of a round (see `_work`) from which it meets the most."""
