@@ -79,7 +79,7 @@ def loukas(seed):
 
 
 def small_sizes(seed):
-    """The default's largest shift over the better of `optimal` and `kmeans`, at sizes from count + 1 to n / 2"""
+    """The default's largest shift over the better of `optimal` and `kmeans`, at sizes up to n / 2"""
     for name in SMALL_GRAPHS + CHAINS:
         graph, ratios, runs = load(Load(path=DATA / name)), [], 0
         with tempfile.TemporaryDirectory() as cache:
