@@ -73,6 +73,7 @@ class Chain:
         pinned = np.zeros(self.size, bool) if pinned is None else pinned
         jumps, weights = self.pencil.jumps, self.weights[:, None]
         leak = shift * self.weights + (jumps[0] if jumps else 0)
+        solve: Solver
         if self.can_be_factored:
             symmetric = self.pencil.hermitian
             solve = factorise(self.stiffness, leak, np.flatnonzero(pinned), symmetric).solve

@@ -25,7 +25,8 @@ def by_krylov(
 
     `outlasts` says that no mode is much slower than the last time, which saves a factorisation.
     """
-    found, last = [], len(times)
+    found: list[np.ndarray] = []
+    last = len(times)
     while last:
         first = int(np.searchsorted(times, times[last - 1] / WIDEST_SPAN))
         inverse = _Inverse(chain, max(times[last - 1], 1e-300), outlasts and last == len(times))

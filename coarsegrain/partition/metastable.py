@@ -20,7 +20,7 @@ from coarsegrain.markov.chain import Chain, decay_rates
 from coarsegrain.markov.classes import TRANSIENT, entry_rows, kept_entries, links_of
 from coarsegrain.markov.memberships import real_modes, whitened
 from coarsegrain.markov.passage import passage_times
-from coarsegrain.partition.contest import relative_shifts
+from coarsegrain.partition.contest import MOST_RIVALLED_NODES, most_accurate, plain_rivals
 from coarsegrain.partition.kmeans import KMeans
 from coarsegrain.partition.pooling import crossed
 from coarsegrain.partition.separation import merged_down
@@ -44,7 +44,7 @@ class Metastable(Partitioner):
     """Tries several partitioners on a chain's slow modes, and keeps the groups that measure best.
 
     With a mode for each group but one, the measure is the share of the modes that group averages lose,
-    which no reducer can make up for. With more groups, it is the mean shift of the kept eigenvalues.
+    which no reducer can make up for. With more groups, it is the shift of the kept eigenvalues.
     """
 
     name = "metastable"
@@ -52,7 +52,7 @@ class Metastable(Partitioner):
     keeps_classes = True
 
     def prepare(self, task: Task) -> Callable[[int], Partition]:
-        return _Contest(task).without_hubs
+        return _Contest(task).winner
 
     def partition(self, task: Task, size: int) -> Partition:
         return self.prepare(task)(size)
@@ -66,44 +66,47 @@ class _Contest:
         settled = getattr(task, "settled", None)
         self.settled = np.zeros(len(self.weights), bool) if settled is None else settled
 
-    def without_hubs(self, size: int) -> Partition:
-        """The winner, cut along the wells if a group lies in three of them: it would be a false short cut."""
-        partition, decay = self.winner(size), decay_rates(self.task.system.pencil, self.modes.rates)
-        count = 2 + int(np.flatnonzero(decay[1:] > WIDE_GAP * decay[:-1]).max(initial=0))
-        if self.task.classes is not None or not self.modes.selection.count or not 2 < count < size:
-            return partition
-        wells = self.winner(count).labels
-        shared = (scaled(indicator(partition.labels), self.weights).T @ indicator(wells)).toarray()
-        if (np.sort(shared)[:, -3] < HUB * shared.sum(axis=1)).all():
-            return partition
-        points = self._points(size, STEEP_DISCOUNT)
-        return replace(partition, labels=self._mended(partition.labels, points, size, wells))
-
     def winner(self, size: int) -> Partition:
         with recording():  # what the losers note is not news
-            if size > len(self.modes.values) + max(self.modes.trivial, 1):
-                return self._of_many(size)
-            # Chasing a mode that the groups cannot hold would blur the slower ones, so it is then discounted.
-            for discount in (MILD_DISCOUNT, STEEP_DISCOUNT):
-                points = self._points(size, discount)
-                found = self._clustered(points, size, simplex=True)
-                lost = {name: self._lost(labels, points) for name, labels in found.items()}
-                spread = self.weights @ points**2
-                scores = {name: float(each @ spread / (spread.sum() or 1)) for name, each in lost.items()}
-                best = min(scores, key=scores.__getitem__)
-                if lost[best].max() <= UNRESOLVED:
-                    break
-        return _verdict(found, scores, "share of the slow modes lost")
+            many = size > len(self.modes.values) + max(self.modes.trivial, 1)
+            return self._of_many(size) if many else self._of_few(size)
+
+    def _of_few(self, size: int) -> Partition:
+        # Chasing a mode that the groups cannot hold would blur the slower ones, so it is then discounted.
+        for discount in (MILD_DISCOUNT, STEEP_DISCOUNT):
+            points = self._points(size, discount)
+            found = self._clustered(points, size, simplex=True)
+            lost = {name: self._lost(labels, points) for name, labels in found.items()}
+            spread = self.weights @ points**2
+            scores = {name: float(each @ spread / (spread.sum() or 1)) for name, each in lost.items()}
+            best = min(scores, key=scores.__getitem__)
+            if lost[best].max() <= UNRESOLVED:
+                break
+        details = {"winner": best, "measure": "share of the slow modes lost", "candidates": scores}
+        return Partition(self._without_hubs(found[best], points, size), details=details)
 
     def _of_many(self, size: int) -> Partition:
         points = self._points(size, STEEP_DISCOUNT)
-        found = self._clustered(points, size, simplex=False)
-        if not (self.task.system.pencil.hermitian and self.modes.selection.count):
-            return Partition(found["kmeans"], details={"winner": "kmeans"})
-        found["energy"] = self._mended(self._energy(size).labels, points, size, self.task.classes)
-        return _verdict(
-            found, {name: self._shift(labels) for name, labels in found.items()}, "mean eigenvalue shift"
-        )
+        found = {"discounted kmeans": self._clustered(points, size, simplex=False)["kmeans"]}
+        if self.task.system.pencil.hermitian and self.modes.selection.count:
+            found["energy"] = self._mended(self._energy(size).labels, points, size, self.task.classes)
+        if len(points) <= MOST_RIVALLED_NODES and len(self.modes.values) and not self.settled.any():
+            found |= plain_rivals(self.task, size)
+        if len(found) == 1 or not len(self.modes.values):
+            return Partition(found["discounted kmeans"], details={"winner": "discounted kmeans"})
+        return most_accurate(self.task, found)
+
+    def _without_hubs(self, labels: np.ndarray, points: np.ndarray, size: int) -> np.ndarray:
+        """The labels, cut along the wells if a group lies in three: it would be a false short cut."""
+        decay = decay_rates(self.task.system.pencil, self.modes.rates)
+        count = 2 + int(np.flatnonzero(decay[1:] > WIDE_GAP * decay[:-1]).max(initial=0))
+        if self.task.classes is not None or not self.modes.selection.count or not 2 < count < size:
+            return labels
+        wells = self._of_few(count).labels
+        shared = (scaled(indicator(labels), self.weights).T @ indicator(wells)).toarray()
+        if (np.sort(shared)[:, -3] < HUB * shared.sum(axis=1)).all():
+            return labels
+        return self._mended(labels, points, size, wells)
 
     def _clustered(self, points: np.ndarray, size: int, simplex: bool) -> dict[str, np.ndarray]:
         cloud, owners = distinct_cloud(Geometry(points, self.weights, Euclidean()))
@@ -192,14 +195,6 @@ class _Contest:
         total = self.weights @ points**2
         kept = (1 / np.bincount(labels, self.weights)) @ sums**2
         return np.maximum(total - kept, 0) / np.maximum(total, 1e-300)
-
-    def _shift(self, labels: np.ndarray) -> float:
-        return float(relative_shifts(self.task, labels).sum() / max(len(self.modes.values), 1))
-
-
-def _verdict(found: dict[str, np.ndarray], scores: dict[str, float], measure: str) -> Partition:
-    best = min(scores, key=scores.__getitem__)
-    return Partition(found[best], details={"winner": best, "measure": measure, "candidates": scores})
 
 
 def _simplex(points: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:

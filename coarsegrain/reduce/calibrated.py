@@ -1,6 +1,7 @@
 """A valid reduced chain with the right slow timescales."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +55,13 @@ class Calibrated(Reducer):
             return unchanged
         if not reduction.details["calibrated"] and reduction.details["lumped_error"] > NEGLIGIBLE:
             note("Calibration did not lower the Chapman–Kolmogorov error, so the lumped chain is kept.")
+        if (
+            factor := reduction.details.get("current_factor", 1)
+        ) < 0.5 and not lumped.system.pencil.hermitian:
+            note(
+                f"The net current between groups was scaled by {factor:.2g} in calibration. "
+                "`reduce: galerkin` keeps the current, and not the timescales."
+            )
         return reduction
 
 
@@ -62,7 +70,7 @@ def _calibrated(lumped: Reduction) -> Reduction:
     expected, plain = forecast(lumped), Chain.reduced(lumped, lumped.lumped)
     recurrent, joint = plain.classes != TRANSIENT, expected.joint_of(plain)
     baseline, stationary_baseline = expected.error(joint), expected.error(joint, recurrent)
-    details = {"calibrated": False, "lumped_error": baseline, "error": baseline}
+    details: dict[str, Any] = {"calibrated": False, "lumped_error": baseline, "error": baseline}
     families = [Exchanges(plain)]
     costly = plain.size > CHEAP_SIZE and not plain.pencil.hermitian
     if baseline < (NEGLIGIBLE if costly else ALREADY_EXACT) or not families[0].adjustable:
@@ -94,6 +102,7 @@ def _calibrated(lumped: Reduction) -> Reduction:
         "aim": aim if len(fit.modes) else "joint distributions",
         "fitted_modes": fit.modes + 1,
         "timescale_errors": np.expm1(-point.misfit),
+        "current_factor": np.exp(point.setting[-1]) if fit.exchanges.circulates.any() else 1.0,
         "caution": "The eigenvalues are fitted, so they say nothing about the groups.",
     }
     return replace(lumped, matrix=fit.exchanges.matrix(point.setting), details=details)

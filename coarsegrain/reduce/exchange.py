@@ -46,7 +46,7 @@ class Exchanges:
         """(s, m, m) the generator of each of the settings (s, p + 1)."""
         generators = np.zeros((len(settings), self.size, self.size))
         rates = self.fluxes(settings) / self.weights[self.sources]
-        np.add.at(generators, (slice(None), self.sources, self.targets), rates)
+        np.add.at(generators, (np.arange(len(settings))[:, None], self.sources, self.targets), rates)
         groups = np.arange(self.size)
         generators[:, groups, groups] = -generators.sum(axis=2)
         return generators
