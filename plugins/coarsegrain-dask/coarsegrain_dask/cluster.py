@@ -14,7 +14,7 @@ from distributed.protocol import to_serialize
 from coarsegrain.plugin import CoarsegrainError, InputError, progress
 from coarsegrain_dask import software
 from coarsegrain_dask.parcel import Parcel
-from coarsegrain_dask.worker import Call, serve
+from coarsegrain_dask.worker import Call, Span, serve
 
 POLL_SECONDS = 0.5
 
@@ -79,10 +79,10 @@ class Cluster:
         holders = self._wait(lambda: self.client.scheduler.who_has(keys=[each.key for each in futures]))
         return [min(holders.get(each.key, ()), default=None) for each in futures]
 
-    def ask(self, calls: Mapping[str, Call]) -> list[list[Any]] | None:
-        """Each worker's answer to its call. None if one cannot be reached, has died or has lost a block."""
+    def ask(self, calls: Mapping[str, Call]) -> dict[Span, Any] | None:
+        """The sums that the calls ask for. None if a worker cannot be reached, has died or has lost a block."""
 
-        async def answer(worker: str) -> list[Any]:
+        async def answer(worker: str) -> dict[Span, Any]:
             if worker not in self._reachable:
                 self._reachable[worker] = False
                 await self.client.run(serve, workers=[worker])
@@ -93,7 +93,7 @@ class Cluster:
                 raise LookupError(worker)
             return reply.open(alignment=8)
 
-        async def answers() -> list[list[Any]] | None:
+        async def answers() -> dict[Span, Any] | None:
             asked = [asyncio.ensure_future(answer(worker)) for worker in calls]
             try:
                 while True:
@@ -103,7 +103,7 @@ class Cluster:
                     if any(each.exception() for each in done):
                         return None
                     if not waiting:
-                        return [each.result() for each in asked]
+                        return {span: total for each in asked for span, total in each.result().items()}
                     if not calls.keys() <= (await self.client.nthreads()).keys():
                         return None
             finally:

@@ -110,20 +110,11 @@ class DaskMatrix(seam.Sharded):
             return None
         calls: dict[Any, Call] = {home: Call(work, {}, []) for home in self.homes}
         for index, (block, home) in enumerate(zip(self.blocks, self.homes, strict=True)):
-            calls[home].blocks[index] = (
-                block.key,
-                self.cuts[index],
-                *(self._cut(part, index) for part in by_row),
-            )
+            own = [self._cut(part, index) for part in by_row]
+            calls[home].blocks[index] = (block.key, self.cuts[index], *own)
         for span in spans:
             calls[self.homes[span[0]]].spans.append(span)
-        if (answers := self.cluster.ask(calls)) is None:
-            return None
-        return {
-            span: value
-            for call, values in zip(calls.values(), answers, strict=True)
-            for span, value in zip(call.spans, values, strict=True)
-        }
+        return self.cluster.ask(calls)
 
 
 def _total(span: Span, known: Mapping[Span, Any], plus: Callable[[Any, Any], Any]) -> Any:

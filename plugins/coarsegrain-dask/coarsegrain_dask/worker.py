@@ -64,6 +64,10 @@ async def _answer(worker: Any, request: Parcel) -> Any:
 
     try:
         call = request.open()
-        return to_serialize(Parcel(await asyncio.gather(*(total(call, span) for span in call.spans))))
+        # In a fixed order, each block would be spilled just before its turn came round again.
+        in_memory = getattr(worker.data, "memory", worker.data)
+        spans = sorted(call.spans, key=lambda span: call.blocks[span[0]][0] not in in_memory)
+        sums = await asyncio.gather(*(total(call, span) for span in spans))
+        return to_serialize(Parcel(dict(zip(spans, sums, strict=True))))
     except Exception:
         return None
