@@ -218,7 +218,8 @@ def _aligned(table: "Table", layout: ShardLayout) -> tuple["Table", tuple[int, i
     if titles and wanted and set(wanted) <= set(titles):
         table = table if table.typed else table.without_first_row()
         source, target, *weight = map(titles.index, wanted)
-        return table, layout.columns if titles == layout.header else (source, target, (weight or [None])[0])
+        found = source, target, weight[0] if weight else None
+        return table, layout.columns if titles == layout.header else found
     is_header = (
         titles and layout.options.header is None and end_columns(titles) and with_role(titles, "source")
     )

@@ -46,7 +46,7 @@ class Dask(Backend):
     @classmethod
     def _address_of_client(cls, value: Any) -> Any:
         """A saved config names the client's scheduler."""
-        client = (value.get("client") or value.get("address")) if isinstance(value, Mapping) else None
+        client: Any = (value.get("client") or value.get("address")) if isinstance(value, Mapping) else None
         if not _is_client(client):
             return value
         if client.status != "running" or client.asynchronous:

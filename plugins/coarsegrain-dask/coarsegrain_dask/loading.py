@@ -107,8 +107,8 @@ def _summary(read: tuple[shards.Shard, list[str]]) -> tuple[int, bool, list[str]
 
 def _census(read: tuple[shards.Shard, list[str]], is_text: bool) -> Census:
     shard = shards.as_text(read[0]) if is_text else read[0]
-    ends = (shard.sources, shard.targets)
-    return shard.nodes, sum(np.bincount(end, minlength=len(shard.nodes)) for end in ends)
+    n = len(shard.nodes)
+    return shard.nodes, np.bincount(shard.sources, minlength=n) + np.bincount(shard.targets, minlength=n)
 
 
 def _union(*parts: Census) -> Census:

@@ -22,7 +22,7 @@ from coarsegrain.plugin import CoarsegrainError
 
 LOOPBACK = "127.0.0.1"
 # Dask always opens an HTTP port for each process. These have no pages.
-_NO_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+_NO_PAGES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 _READY = "scheduler at "
 
 

@@ -70,7 +70,7 @@ def _dealt(entries: Entries, inner: np.ndarray) -> list[Entries]:
     owners = _owners(entries.rows, inner)
     ends = np.cumsum(np.bincount(owners, minlength=len(inner) + 1))
     order = np.split(np.argsort(owners, kind="stable"), ends[:-1])
-    return [Entries(*(None if each is None else each.take(own) for each in entries)) for own in order]
+    return [Entries._make(None if each is None else each.take(own) for each in entries) for own in order]
 
 
 @kernel

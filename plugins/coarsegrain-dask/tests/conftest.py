@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, contextmanager
 
@@ -57,12 +58,13 @@ class Deployment(ExitStack):
         return self
 
     def kill_worker(self):
+        """It hangs first, so that it dies with the driver's next request unanswered."""
         victim = self.workers.pop()
-        victim.kill()
-        victim.wait()
+        victim.suspend()
+        threading.Timer(0.3, victim.kill).start()
 
     def backend(self, **options):
-        return {"method": "dask", "address": self.address, "blocks": 5, "timeout": 300, **options}
+        return {"method": "dask", "address": self.address, "blocks": 3, "timeout": 300, **options}
 
 
 @pytest.fixture(scope="session")

@@ -44,12 +44,12 @@ def test_a_killed_worker_does_not_change_the_result(cluster, planted, flows, sha
     # Blocks of data in memory cannot be read again from files.
     data = planted if moment == "eigen" else sharded(flows if moment == "annealing" else planted)[0]
     settings = {
-        "size": 6,
+        "size": 4,
         "backend": cluster.backend(),
         "geometry": "rows" if moment == "annealing" else "eigen",
     }
     calm = cg.coarsen(data, **settings)
-    where = (loading, "shuffled", 1) if moment == "loading" else (Cluster, "ask", 15)
+    where = (loading, "shuffled", 1) if moment == "loading" else (Cluster, "ask", 12)
     before_call(monkeypatch, *where, cluster.kill_worker)
     troubled = cg.coarsen(data, **settings)
     assert len(cluster.client.nthreads()) == 1

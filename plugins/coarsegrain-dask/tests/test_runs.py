@@ -50,7 +50,7 @@ def test_a_chain_that_is_not_reversible(cluster, flows, sharded):
 
 def test_annealing(cluster, flows, sharded):
     pattern, whole = sharded(flows, "csv")
-    remote, local = cg.coarsen(pattern, size=6, backend=cluster.backend()), cg.coarsen(whole, size=6)
+    remote, local = cg.coarsen(pattern, size=4, backend=cluster.backend()), cg.coarsen(whole, size=4)
     assert remote.report["chosen"] == local.report["chosen"]
     assert remote.report["chosen"]["partition"] == "annealing"
     assert 1 - remote.report["error"] == pytest.approx(1 - local.report["error"], 0.02)
@@ -125,9 +125,13 @@ def test_data_in_memory_replaces_the_shards_of_a_config(cluster, planted, sharde
     assert cg.run(config, planted).report["input"]["edges"] == len(planted)
 
 
-def test_a_component_that_needs_the_whole_matrix_is_refused_before_connecting():
-    with pytest.raises(InputError, match="'energy' needs the whole matrix.*would fit: .*kmeans"):
-        cg.coarsen("absent.csv", size=4, partition="energy", backend="dask")
+@pytest.mark.parametrize(
+    ("settings", "way_out"),
+    [({"partition": "energy"}, "kmeans"), ({"geometry": {"near": 0.5}}, "eigen with its default options")],
+)
+def test_what_needs_the_whole_matrix_is_refused_before_connecting(settings, way_out):
+    with pytest.raises(InputError, match=f"needs the whole matrix.*would fit: .*{way_out}"):
+        cg.coarsen("absent.csv", size=4, backend="dask", **settings)
 
 
 def test_a_sweep_keeps_the_runs_that_work(cluster, planted, sharded):
