@@ -56,6 +56,11 @@ def using_threads(count: int | None = None) -> Iterator[None]:
             _pool.reset(token)
 
 
+def thread_count() -> int:
+    """How many items `parallel_map` runs at once here."""
+    return pool._max_workers if (pool := _pool.get()) else 1
+
+
 def parallel_map(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
     """`function` of each item, in order. Serial outside `using_threads` and inside another map."""
     pool, items = _pool.get(), list(items)

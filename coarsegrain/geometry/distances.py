@@ -67,7 +67,8 @@ class Bregman(Distance):
         )
         if isinstance(points, np.ndarray):
             return DenseCloud(points, weights, self) if euclidean else None
-        return SparseCloud(points, weights, self, kl) if kl or euclidean else None
+        sparse = SparseCloud(points, weights, self, kl)
+        return sparse if (kl or euclidean) and not sparse.is_faint() else None
 
     def _inherits(self, origin: type["Bregman"], *methods: str) -> bool:
         return all(getattr(type(self), name) is getattr(origin, name) for name in methods)

@@ -16,6 +16,7 @@ from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Distance, GeometryBuilder
 from coarsegrain.geometry.clouds import distortions
 from coarsegrain.geometry.clouds.lagged import Power
+from coarsegrain.geometry.clouds.sparse import divided
 from coarsegrain.geometry.distances import KL, Bregman, Euclidean
 from coarsegrain.io import NodeValues, node_values
 from coarsegrain.markov.classes import links_of
@@ -92,7 +93,7 @@ class Rows(GeometryBuilder):
         if self.lag > 1:  # as in a chain, a node with no way out is absorbing
             rows, strengths = plus_diagonal(rows, (strengths == 0) * 1.0), strengths + (strengths == 0)
         if self.normalize:
-            rows = transform(rows, _divided, by_row=[strengths])
+            rows = transform(rows, divided, by_row=[strengths])
         return Geometry(_power(rows, self.lag, options.distance), weights, options.distance)
 
     def error(self, reduction: Reduction) -> float:
@@ -183,11 +184,6 @@ def _side_by_side(block: sp.csr_array, start: int, *others: sp.csr_array) -> sp.
 
 def _strengths(block: sp.csr_array, start: int) -> np.ndarray:
     return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1]).sum(axis=1)
-
-
-def _divided(block: sp.csr_array, start: int, strengths: np.ndarray) -> sp.csr_array:
-    data = np.repeat(strengths, np.diff(block.indptr))
-    return csr_view(np.divide(block.data, data, out=data), block.indices, block.indptr, block.shape[1])
 
 
 def _least(block: sp.csr_array, start: int) -> float:

@@ -52,7 +52,7 @@ def find_splits(cloud: Cloud, labels: np.ndarray, start: np.ndarray, steps: int)
         leaving[stuck[np.unique(labels[stuck], return_index=True)[1]]] = True
         leaving &= counts[labels] > 1
     spreads, divisible = cloud.spreads(labels), np.flatnonzero(counts > 1)
-    splits = Splits(temperatures, places, leaving, np.full(len(counts), -np.inf), spreads.sum())
+    splits = Splits(temperatures, places.astype("f4"), leaving, np.full(len(counts), -np.inf), spreads.sum())
     halves = cloud.spreads(splits.applied(labels, divisible))
     splits.gains[divisible] = spreads[divisible] - halves[divisible] - halves[len(counts) :]
     return splits
@@ -63,12 +63,15 @@ def cheapest_mergers(cloud: Cloud, labels: np.ndarray, excess: int) -> np.ndarra
     first, second, costs = cloud.mergers(labels)
     order = np.argsort(costs, kind="stable")
     taken, pairs, ceiling = set(), [], costs[order[min(2 * excess, len(order)) - 1]]
+    exact = True
     for pair in np.c_[first, second][order[costs[order] <= ceiling]].tolist():
         if taken.isdisjoint(pair):
             taken.update(pair)
             pairs.append(sorted(pair))
-            if len(pairs) >= max(excess / 2, excess - 8):
-                break
+        else:  # its cost has changed, and it may yet come before those that follow
+            exact = False
+        if len(pairs) >= (excess if exact else max(excess / 2, excess - 8)):
+            break
     return np.array(pairs)
 
 
@@ -83,4 +86,5 @@ def reachable_size(cloud: Cloud, size: int) -> int:
     distinct = len(cloud.weights)
     if size > distinct:
         note(f"The nodes lie at only {distinct:,} distinct points, and equal nodes share a group.")
+    cloud.require_room(min(size, distinct))
     return min(size, distinct)

@@ -16,7 +16,7 @@ from coarsegrain.core.data import Geometry
 from coarsegrain.core.distance import Distance
 from coarsegrain.core.memory import require_memory
 from coarsegrain.core.threads import parallel_map
-from coarsegrain.geometry.clouds.lanczos import by_group, leading_modes
+from coarsegrain.geometry.clouds.lanczos import leading_modes
 
 _DENSE_BLOCK = 1 << 14
 _DISTANCES_AT_ONCE = 1 << 21
@@ -37,17 +37,21 @@ class Cloud:
         self.points, self.weights, self.distance = points, weights, distance
         self.entries = points.size if isinstance(points, np.ndarray) else points.nnz
 
+    def require_room(self, size: int) -> None:
+        width = self.points.shape[1]
+        require_memory(32 * size * width, f"holding {size:,} centres of {width:,} numbers", "lower the size")
+
     def masses(self, labels: np.ndarray) -> np.ndarray:
         return np.bincount(labels, self.weights)
 
     def centres(self, labels: np.ndarray) -> Any:
         """(m, d), dense or CSR."""
-        return self.weighted_centres(self._held(labels, self.weights))
+        return self.weighted_centres(weighted_indicator(labels, self.weights))
 
     def weighted_centres(self, held: sp.csr_array) -> np.ndarray:
         """(m, d) centres, where `held` (n, m) is each point's weight in each group (Eq. 9 and 11)."""
         size, width = held.shape[1], self.points.shape[1]
-        require_memory(32 * size * width, f"holding {size:,} centres of {width:,} numbers", "lower the size")
+        self.require_room(size)
         masses = np.maximum(held.sum(axis=0), np.finfo(float).tiny)
         centres = self.totals(held) / masses[:, None]
         for _ in range(0 if self.distance.centre_is_mean() else self.distance.refinements):
@@ -93,13 +97,8 @@ class Cloud:
         `response`. Places have mean 0 and variance 1 in each group. `start` (n,) is any irregular vector.
         """
         roots = np.sqrt(self.weights / self.masses(labels)[labels])
-        respond, counts = self.response(labels, roots), np.bincount(labels)
-        order, ranks = by_group(labels, len(counts)), np.empty(len(labels), np.int64)
-        ranks[order] = np.arange(len(labels))
-        temperatures, mode = leading_modes(
-            lambda vector: respond(vector[ranks])[order], counts, roots[order], start, steps
-        )
-        return np.maximum(temperatures, 0), mode[ranks] / roots
+        temperatures, mode = leading_modes(self.response(labels, roots), labels, roots, start, steps)
+        return temperatures, mode / roots
 
     def response(self, labels: np.ndarray, roots: np.ndarray) -> Operator:
         """How a tilt u of the weights within each group moves its centre, and so the points' distances.
@@ -112,7 +111,7 @@ class Cloud:
             tilt, largest = vector / roots, np.full(size, np.finfo(float).eps)
             np.maximum.at(largest, labels, np.abs(tilt))
             step = np.minimum(_NUDGE, 0.5 / largest)[labels]
-            both = [self._held(labels, self.weights * (1 + sign * step * tilt)) for sign in (-1, 1)]
+            both = [weighted_indicator(labels, self.weights * (1 + sign * step * tilt)) for sign in (-1, 1)]
             distances = self.to_own(labels, np.stack([self.weighted_centres(each) for each in both], 1))
             return roots * (distances[:, 0] - distances[:, 1]) / (2 * step)
 
@@ -128,9 +127,9 @@ class Cloud:
             labels = nearest
         return labels
 
-    def mixture(self, shares: np.ndarray) -> "Mixture":
+    def mixture(self, shares: sp.csr_array) -> "Mixture":
         """Soft associations that start from `shares` (n, m)."""
-        return Mixture(self, shares)
+        return Mixture(self, shares.toarray())
 
     def rivals(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's best other group, and the distortion that moving there would add."""
@@ -148,12 +147,6 @@ class Cloud:
         runs = _to_all(like_points, 0, self.distance, centres, _nearest, (count,))
         second, gaps = (np.concatenate(parts).ravel() for parts in zip(*runs, strict=True))
         return ward(np.repeat(np.arange(len(masses)), count), second, gaps, masses)
-
-    @staticmethod
-    def _held(labels: np.ndarray, weights: np.ndarray) -> sp.csr_array:
-        held = indicator(labels)
-        held.data = weights
-        return held
 
     def _map(self, function: Callable[..., Any], *shared: Any, by_row: Sequence[Any] = ()) -> list[Any]:
         if not isinstance(self.points, np.ndarray):
@@ -196,9 +189,12 @@ class Mixture:
         distances = np.concatenate(self.cloud.to_all(self._centres(), np.asarray))
         return float(self.cloud.weights @ (self.shares * np.where(self.shares > 0, distances, 0)).sum(axis=1))
 
+    def strongest(self) -> np.ndarray:
+        return self.shares.argmax(axis=1)
+
     def hardened(self, labels: np.ndarray) -> np.ndarray:
         """The groups at zero temperature. One that has died out gets back a point that it has in `labels`."""
-        return self.cloud.settle(kept_alive(labels, self.shares.argmax(axis=1), self.cloud.weights), 100)
+        return self.cloud.settle(kept_alive(labels, self.strongest(), self.cloud.weights), 100)
 
     def _centres(self) -> np.ndarray:
         return self.cloud.weighted_centres(sp.csr_array(self.shares * self.cloud.weights[:, None]))
@@ -226,6 +222,13 @@ def distortions(geometry: Geometry, labels: np.ndarray) -> tuple[float, float]:
     """The distortion of the groups, and of one group of all nodes."""
     cloud = node_cloud(geometry)
     return cloud.distortion(labels), cloud.whole_distortion
+
+
+def weighted_indicator(labels: np.ndarray, weights: np.ndarray, size: int | None = None) -> sp.csr_array:
+    """diag(weights) Q, (n, m)."""
+    held = indicator(labels, size)
+    held.data = weights
+    return held
 
 
 def ward(first: np.ndarray, second: np.ndarray, gaps: np.ndarray, masses: np.ndarray) -> Mergers:

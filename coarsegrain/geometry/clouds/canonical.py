@@ -76,6 +76,8 @@ def _distinct_rows(
     """The columns are put in order too if they are `anonymous`. A plugin's distance may tell them apart."""
     contents, rows, columns = _colours(points, weights)
     kept, owners = _owners(contents, _longest_first(np.diff(points.indptr), rows))
+    if anonymous and 1e-15 < np.abs(points.data).max(initial=0) < 1e15:  # no more digits count in sweeps
+        points = csr_view(points.data.astype("f4"), points.indices, points.indptr, points.shape[1])
     points = points[kept]
     if anonymous:
         lengths = np.bincount(points.indices, minlength=points.shape[1])

@@ -4,7 +4,7 @@ import numpy as np
 
 from coarsegrain.core.distance import Distance
 from coarsegrain.core.jit import kernel
-from coarsegrain.geometry.clouds.base import Cloud, Mergers, Operator, ward
+from coarsegrain.geometry.clouds.base import Cloud, Mergers, Operator, ward, weighted_indicator
 
 _LEAST_RIVALS = 16
 _ALL_PAIRS = 1 << 21
@@ -20,7 +20,7 @@ class DenseCloud(Cloud):
         super().__init__(np.ascontiguousarray(points, float), weights, distance)
 
     def centres(self, labels: np.ndarray) -> np.ndarray:
-        return self._held(labels, self.weights / self.masses(labels)[labels]).T @ self.points
+        return weighted_indicator(labels, self.weights / self.masses(labels)[labels]).T @ self.points
 
     def spreads(self, labels: np.ndarray) -> np.ndarray:
         centres = self.centres(labels)
@@ -31,7 +31,10 @@ class DenseCloud(Cloud):
 
         def respond(vector: np.ndarray) -> np.ndarray:
             pull = roots * vector
-            shifts = self._held(labels, pull).T @ self.points - np.bincount(labels, pull)[:, None] * centres
+            shifts = (
+                weighted_indicator(labels, pull).T @ self.points
+                - np.bincount(labels, pull)[:, None] * centres
+            )
             return 2 * roots * _offsets(self.points, labels, centres, shifts, False)
 
         return respond

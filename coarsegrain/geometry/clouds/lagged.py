@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from coarsegrain.core.algebra import product
 from coarsegrain.core.blocks import Matrix, transposed
-from coarsegrain.geometry.clouds.base import Cloud, Operator
+from coarsegrain.geometry.clouds.base import Cloud, Operator, weighted_indicator
 
 _SAMPLE_WORK = 1 << 32
 _SAMPLE_ENTRIES = 1 << 24
@@ -97,7 +97,7 @@ class LaggedCloud(Cloud):
         curvatures = self.distance.curvature(centres)
 
         def respond(vector: np.ndarray) -> np.ndarray:
-            shifts = self.totals(self._held(labels, roots * vector))
+            shifts = self.totals(weighted_indicator(labels, roots * vector))
             return roots * (self.points @ (curvatures * shifts).T)[nodes, labels]
 
         return respond

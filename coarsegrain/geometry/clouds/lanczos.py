@@ -16,16 +16,24 @@ def by_group(labels: np.ndarray, size: int) -> np.ndarray:
 
 def leading_modes(
     apply: Callable[[np.ndarray], np.ndarray],
-    counts: np.ndarray,
+    labels: np.ndarray,
     roots: np.ndarray,
     start: np.ndarray,
     steps: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenvalue (m,) of each group's block, and the unit eigenvectors, joined as one (n,).
 
-    Groups are consecutive, of `counts` points. `apply` is symmetric and couples no two of them.
-    `roots` (n,) is a unit vector in each group, and the search stays orthogonal to it.
+    `apply` is symmetric and couples no two groups. `roots` (n,) is a unit vector in each group, and the
+    search stays orthogonal to it.
     """
+    counts = np.bincount(labels)
+    if (labels[1:] < labels[:-1]).any():
+        order, ranks = by_group(labels, len(counts)), np.empty(len(labels), np.int64)
+        ranks[order] = np.arange(len(labels))
+        values, mode = leading_modes(
+            lambda vector: apply(vector[ranks])[order], labels[order], roots[order], start, steps
+        )
+        return values, mode[ranks]
     bounds, steps = np.r_[0, np.cumsum(counts)], max(min(steps, counts.max() - 1), 1)
     basis = np.zeros((steps + 2, len(roots)), np.float32)
     diagonals, lengths = np.zeros((2, len(counts), steps + 1))
@@ -38,7 +46,7 @@ def leading_modes(
     mix = (vectors[:, :, -1] * np.where(vectors[:, :1, -1] < 0, -1, 1)).astype(np.float32)
     mode = sum(np.repeat(mix[:, step], counts) * basis[step + 1] for step in range(steps))
     _advance(bounds, roots, np.asarray(mode, float), basis, 0, diagonals, lengths)
-    return values[:, -1], basis[1].astype(float)
+    return np.maximum(values[:, -1], 0), basis[1].astype(float)
 
 
 @kernel(fastmath={"reassoc", "contract"})

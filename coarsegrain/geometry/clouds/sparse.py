@@ -11,16 +11,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.core.algebra import product, transposed_product
-from coarsegrain.core.blocks import Matrix, csr_view, map_rows, stack_rows, sum_rows, transform
+from coarsegrain.core.blocks import Matrix, csr_view, map_rows, stack_rows, transform, transposed
 from coarsegrain.core.threads import parallel_map
 from coarsegrain.geometry.clouds import tallies
-from coarsegrain.geometry.clouds.base import Cloud, Mergers, kept_alive
+from coarsegrain.geometry.clouds.base import Cloud, Mergers, kept_alive, weighted_indicator
 from coarsegrain.geometry.clouds.lanczos import by_group, leading_modes
 from coarsegrain.geometry.clouds.leave_one_out import LeaveOneOut
 
 _FEW_GROUPS = 96
 _SEARCH_WORK = 1 << 24
 _SETTLED = 2e-4
+_DENSE, _FAINT = 0.1, 0.02
 
 
 class SparseCloud(Cloud):
@@ -35,60 +36,75 @@ class SparseCloud(Cloud):
         return self.weights * stack_rows(self.points, _potentials, self.distance)
 
     @cached_property
-    def extent(self) -> tuple[float, np.ndarray]:
-        """The largest magnitude of an entry, and the rows' squared lengths in that unit."""
-        largest = max(map_rows(self.points, _largest)) or 1.0
-        return largest, stack_rows(self.points, _squared_lengths, largest)
+    def unit(self) -> float:
+        """Kernels in float32 scale the entries by this, to at most 1."""
+        return 1 / (max(map_rows(self.points, _largest)) or 1.0)
+
+    @property
+    def heat(self) -> float:
+        """What that scales distances and temperatures by."""
+        return self.unit if self.kl else self.unit**2
+
+    @cached_property
+    def squared_lengths(self) -> np.ndarray:
+        """(n,) of the scaled rows."""
+        return stack_rows(self.points, _squared_lengths, self.unit)
+
+    def is_faint(self) -> bool:
+        """Whether the rows are dense and so alike that float32 would lose what tells them apart."""
+        if self.entries < _DENSE * np.prod(self.points.shape, dtype=float):
+            return False
+        extent = self.sums(np.zeros(len(self.weights), np.int64)).sum() if self.kl else self.potentials.sum()
+        return self.whole_distortion < _FAINT * extent
+
+    def require_room(self, size: int) -> None:
+        """Any size fits: sparse centres have no more entries than the rows."""
+
+    @cached_property
+    def columns(self) -> Matrix:
+        """Xᵀ. On a cluster its blocks give rows of Sᵀ, where those of X would each give a whole term."""
+        return transposed(self.points)
 
     def sums(self, labels: np.ndarray) -> sp.csr_array:
         """S = Qᵀ diag(w) X, (m, d), with columns in no order."""
         known, sums = self._latest
         if known is None or not np.array_equal(known, labels):
-            self._latest, size, own = (None, None), int(labels.max()) + 1, [self.weights, labels]
+            self._latest = known, sums = None, None
             if self.local:
-                sums = _sums(self.points, 0, *own, size)
+                sums = _sums(self.points, self.weights, labels)
             else:
-                sums = sum_rows(self.points, _sums, size, by_row=own)
+                parts = map_rows(self.columns, _column_sums, weighted_indicator(labels, self.weights))
+                sums = sp.vstack(parts, format="csr").T.tocsr()
             self._latest = labels.copy(), sums
         return sums
 
     def centres(self, labels: np.ndarray) -> sp.csr_array:
-        sums = self.sums(labels)
-        means = sums.data / np.repeat(self.masses(labels), np.diff(sums.indptr))
-        return csr_view(means, sums.indices, sums.indptr, sums.shape[1])
+        return divided(self.sums(labels), 0, self.masses(labels))
 
     def spreads(self, labels: np.ndarray) -> np.ndarray:
-        kept = self.masses(labels) * stack_rows(self.centres(labels), _potentials, self.distance)
+        masses = self.masses(labels)
+        kept = masses * stack_rows(self.sums(labels), _mean_potentials, self.distance, by_row=[masses])
         return np.maximum(np.bincount(labels, self.potentials) - kept, 0) * (np.bincount(labels) > 1)
 
-    def mixture(self, shares: np.ndarray) -> LeaveOneOut:
+    def mixture(self, shares: sp.csr_array) -> LeaveOneOut:
+        self._latest = None, None
         return LeaveOneOut(self, shares)
 
     def probe(self, labels: np.ndarray, start: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
         """The response is B Bᵀ less its diagonal, where B has a column for each entry of S."""
         sums, masses = self.sums(labels), self.masses(labels)
-        counts = np.diff(sums.indptr)
-        if self.kl:  # smoothed by the mean entry, or any detached pair of rows would lead
-            metric = np.repeat(sums.sum(axis=1) / np.maximum(counts, 1), counts) + sums.data
-            metric = np.divide(1, metric, out=metric, where=metric > 0)
-        else:
-            metric = np.repeat(2 / masses, counts)
-        central = csr_view(metric * sums.data * sums.data, sums.indices, sums.indptr, sums.shape[1]).sum(
-            axis=1
-        )
-        own = [self.weights, labels]
+        # KL is smoothed by the mean entry, or any detached pair of rows would lead.
+        softening = sums.sum(axis=1) / np.maximum(np.diff(sums.indptr), 1) + 1e-300 if self.kl else masses / 2
+        own, shared = [self.weights, labels], (sums, self.kl, softening, self.heat)
         if self.local:
-            links, order, diagonals = _links(self.points, 0, *own, sums, metric)
+            links, order, diagonals = _links(self.points, 0, *own, *shared)
         else:
-            links = transform(self.points, _links_alone, sums, metric, by_row=own)
-            parts = map_rows(self.points, _links_aside, sums, metric, by_row=own)
+            links = transform(self.points, _links_alone, *shared, by_row=own)
+            parts = map_rows(self.points, _links_aside, *shared, by_row=own)
             order, diagonals = (np.concatenate(each) for each in zip(*parts, strict=True))
-        del metric
         labels = labels[order]
-        shares = self.weights[order] / masses[labels]
-        whole, kept, across = diagonals.T
-        own_part = whole - shares * (2 * across - (central / masses)[labels])
-        diagonal = (whole - kept - own_part).astype(np.float32)
+        shares, (kept, across) = self.weights[order] / masses[labels], diagonals.T
+        diagonal = (shares * (2 * across - np.bincount(labels, shares * across)[labels]) - kept).astype("f4")
         turned = links.T if self.local else None
 
         def respond(vector: np.ndarray) -> np.ndarray:
@@ -98,9 +114,9 @@ class SparseCloud(Cloud):
             return product(links, shifts) + diagonal * vector
 
         roots, places = np.sqrt(shares), np.empty(len(labels))
-        temperatures, mode = leading_modes(respond, np.bincount(labels), roots, start, steps)
+        temperatures, mode = leading_modes(respond, labels, roots, start, steps)
         places[order] = mode / roots
-        return np.maximum(temperatures, 0), places
+        return temperatures / self.heat, places
 
     def rivals(self, labels: np.ndarray, awake: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         awake = np.ones(len(labels), bool) if awake is None else awake
@@ -108,8 +124,14 @@ class SparseCloud(Cloud):
 
     def mergers(self, labels: np.ndarray) -> Mergers:
         masses = self.masses(labels)
-        groups = np.arange(len(masses))
-        return groups, *self._rivals(self.centres(labels), masses, groups, masses > 0, labels)
+        if len(masses) > _FEW_GROUPS:
+            groups, centres = np.arange(len(masses)), self.centres(labels).astype(self.points.dtype)
+            return groups, *self._rivals(centres, masses, groups, masses > 0, labels)
+        by_column, costs = self.sums(labels).T.tocsr(), np.zeros((len(masses), len(masses)))
+        arrays = by_column.indptr, by_column.indices, by_column.data
+        tallies.merger_costs(*arrays, masses, self._norms(labels), self.kl, costs)
+        first, second = np.tril_indices(len(masses), -1)
+        return first, second, costs[first, second]
 
     def settle(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
         """Rows move together on the same sums, so a round that overshoots is undone and then halved."""
@@ -141,11 +163,14 @@ class SparseCloud(Cloud):
             transform(self.points, _shuffled, by_row=[labels]), self.weights, self.distance, self.kl
         )
 
+    def _norms(self, labels: np.ndarray) -> np.ndarray:
+        sums = self.sums(labels)
+        return sums.sum(axis=1) if self.kl else stack_rows(sums, _squared_lengths, 1.0)
+
     def _rivals(
         self, rows: Matrix, weights: np.ndarray, homes: np.ndarray, awake: np.ndarray, labels: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        sums, masses = self.sums(labels), self.masses(labels)
-        norms = sums.sum(axis=1) if self.kl else _squared_lengths(sums, 0, 1.0)
+        sums, masses, norms = self.sums(labels), self.masses(labels), self._norms(labels)
         lightest = np.argsort(masses, kind="stable")[: _FEW_GROUPS if len(masses) <= _FEW_GROUPS else 2]
         by_column = sums.T.tocsr()
         chief = _chief_entries(by_column, max(_FEW_GROUPS // 2, _SEARCH_WORK // max(rows.nnz, 1)))
@@ -154,28 +179,47 @@ class SparseCloud(Cloud):
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
+def divided(block: sp.csr_array, start: int, divisors: np.ndarray) -> sp.csr_array:
+    """Each row over its divisor, whose reciprocal might overflow."""
+    data = np.repeat(divisors, np.diff(block.indptr))
+    return csr_view(np.divide(block.data, data, out=data), block.indices, block.indptr, block.shape[1])
+
+
 def _potentials(block: sp.csr_array, start: int, distance: Any) -> np.ndarray:
-    return distance.potential(block)
+    return _mean_potentials(block, start, np.ones(block.shape[0]), distance)
+
+
+def _mean_potentials(block: sp.csr_array, start: int, masses: np.ndarray, distance: Any) -> np.ndarray:
+    return distance.potential(divided(block, start, masses))
 
 
 def _largest(block: sp.csr_array, start: int) -> float:
-    return max(block.data.max(initial=0), -block.data.min(initial=0))
+    return float(max(block.data.max(initial=0), -block.data.min(initial=0)))
 
 
 def _squared_lengths(block: sp.csr_array, start: int, unit: float) -> np.ndarray:
-    return csr_view((block.data / unit) ** 2, block.indices, block.indptr, block.shape[1]).sum(axis=1)
+    return csr_view((block.data * np.float64(unit)) ** 2, block.indices, block.indptr, block.shape[1]).sum(
+        axis=1
+    )
 
 
-def _sums(
-    block: sp.csr_array, start: int, weights: np.ndarray, labels: np.ndarray, size: int
-) -> sp.csr_array:
+def _column_sums(block: sp.csr_array, start: int, held: sp.csr_array) -> sp.csr_array:
+    return block @ held
+
+
+def _sums(block: sp.csr_array, weights: np.ndarray, labels: np.ndarray) -> sp.csr_array:
+    size = int(labels.max()) + 1
     order, width, index = by_group(labels, size), block.shape[1], block.indices.dtype
     bounds = np.r_[0, np.cumsum(np.bincount(labels, minlength=size))]
     entries = np.r_[0, np.cumsum(np.bincount(labels, np.diff(block.indptr), size))].astype(int)
 
     def of_groups(groups: np.ndarray) -> sp.csr_array:
         room = min(entries[groups[-1] + 1] - entries[groups[0]], len(groups) * width)
-        pointers, columns, sums = np.zeros(len(groups) + 1, index), np.empty(room, index), np.empty(room + 1)
+        pointers, columns, sums = (
+            np.zeros(len(groups) + 1, index),
+            np.empty(room + 1, index),
+            np.empty(room + 1),
+        )
         own = weights, order, bounds[groups[0] : groups[-1] + 2], np.full(width, -1, index)
         tallies.tally(block.indptr, block.indices, block.data, *own, pointers, columns, sums)
         return csr_view(sums[: pointers[-1]], columns[: pointers[-1]], pointers, width)
@@ -185,14 +229,14 @@ def _sums(
 
 
 def _links(
-    block: sp.csr_array, start: int, weights: np.ndarray, labels: np.ndarray, sums: sp.csr_array, metric: Any
+    block: sp.csr_array, start: int, weights: np.ndarray, labels: np.ndarray, sums: sp.csr_array, *metric: Any
 ) -> tuple[sp.csr_array, np.ndarray, np.ndarray]:
     order, index = by_group(labels, sums.shape[0]), np.result_type(block.indices, sums.indices)
-    pointers, diagonals = np.zeros(len(order) + 1, index), np.empty((len(order), 3))
+    pointers, diagonals = np.zeros(len(order) + 1, index), np.empty((len(order), 2))
     slots, entries = np.empty(block.nnz + 1, index), np.empty(block.nnz + 1, np.float32)
     tallies.shared_entries(
         *(block.indptr, block.indices, block.data, weights, labels, order),
-        *(sums.indptr, sums.indices, sums.data, metric, np.zeros(block.shape[1], index)),
+        *(sums.indptr, sums.indices, sums.data, *metric, np.zeros(block.shape[1], index)),
         *(pointers, slots, entries, diagonals),
     )
     return (

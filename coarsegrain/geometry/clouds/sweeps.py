@@ -38,6 +38,7 @@ def respond(
 
     A row is scored by the distortion it would add to each group. `sums` follow each row at once if
     `changes` has no rows. Otherwise they are only read, and `changes` receives what `scatter` must add.
+    `totals` always follow, which keeps the rows from all rushing into one empty group.
     Rows whose associations are hard and still take a nap of a few sweeps.
     """
     width, at_once, moved = sums.shape[1], len(changes) == 0, 0.0
@@ -134,13 +135,15 @@ def scatter(
     high: int,
 ) -> None:
     """Adds Fᵀ·changes to the rows `low` to `high` of `sums`."""
-    width = sums.shape[1]
+    width, end = sums.shape[1], np.uint64(len(columns) - 1)
     for i in range(len(weights)):
         scale = weights[i] * unit
         for k in range(0, width, LANES):
             change = load(changes, i * width + k)
             if lanes.largest(change * change) > 0:
                 for e in range(np.uint64(pointers[i]), np.uint64(pointers[i + 1])):
+                    ahead = columns[min(e + np.uint64(_AHEAD), end)]
+                    lanes.prefetch(sums, min(max(ahead, low), high) * width + k)
                     if low <= columns[e] < high:
                         add_to(sums, columns[e] * width + k, change * float32(values[e] * scale))
 

@@ -31,8 +31,7 @@ def tally(
                 j = np.uint64(columns[e])
                 new = places[j] < first
                 place = np.uint64(filled if new else places[j])
-                places[j], sum_columns[place] = place, j
-                sums[filled] = 0.0
+                places[j], sum_columns[np.uint64(filled)], sums[np.uint64(filled)] = place, j, 0.0
                 sums[place] += weights[i] * values[e]
                 filled += new
         sum_pointers[k + 1] = filled
@@ -49,7 +48,9 @@ def shared_entries(
     sum_pointers: np.ndarray,
     sum_columns: np.ndarray,
     sums: np.ndarray,
-    metric: np.ndarray,
+    kl: bool,
+    softening: np.ndarray,
+    heat: float,
     places: np.ndarray,
     new_pointers: np.ndarray,
     slots: np.ndarray,
@@ -58,8 +59,9 @@ def shared_entries(
 ) -> None:
     """The rows in `order`, scaled by √(w·metric), with each column replaced by its slot in S.
 
-    An entry that is its slot's only one links no two rows and is dropped. `diagonals` (n, 3) receives
-    each row's squared length, that of its kept entries, and its product with S, all in the metric.
+    The metric of a slot of group k is heat / (S + softening[k]) for KL, and else heat / softening[k].
+    An entry that is its slot's only one links no two rows and is dropped. `diagonals` (n, 2) receives
+    the squared length of each row's kept entries, and the row's product with S, both in the metric.
     """
     filled, group = 0, -1
     for r in range(len(order)):
@@ -68,18 +70,28 @@ def shared_entries(
             group = labels[i]
             for slot in range(sum_pointers[group], sum_pointers[group + 1]):
                 places[sum_columns[slot]] = slot
-        whole, kept, central = 0.0, 0.0, 0.0
+        kept, central = 0.0, 0.0
         for e in range(np.uint64(pointers[i]), np.uint64(pointers[i + 1])):
             place = np.uint64(places[np.uint64(columns[e])])
-            square = weights[i] * values[e] * values[e] * metric[place]
+            scaled = values[e] * heat / (kl * sums[place] + softening[group])
+            square = weights[i] * values[e] * scaled
             is_shared = weights[i] * values[e] != sums[place]
             slots[filled], entries[filled] = place, np.copysign(np.sqrt(square), values[e])
             filled += is_shared
-            whole += square
             kept += square * is_shared
-            central += values[e] * metric[place] * sums[place]
+            central += scaled * sums[place]
         new_pointers[r + 1] = filled
-        diagonals[r, 0], diagonals[r, 1], diagonals[r, 2] = whole, kept, central
+        diagonals[r, 0], diagonals[r, 1] = kept, central
+
+
+@kernel
+def _overlap(kl: bool, first: float, second: float) -> float:
+    """What two sums on one column save when their groups join."""
+    if not kl:
+        return first * second
+    if min(first, second) <= 1e-300:
+        return 0.0
+    return first * np.log1p(second / first) + second * np.log1p(first / second)
 
 
 @kernel
@@ -88,6 +100,26 @@ def _joining(kl: bool, weight: float, own: float, mass: float, norm: float, over
     if kl:
         return norm * np.log1p(weight / mass) + own * np.log1p(mass / weight) - overlap
     return (own * (mass / weight) + norm * (weight / mass) - 2 * overlap) / (mass + weight)
+
+
+@kernel
+def merger_costs(
+    pointers: np.ndarray,
+    groups: np.ndarray,
+    sums: np.ndarray,
+    masses: np.ndarray,
+    norms: np.ndarray,
+    kl: bool,
+    costs: np.ndarray,
+) -> None:
+    """Fills the zeros `costs` (m, m) below the diagonal. S comes by column, with its groups in order."""
+    for j in range(len(pointers) - 1):
+        for e in range(pointers[j], pointers[j + 1]):
+            for other in range(pointers[j], e):
+                costs[groups[e], groups[other]] += _overlap(kl, sums[e], sums[other])
+    for a in range(len(masses)):
+        for b in range(a):
+            costs[a, b] = _joining(kl, masses[a], norms[a], masses[b], norms[b], costs[a, b])
 
 
 @kernel
@@ -139,9 +171,11 @@ def best_rivals(
         for c in range(count):
             k, mass = met[c], masses[met[c]]
             if kl:
-                ratio = weight / mass
-                excess = own - norms[k] * ratio
-                cost = norms[k] * _rough_overlap(ratio) + excess * _rough_log(1 + 1 / ratio) - overlaps[k]
+                ratio = mass / weight
+                expected = norms[k] / ratio
+                cost = (
+                    expected * _rough_overlap(ratio) + (own - expected) * _rough_log(1 + ratio) - overlaps[k]
+                )
             else:
                 cost = _joining(kl, weight, own, mass, norms[k], overlaps[k])
             if cost < least and k != home:
@@ -158,10 +192,7 @@ def best_rivals(
                     slot += span // 2 if groups[slot + span // 2] <= k else 0
                     span -= span // 2
                 s = sums[slot] - side * f if slot < end and groups[slot] == k else 0.0
-                if not kl:
-                    overlap += f * s
-                elif s > 1e-14 * f > 0:
-                    overlap += s * np.log1p(f / s) + f * np.log1p(s / f)
+                overlap += _overlap(kl, s, f)
             mass, norm = masses[k] - side * weight, norms[k] - side * (own if kl else own + 2 * overlap)
             if mass > 1e-7 * weight * side:
                 costs[i] += (1 - 2 * side) * _joining(kl, weight, own, mass, max(norm, 0.0), overlap)

@@ -10,7 +10,7 @@ from coarsegrain.core.algebra import indicator
 from coarsegrain.core.journal import progress
 from coarsegrain.core.memory import require_memory
 from coarsegrain.geometry.clouds import Cloud, Mixture
-from coarsegrain.geometry.clouds.base import kept_alive
+from coarsegrain.geometry.clouds.base import kept_alive, weighted_indicator
 from coarsegrain.partition.splitting import Splits, cheapest_mergers, find_splits, merged_numbers
 
 DEPTH = 0.55
@@ -74,7 +74,7 @@ class Annealer:
         if not self.is_soft(size + surplus):
             surplus = size // 8
         best = self.cooled(self.shrunk(self.grown(min(size + surplus, self.count)), size))
-        cycles = self.cycles or min(1 + 8 * SMALL // (entries * (2 + size // 8) + 64 * size), 6)
+        cycles = self.cycles or min(1 + SMALL // 2 * min(size, 16) // (entries + 256 * size), 6)
         for cycle in range(1, cycles):
             most = min(size + max(surplus >> cycle % 3, 1), self.count)
             again = replace(best, born=best.born + cycle)  # which also varies the Lanczos start
@@ -121,10 +121,9 @@ class Annealer:
         if self.is_soft(size):
             successors = np.arange(stage.size)
             successors[chosen] = np.arange(stage.size, size)
-            shares, points = self._shares(stage.labels, size), np.arange(self.count)
             leaving = 0.5 + 0.5 * np.tanh(splits.places)
-            shares[points, stage.labels] -= leaving
-            shares[points, successors[stage.labels]] += leaving
+            shares = weighted_indicator(stage.labels, 1 - leaving, size)
+            shares += weighted_indicator(successors[stage.labels], leaving, size)
         children = stage.born + np.arange(len(chosen))
         births = zip(stage.clusters[chosen].tolist(), children.tolist(), critical.tolist(), strict=True)
         news = {"splits": [{"parent": p, "child": c, "critical_temperature": t} for p, c, t in births]}
@@ -138,19 +137,16 @@ class Annealer:
             merged_numbers(stage.size, pairs)[stage.labels],
             np.delete(stage.clusters, pairs[:, 1]),
         )
-        shares = self._shares(labels, len(clusters)) if self.is_soft(len(clusters)) else None
+        shares = indicator(labels) if self.is_soft(len(clusters)) else None
         return self._relaxed(replace(stage, labels=labels, clusters=clusters), shares, 2, "merge", news)
 
     def cooled(self, stage: Stage) -> Stage:
         """The hard groups that the stage freezes into. It keeps the temperature of its last transition."""
         progress(f"annealing: cooling {stage.size:,} groups")
         if self.is_soft(stage.size):
-            mixture, temperature = (
-                self.cloud.mixture(self._shares(stage.labels, stage.size)),
-                stage.temperature,
-            )
+            mixture = self._mixture(indicator(stage.labels))
             for step in range(60):
-                self._sweep(mixture, temperature * COOLING**step, 2 if step else SWEEPS)
+                self._sweep(mixture, stage.temperature * COOLING**step, 2 if step else SWEEPS)
                 if mixture.entropy() < FROZEN:
                     break
             labels = mixture.hardened(stage.labels)
@@ -166,7 +162,7 @@ class Annealer:
         if stage.size == 1 or stage.temperature == 0:
             return indicator(labels)
         if self.is_soft(stage.size):
-            mixture = self.cloud.mixture(self._shares(labels, stage.size))
+            mixture = self._mixture(indicator(labels))
             mixture.sweep(stage.temperature)
             own = mixture.shares[points, labels].astype(float)
             rows, groups = np.nonzero(mixture.shares > FAINT)
@@ -189,12 +185,11 @@ class Annealer:
             size <= MOST_SOFT and size * sum(self.cloud.points.shape) <= MOST_SHARES
         )
 
-    def _shares(self, labels: np.ndarray, size: int) -> np.ndarray:
+    def _mixture(self, shares: sp.csr_array) -> Mixture:
+        size = shares.shape[1]
         room = 8.0 * max(size, 16) * sum(self.cloud.points.shape)
         require_memory(room, f"annealing {self.count:,} nodes in {size:,} groups", "use partition: kmeans")
-        shares = np.zeros((self.count, size), np.float32)
-        shares[np.arange(self.count), labels] = 1
-        return shares
+        return self.cloud.mixture(shares)
 
     def _sweep(self, mixture: Mixture, temperature: float, sweeps: int) -> None:
         small = self.cloud.entries < SMALL
@@ -203,16 +198,16 @@ class Annealer:
                 break
 
     def _relaxed(
-        self, stage: Stage, shares: np.ndarray | None, sweeps: int, event: str, news: dict[str, Any]
+        self, stage: Stage, shares: sp.csr_array | None, sweeps: int, event: str, news: dict[str, Any]
     ) -> Stage:
         progress(f"annealing: {stage.size:,} groups")
         if shares is None:
             labels = self.cloud.settle(stage.labels, 1)
             state = self.cloud.masses(labels), self.cloud.distortion(labels), 0.0
         else:
-            mixture = self.cloud.mixture(shares)
+            mixture = self._mixture(shares)
             self._sweep(mixture, stage.temperature, sweeps)
-            labels = kept_alive(stage.labels, mixture.shares.argmax(axis=1), self.cloud.weights)
+            labels = kept_alive(stage.labels, mixture.strongest(), self.cloud.weights)
             state = mixture.masses(), mixture.distortion(), mixture.entropy()
         return replace(
             stage, labels=labels, path=(*stage.path, _transition(event, stage.temperature, *state) | news)

@@ -1,0 +1,8 @@
+# Figure 6 of "On reduction of graphs and Markov chain models": a Markov chain of 40 states in four planted
+# groups, reduced to 4, 3 and 2 under the KL divergence.
+load: data/supernodes-40.txt
+structure: stochastic
+geometry: {method: rows, distance: kl, weights: stationary}
+partition: annealing
+size: [4, 3, 2]
+evaluate: [distortion, {method: agreement, labels: data/supernodes-40-groups.csv}]
