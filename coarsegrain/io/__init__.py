@@ -1,5 +1,7 @@
 """Reading: files and objects of many kinds become one `Graph`."""
 
+import os
+
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.io.connectivity import describe
 from coarsegrain.io.formats import LOADERS
@@ -9,6 +11,9 @@ from coarsegrain.io.nodes import node_indices, node_values
 from coarsegrain.io.options import Load, NodeValues
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
+
+# Arrow's own allocator reserves a gigabyte of address space, which a limit such as `ulimit -v` counts.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 __all__ = [
     "Load",

@@ -10,10 +10,11 @@ from coarsegrain.core.blocks import Matrix, map_rows, sum_rows
 from coarsegrain.core.data import Graph, Kind
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
+from coarsegrain.io.checks import require_entries, require_nodes, require_square
 from coarsegrain.io.direction import ROUNDING, averaged, oriented
 from coarsegrain.io.kinds import Verdict, judge
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import Reading, Trajectories, require_entries, require_nodes, require_square
+from coarsegrain.io.reading import Reading, Trajectories
 from coarsegrain.io.summing import entry_text, summed
 from coarsegrain.io.trajectories import counted
 

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.threads import parallel_map
+from coarsegrain.io.checks import refuse_first, shown
 from coarsegrain.io.names import numbered, objects, spelling
-from coarsegrain.io.reading import Place, refuse_first, shown
+from coarsegrain.io.reading import Place
 
 Cells: TypeAlias = pa.ChunkedArray
 TEXT = pa.large_string()
@@ -173,20 +174,22 @@ def as_text(cells: Cells) -> Cells:
 
 
 def _encoded(cells: Cells) -> tuple[np.ndarray, np.ndarray, pa.Array]:
-    """A code for each cell, the row where each code first appears, and its text, which may have several codes.
+    """A code for each cell, the row where each code first appears, and the text of each code.
 
     The cells are dealt into piles by their last two bytes, so that each pile's hash table fits the cache.
+    One text may get several codes.
     """
     flat = pa.concat_arrays(as_text(cells).chunks)
     offsets, data = _buffers(flat)
     piles = np.zeros(len(flat), np.uint8)
     if len(data) > 1 << 21:
         piles = (data[offsets[1:] - 1] + 10 * data[offsets[1:] - 2]) % min(len(data) >> 20, 255)
-    codes, firsts, words = np.empty(len(flat), np.int32), [], []
+    codes, firsts = np.empty(len(flat), np.int32), []
+    words: list[pa.Array] = []
     for rows in np.split(np.argsort(piles, kind="stable"), np.cumsum(np.bincount(piles))[:-1]):
         pile = take(flat, rows).dictionary_encode()
         own = to_numpy(pile.indices, np.int32)
-        codes[rows] = own + sum(map(len, words))
+        codes[rows] = own + sum(len(each) for each in words)
         firsts.append(rows[np.flatnonzero(np.diff(np.maximum.accumulate(own), prepend=-1))])
         words.append(pile.dictionary)
     return codes, np.concatenate(firsts), pa.concat_arrays(words)

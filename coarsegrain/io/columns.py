@@ -5,9 +5,9 @@ import re
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 from coarsegrain.io.cells import Cells, is_number, sample, whole_numbers
+from coarsegrain.io.checks import choices, shown
 from coarsegrain.io.headers import counts_rows, end_columns, plain, with_role
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import choices, shown
 from coarsegrain.io.table import Table
 
 ROLES = ("source", "target", "weight")
@@ -88,9 +88,7 @@ def _usual_weight(table: Table, ends: tuple[int, int]) -> int | None:
         likely = [index for index in with_role(header, "amount") if index in others]
         likely = likely or sorted(set(others) - set(with_role(header, "not a weight")))
     if len(likely) == 1:
-        note(
-            f"Column {shown(table.title(likely[0]))} was taken for the weights; load.columns chooses another."
-        )
+        note(f"Column {shown(table.title(likely[0]))} was taken for the weights; see load.columns.")
         return likely[0]
     if others:
         note(f"Every row weighs 1, and column {choices(map(table.title, others))} is not used; {_CHOOSE}.")

@@ -5,11 +5,12 @@ import scipy.sparse as sp
 
 from coarsegrain.core.journal import note
 from coarsegrain.io.cells import as_text, blank, joined, numbers, sample, take, whole_numbers
+from coarsegrain.io.checks import refuse_first, require_square, shown
 from coarsegrain.io.columns import holds_names
 from coarsegrain.io.headers import end_columns, plain, with_role
 from coarsegrain.io.names import name_array, spelling
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import Place, Reading, refuse_first, require_square, shown
+from coarsegrain.io.reading import Place, Reading
 from coarsegrain.io.table import Table
 
 _OR_EDGES = "or set load.columns for a list of edges"
@@ -94,10 +95,8 @@ def _labels_in_header(table: Table) -> int | None:
     header = table.header or []
     for index in (0, len(header) - 1) if len(header) > 2 else ():
         labels = sample(table.columns[index])
-        shared = set(labels) & set(header) - {header[index]}
-        is_matched = len(set(labels)) == len(labels) > 1 and 2 * len(shared) > min(
-            len(labels), len(header) - 1
-        )
+        shared, most = set(labels) & set(header) - {header[index]}, min(len(labels), len(header) - 1)
+        is_matched = len(set(labels)) == len(labels) > 1 and 2 * len(shared) > most
         if is_matched and not (index and table.is_numeric(index)):
             return index
     return None

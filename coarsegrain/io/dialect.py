@@ -2,28 +2,31 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice, takewhile
+from typing import Any
 
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
-from coarsegrain.io.cells import blank, is_number
+from coarsegrain.io.cells import Cells, blank, is_number
+from coarsegrain.io.checks import shown
 from coarsegrain.io.fields import BLANKS, split, unquoted
 from coarsegrain.io.headers import MOST_TITLES, end_columns, find_start, fitted
 from coarsegrain.io.options import TableOptions
-from coarsegrain.io.reading import shown
 from coarsegrain.io.source import Source, Text
 from coarsegrain.io.table import Table
 
 SAMPLE_LINES = 200
 SAMPLE_BYTES = 1 << 18
 _SEPARATORS = "\t;,|"
+_DECIMAL = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
 _COLUMNS = "  "
 """Two spaces or more, between names that hold single ones."""
 _NOT_TABLES = {
     rb"(?s).{257}ustar[\0 ]": "a tar archive; unpack it and give the file that holds the graph",
     rb"\xd0\xcf\x11\xe0|PK\x03\x04": "an archive or a workbook; name it .zip, or save it as .xlsx or .csv",
-    rb'\s*[{[]\s*["{[]|\s*(strict )?(di)?graph\b.*\{': "JSON or DOT; save the graph as GraphML or CSV",
+    rb'\s*(\{\s*"|\[\s*[{"]|\[\s*\[\s*[\d"])': "JSON; save the graph as GraphML or CSV",
+    rb"\s*(strict )?(di)?graph\b.*\{\s": "DOT; save the graph as GraphML or CSV",
 }
 
 
@@ -35,54 +38,63 @@ def read_table(source: Source) -> Table:
 
 
 def text_table(text: Text, options: TableOptions) -> Table:
-    marks, given = "#%" if options.comments is None else options.comments, options.separator
-    if hint := re.match(rb'"?sep=([ -~\t])"?[ \t,;]*\n', text.data[:80]):
-        given, text = given or hint[1].decode(), text.next()
-    text = _without_dictionaries(text)
-    given = given or _separator([line for line, _ in _sample(text, marks) or _sample(text)])
-    if given == _COLUMNS:
-        given, text = "\t", text.replaced(r"(?<=\S)  +", b"\t")
-    plain, separator = unquoted(_without_comments(text, given, marks, options.comments is None), given)
-    lines = [(row, at) for line, at in _sample(plain) if any(row := _cells(line, separator))]
-    if not lines:
-        raise InputError("the file holds no rows of data; check the step that wrote it")
-    rows = [row for row, _ in lines]
-    margin = min(next(index for index, cell in enumerate(row) if cell) for row in rows) * (len(rows) > 1)
-    first, headed, width = find_start([row[margin:] for row in rows], given != BLANKS, options.header)
-    width += margin
-    if first + headed == len(rows):
-        raise InputError("the file has a header and no rows of data; check the step that wrote it")
-    if first:
-        note(f"Line {lines[0][1].line}, {shown(' '.join(rows[0]).strip())}, was taken for a title.")
-    top, body = lines[first][1], lines[first + headed][1]
-    remarks = [line for line, _ in takewhile(lambda each: each[1].line < top.line, text.lines())]
-    header = None
-    if headed:
-        header = fitted(rows[first], rows[first + 1 :], width)
-        # Files that were joined end to end repeat their header.
-        again = top.data[top.start : top.next().start - 1].decode()
-        if not is_number(rows[first][0]) and body.holds(again):
-            body = body.replaced(f"\n{re.escape(again)}(?=\n)", b"\n")
-    elif remarks and options.header is None:
+    marks = "#%" if options.comments is None else options.comments
+    text, written = _with_separator(_without_dictionaries(text), options.separator, marks)
+    plain, separator = unquoted(_without_comments(text, written, marks, options.comments is None), written)
+    top, body, header, width = _top(plain, separator, written != BLANKS, options.header)
+    remarks = [line for line, _ in takewhile(lambda each: each[1].line < top, text.lines())]
+    if remarks and header is None and options.header is None:
         # NumPy and SNAP name the columns in the last comment.
-        names = _cells(remarks[-1].strip().lstrip(marks), given)
+        names = _cells(remarks[-1].strip().lstrip(marks), written)
         header = names if len(names) == width and end_columns(names) else None
-    names = header or [""] * width
-    fields = split(body, len(names), separator)
-    expected = f"{'the header has' if header else 'the others have'} {len(names)}"
-    fields.require_widths(len(names), len(names), expected)
-    # A spreadsheet saves the empty columns around its data.
-    is_used = (not (blank(cells[:1]).all() and blank(cells).all()) for cells in fields.columns)
-    kept = [index for index, used in enumerate(is_used) if used or names[index]]
-    kept = list(range(kept[0], kept[-1] + 1)) if len(kept) > 3 else kept
+    fields = split(body, width, separator)
+    fields.require_widths(width, width, f"{'the header has' if header else 'the others have'} {width}")
+    kept = _used_columns(fields.columns, header or [""] * width)
     return Table(
         [fields.columns[index] for index in kept],
         header and [header[index] for index in kept],
         fields.place,
-        options.decimal or (";" if given == ";" else None),
+        options.decimal or (";" if written == ";" else None),
         remarks="\n".join(remarks),
-        facts={"separator": given},
+        facts={"separator": written},
     )
+
+
+def _with_separator(text: Text, given: str | None, marks: str) -> tuple[Text, str]:
+    if hint := re.match(rb'"?sep=([ -~\t])"?[ \t,;]*\n', text.data[:80]):  # as Excel takes it
+        return text.next(), given or hint[1].decode()
+    found = given or _separator([line for line, _ in _sample(text, marks) or _sample(text)])
+    return (text.replaced(r"(?<=\S)  +", b"\t"), "\t") if found == _COLUMNS else (text, found)
+
+
+def _top(text: Text, separator: str, delimited: bool, header: bool | None) -> tuple[int, Text, Any, int]:
+    """The table's first line, the text from its first row of data, its header or None, and its width."""
+    lines = [(row, at) for line, at in _sample(text) if any(row := _cells(line, separator))]
+    if not lines:
+        raise InputError("the file holds no rows of data; check the step that wrote it")
+    rows, starts = zip(*lines, strict=True)
+    margin = min(next(index for index, cell in enumerate(row) if cell) for row in rows) * (len(rows) > 1)
+    first, headed, width = find_start([row[margin:] for row in rows], delimited, header)
+    if first:
+        note(f"Line {starts[0].line}, {shown(' '.join(rows[0]).strip())}, was taken for a title.")
+    top, width = starts[first], width + margin
+    if not headed:
+        return top.line, top, None, width
+    if first + 1 == len(rows):
+        raise InputError("the file has a header and no rows of data; check the step that wrote it")
+    # Files that were joined end to end repeat their header.
+    body, again = starts[first + 1], next(top.lines())[0]
+    if not is_number(rows[first][0]) and body.holds(again):
+        body = body.replaced(f"\n{re.escape(again)}(?=\n)", b"\n")
+    names = fitted(rows[first], rows[first + 1 :], width)
+    return top.line, body, names, len(names)
+
+
+def _used_columns(columns: list[Cells], names: list[str]) -> Sequence[int]:
+    """A spreadsheet saves the empty columns around its data. Those within a matrix stay."""
+    is_empty = (blank(cells[:1]).all() and blank(cells).all() for cells in columns)
+    used = [index for index, empty in enumerate(is_empty) if names[index] or not empty]
+    return range(used[0], used[-1] + 1) if len(used) > 3 else used
 
 
 def _sample(text: Text, marks: str = "") -> list[tuple[str, Text]]:
@@ -121,10 +133,8 @@ def _separator(lines: list[str]) -> str:
         aligned = [re.split("  +", line.strip()) for line in lines]
         return _COLUMNS if is_spaced and _evenness(aligned) == 1 and aligned != words else BLANKS
     if best == "," and all(len(row) > 2 or (len(row) == 2 and all(map(is_number, row))) for row in words):
-        commas = [word for row in words for word in row if "," in word]
-        return (
-            BLANKS if all(re.fullmatch(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?", each) for each in commas) else ","
-        )
+        is_decimal = (_DECIMAL.fullmatch(word) for row in words for word in row if "," in word)
+        return BLANKS if all(is_decimal) else ","
     if best == "\t" and _evenness(words) == 1:
         # Tabs may align the columns, or share the work with spaces.
         spaced = [cell for line in lines for cell in _cells(line, "\t") if " " in cell]

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,8 @@ import pyarrow.compute as pc
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.threads import parallel_map
 from coarsegrain.io.cells import TEXT, Cells, joined, matching, narrowed, take, text_between, to_numpy
-from coarsegrain.io.reading import Place, refuse_first, require_entries
+from coarsegrain.io.checks import refuse_first, require_entries
+from coarsegrain.io.reading import Place
 from coarsegrain.io.source import Text
 
 BLANKS = " "
@@ -53,11 +55,12 @@ class Fields:
 def split(text: Text, width: int | None, separator: str = BLANKS) -> Fields:
     """`width` columns; or, for None, one column of all the fields in order. Quotes mean nothing here."""
     # Small enough for the cache, yet with enough rows to be worth a call for each column.
-    blocks = text.blocks(min(max(width or 0, 128) << 13, 1 << 26))
-    require_entries(sum(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) for block in blocks))
+    views = text.blocks(min(max(width or 0, 128) << 13, 1 << 26))
+    blocks = [np.frombuffer(block, np.uint8) for block in views]
+    require_entries(sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks))
     # Once it has freed this much, glibc keeps the scratch memory of a block for the next one.
     np.empty(30 << 20, np.uint8)
-    parts = parallel_map(lambda block: _split(np.frombuffer(block, np.uint8), width, separator), blocks)
+    parts = parallel_map(lambda block: _split(block, width, separator), blocks)
     columns = [joined([part[0][index] for part in parts]) for index in range(width or 1)]
     if separator == _UNIT and text.holds(_BREAK):
         columns = [pc.replace_substring(each.cast(TEXT), _BREAK, "\n") for each in columns]
@@ -73,19 +76,20 @@ def unquoted(text: Text, separator: str) -> tuple[Text, str]:
     whole = text_between(text.data, np.array([text.start, len(text.data)], np.int64))
     if matching(whole, needless).all():
         return Text(text.data[text.start :].replace(b'"', b""), 0, text.line), separator
-    if separator != BLANKS and text.holds('" '):  # the csv module takes padding only before a quote
-        text = text.replaced(rf'(?<=[{gap}])( *"(?:[^"]++|"")*+") *', rb"\1")
-    lines = io.TextIOWrapper(io.BytesIO(text.data[text.start :]), "utf-8", newline="\n")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    lines = io.StringIO(text.data[text.start :].decode(), "\n").readlines()
+    parse = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    reader = parse(lines)
     plain, done = io.BytesIO(), 0
     try:
         for row in map(_words, lines) if separator == BLANKS else reader:
-            span = max(reader.line_num - done, 1)
-            plain.write((_UNIT.join(row).replace("\n", _BREAK) + "\n" * span).encode())
+            span, joint = max(reader.line_num - done, 1), _UNIT.join(row)
+            if "\n" in joint:  # which may be the rest of the file, after a stray quote
+                next(parse(lines[done : done + span], strict=True))
+            plain.write((joint.replace("\n", _BREAK) + "\n" * span).encode())
             done += span
     except csv.Error as fault:
         raise InputError(
-            f"line {text.line + done}: a double quote is not closed where its field ends ({fault}); "
+            f"line {text.line + done}: a double quote is not closed ({fault}); "
             "close it, and write a quote within a quoted name as two"
         ) from None
     return Text(plain.getvalue(), 0, text.line), _UNIT

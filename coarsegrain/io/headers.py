@@ -20,9 +20,7 @@ _ROLES = {
     "row": r"|unnamed0|(edge)?id|index|time(stamp)?|date|year|frame|step|t",
     "not a weight": r".*(time(stamp)?|date|year|type|layer|colou?r|label)|ts?|(edge|link)?(id|key|index)",
 }
-_PAIR = re.compile(
-    r"u v|i j|parent child|citing cited|pre post|(\D{2,})(1 (?:\1)2|a (?:\1)b|i (?:\1)j|u (?:\1)v)"
-)
+_PAIR = re.compile(r"u v|i j|parent child|citing cited|pre post|(\D{2,})(1 \1[2]|a \1b|i \1j|u \1v)")
 
 
 def plain(name: str) -> str:

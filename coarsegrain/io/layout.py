@@ -9,15 +9,16 @@ import numpy as np
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 from coarsegrain.io.cells import joined, named, numbers, sample
+from coarsegrain.io.checks import refuse_first, shown
 from coarsegrain.io.columns import ROLES, edge_columns, holds_names
 from coarsegrain.io.dense import is_matrix, matrix_reading
 from coarsegrain.io.headers import plain
 from coarsegrain.io.names import objects
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import Reading, Trajectories, from_edges, refuse_first, shown
+from coarsegrain.io.reading import Reading, Trajectories, from_edges
 from coarsegrain.io.table import Table
 
-_SAYS_DIRECTED = r"(?i)\basym\b|(?<!non-)(?<!not )(?<!un-)\bdirected\b(?!\W*[:=]\W*(false|no|0)\b)"
+_DIRECTED = re.compile(r"(?i)\basym\b|(?<!non-)(?<!not )(?<!un-)\bdirected\b(?!\W*[:=]\W*(false|no|0)\b)")
 
 
 def understood(table: Table, options: Load) -> Reading | Trajectories:
@@ -49,16 +50,15 @@ def edge_list(table: Table, columns: tuple[int, int, int | None]) -> Reading:
     declared = re.search(r"(?i)\bedges:\s*(\d{1,18})\b", table.remarks)
     if declared and len(table) < (count := int(declared[1])) != 2 * len(table):
         note(f"A comment declares {count:,} edges and the file has {len(table):,} rows; it may be cut short.")
-    # Comments can only speak for directed. Gephi says it in a column.
-    types = [
-        cells for name, cells in zip(table.header or [], table.columns, strict=False) if plain(name) == "type"
-    ]
-    is_directed = re.search(_SAYS_DIRECTED, table.remarks) or (
-        types and plain(sample(types[0])[0]) == "directed"
-    )
     titles = {role: table.title(each) for role, each in zip(ROLES, columns, strict=True) if each is not None}
     said = {"place": table.place, "facts": {**table.facts, "layout": "edges", "columns": titles}}
-    return from_edges(ends[0], ends[1], weights, nodes, directed=True if is_directed else None, **said)
+    return from_edges(ends[0], ends[1], weights, nodes, directed=_says_directed(table) or None, **said)
+
+
+def _says_directed(table: Table) -> bool:
+    """In a comment, or as Gephi does in a column."""
+    types = [table.columns[index] for index, name in enumerate(table.header or []) if plain(name) == "type"]
+    return any(plain(str(cells[0])) == "directed" for cells in types) or bool(_DIRECTED.search(table.remarks))
 
 
 def _begins_with_header(edges: Reading) -> bool:
@@ -66,11 +66,9 @@ def _begins_with_header(edges: Reading) -> bool:
     (sources, targets), rows = edges.matrix.coords, edges.matrix.nnz - 1
     if edges.nodes is None or rows < 4:
         return False
-    first, second = edges.nodes[[sources[0], targets[0]]].tolist()
+    (first, second), third = edges.nodes[[sources[0], targets[0]]].tolist(), edges.matrix.data[0]
     if isinstance(first, int):
-        is_count = (first, rows) == (second, edges.matrix.data[0]) or (
-            not edges.weighted and second == rows > first + 1
-        )
+        is_count = (first, rows) == (second, third) if edges.weighted else second == rows > first + 1
         return is_count and first >= edges.nodes[max(sources[1:].max(), targets[1:].max())]
     is_short = len(first + second) <= 4 and all(len(name) > 2 for name in edges.nodes[2:9])
     if edges.weighted or not (is_short or re.fullmatch(r"\D{2,}\n\D{2,}", f"{first}\n{second}")):

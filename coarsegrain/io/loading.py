@@ -9,11 +9,12 @@ from coarsegrain.core.contracts import blaming
 from coarsegrain.core.data import Graph
 from coarsegrain.core.errors import InputError
 from coarsegrain.io.assemble import assemble
+from coarsegrain.io.checks import about_file
 from coarsegrain.io.connectivity import largest_component
 from coarsegrain.io.loader import loader_for
 from coarsegrain.io.objects import interpreted
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import Reading, Trajectories, about_file, with_facts
+from coarsegrain.io.reading import Reading, Trajectories, with_facts
 from coarsegrain.io.shards import expanded, read_shards
 from coarsegrain.io.source import Source
 

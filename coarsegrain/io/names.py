@@ -24,12 +24,9 @@ def name_array(names: Iterable[Any], from_text: bool = False) -> np.ndarray:
     names = list(names)
     if from_text and all(_INTEGER.fullmatch(name) for name in names):
         return np.array(list(map(int, names)), np.int64)
-    kinds = set(map(type, names))
-    if all(issubclass(kind, Integral) and kind is not bool for kind in kinds) and all(
-        abs(int(name)) < 2**63 for name in names
-    ):
-        return np.array(names, np.int64)
-    return objects(names)
+    is_whole = all(issubclass(kind, Integral) and kind is not bool for kind in set(map(type, names)))
+    fits = is_whole and all(abs(int(name)) < 2**63 for name in names)
+    return np.array(names, np.int64) if fits else objects(names)
 
 
 def value_array(values: Sequence[Any]) -> np.ndarray:

@@ -8,9 +8,10 @@ import numpy as np
 
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
+from coarsegrain.io.checks import chosen_key, refuse_first, shown
 from coarsegrain.io.names import name_array, value_array
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import Place, Reading, chosen_key, from_edges, refuse_first, shown
+from coarsegrain.io.reading import Place, Reading, from_edges
 
 Edge = tuple[Any, Any, Mapping[str, Any]]
 """Source, target and attributes."""
@@ -38,10 +39,8 @@ class Declared:
         # Among arcs, an edge is an arc each way.
         edges: list[Any] = self.edges + [(b, a, *rest) for a, b, *rest in mutual if directed and a != b]
         found = _reading(self.nodes, [edge[:3] for edge in edges], options, lambda k: f"line {edges[k][3]}")
-        ids, labels = (
-            name_array(self.nodes, from_text=True),
-            [row.get(label or "") for row in self.nodes.values()],
-        )
+        ids = name_array(self.nodes, from_text=True)
+        labels = [row.get(label or "") for row in self.nodes.values()]
         if len(set(labels) - {None, ""}) < len(labels):
             return replace(found, nodes=ids, directed=directed)
         attributes = {"id": ids, **found.attributes}
@@ -65,9 +64,7 @@ def from_igraph(graph: Any, options: Load) -> Reading:
     return from_edges(sources, targets, weights, nodes, **said)
 
 
-def _reading(
-    nodes: Mapping[Any, Mapping[Any, Any]], edges: list[Edge], options: Load, place: Place
-) -> Reading:
+def _reading(nodes: Mapping[Any, Any], edges: list[Edge], options: Load, place: Place) -> Reading:
     position = {name: index for index, name in enumerate(nodes)}
     ends = np.array([position.get(end, -1) for edge in edges for end in edge[:2]], np.int32)
     refuse_first(

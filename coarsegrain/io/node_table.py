@@ -15,13 +15,13 @@ from coarsegrain.core.data import Graph
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 from coarsegrain.io.cells import as_text, numbers, text_cells
+from coarsegrain.io.checks import about_file, library_reading, refuse_first, shown
 from coarsegrain.io.dialect import read_table
 from coarsegrain.io.headers import plain, with_role
 from coarsegrain.io.loader import loader_for
 from coarsegrain.io.names import find_names, name_array, objects, value_array
 from coarsegrain.io.nodes import as_numbers, by_name, in_order
 from coarsegrain.io.options import NodeTable
-from coarsegrain.io.reading import about_file, library_reading, refuse_first, shown
 from coarsegrain.io.source import Source
 from coarsegrain.io.table import Table
 

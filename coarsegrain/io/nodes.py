@@ -8,9 +8,9 @@ import numpy as np
 
 from coarsegrain.core.data import Graph
 from coarsegrain.core.errors import InputError
+from coarsegrain.io.checks import choices, shown
 from coarsegrain.io.names import find_names, objects, value_array
 from coarsegrain.io.options import checked_node_values
-from coarsegrain.io.reading import choices, shown
 
 
 def node_indices(graph: Graph, names: Iterable[Any]) -> np.ndarray:
@@ -59,9 +59,7 @@ def by_name(graph: Graph, names: list[Any], values: list[Any]) -> np.ndarray:
 
 def in_order(graph: Graph, values: list[Any]) -> np.ndarray:
     if len(values) != graph.size:
-        advice = (
-            "name the nodes, since load.restrict left some out" if len(graph.left_out) else "give one each"
-        )
+        advice = "name the nodes, as load.restrict drops some" if len(graph.left_out) else "give one for each"
         raise InputError(f"there are {len(values):,} values for {graph.size:,} nodes; {advice}")
     return value_array(values)
 
@@ -82,17 +80,13 @@ def as_numbers(nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _absent(values: np.ndarray) -> np.ndarray:
-    return (
-        np.equal(values, np.array(None)) | (values != values) if values.dtype == object else values != values
-    )
+    return np.array([value is None or (value != value) is True for value in values.tolist()], bool)
 
 
 def _from_file(graph: Graph, spec: str) -> np.ndarray:
     from coarsegrain.io.node_table import values_in_file
 
     if not Path(spec).exists():
-        known = (
-            f"choose from {choices(graph.attributes)}" if graph.attributes else "load.nodes adds attributes"
-        )
+        known = f"choose from {choices(graph.attributes)}" if graph.attributes else "see load.nodes"
         raise InputError(f"{spec!r} is neither a file nor a node attribute; {known}")
     return values_in_file(graph, Path(spec))

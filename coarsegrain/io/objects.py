@@ -8,17 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.core.errors import InputError
+from coarsegrain.io.checks import chosen_key, refuse_first, require_nodes, require_square
 from coarsegrain.io.names import name_array, objects
 from coarsegrain.io.networks import from_igraph, from_networkx
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import (
-    Reading,
-    Trajectories,
-    chosen_key,
-    refuse_first,
-    require_nodes,
-    require_square,
-)
+from coarsegrain.io.reading import Reading, Trajectories
 
 _ACCEPTED = (
     "a path, a SciPy sparse or NumPy array, a list of trajectories, a networkx or igraph graph, "

@@ -24,6 +24,7 @@ from coarsegrain.io.loader import Loader, format_name
 
 Column = int | str
 Role = Literal["source", "target", "weight"]
+Columns = Annotated[list[Column], Field(min_length=1, max_length=3)] | dict[Role, Column | None]
 
 
 def _plain(value: Any) -> Any:
@@ -151,9 +152,7 @@ class Load(TableOptions):
     """`true` takes each row as one arc. `false` joins the two directions of a pair."""
     layout: Literal["edges", "matrix"] | None = None
     """Whether a table or an array lists edges or is the matrix."""
-    columns: Annotated[list[Column], Field(min_length=1, max_length=3)] | dict[Role, Column | None] | None = (
-        None
-    )
+    columns: Columns | None = None
     """Source, target and optionally weight, by name or by number from 1. One column is a trajectory."""
     lag: Annotated[int, Field(ge=1)] | None = None
     """Frames of a trajectory for each step of the chain; 1 unless given."""

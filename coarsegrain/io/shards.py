@@ -14,11 +14,12 @@ from coarsegrain.core.blocks import Matrix, map_rows, transform, transposed
 from coarsegrain.core.data import Graph
 from coarsegrain.core.errors import InputError
 from coarsegrain.io.assemble import settled
+from coarsegrain.io.checks import about_file, choices
 from coarsegrain.io.formats import Tabular
 from coarsegrain.io.loader import loader_for
 from coarsegrain.io.names import numbered, objects
 from coarsegrain.io.options import Load
-from coarsegrain.io.reading import Reading, about_file, choices, from_edges
+from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
 from coarsegrain.io.summing import compressed
 

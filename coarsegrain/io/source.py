@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 from coarsegrain.core.memory import available_memory
-from coarsegrain.io.reading import choices, library_reading
+from coarsegrain.io.checks import choices, library_reading
 
 if TYPE_CHECKING:
     from coarsegrain.io.options import Load

@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from coarsegrain.core.errors import InputError
 from coarsegrain.io.cells import Cells, as_text, joined, mostly_numbers, sample, text_cells
+from coarsegrain.io.checks import choices, shown
 from coarsegrain.io.headers import plain
 from coarsegrain.io.options import Column
-from coarsegrain.io.reading import Place, choices, shown
+from coarsegrain.io.reading import Place
 
 
 @dataclass(frozen=True, eq=False)

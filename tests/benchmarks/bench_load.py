@@ -82,7 +82,7 @@ def edge_lists(seed):
             write_edges(path, 10**6, seed, **case)
             small = measured(with_coarsegrain, path, case["separator"])
             write_edges(path, 10**7, seed, **case)
-            repeats = 1 if case["text"] else 3
+            repeats = 2 if case["text"] else 3
             ours, theirs = (
                 measured(each, path, case["separator"], repeats) for each in (with_coarsegrain, with_pandas)
             )

@@ -93,6 +93,7 @@ def test_ways_to_write_one_unweighted_graph(read, text):
         ('"New York" "Los Angeles" 2\n"Los Angeles" O\'Hare 3\n', ["New York", "Los Angeles", "O'Hare"]),
         ("New York\tLos Angeles\nLos Angeles\tSan José\n", ["New York", "Los Angeles", "San José"]),
         ("Doe, J.;Roe, R.\nRoe, R.;Poe, E.\n", ["Doe, J.", "Roe, R.", "Poe, E."]),
+        ('"Weird Al" Yankovic\tb\nb\tc\n', ["Weird Al Yankovic", "b", "c"]),
         ('5" disk,b\nb,c\n', ['5" disk', "b", "c"]),
         ("node1,node2\nnode3,node4\n", ["node1", "node2", "node3", "node4"]),
         ("source,a\na,target\nsource,target\n", ["source", "a", "target"]),

@@ -2,7 +2,6 @@
 
 import importlib.util
 import math
-import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -14,15 +13,9 @@ import scipy.sparse as sp
 
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.memory import require_memory
+from coarsegrain.io.checks import chosen_key, library_reading, require_nodes
 from coarsegrain.io.objects import interpreted
-from coarsegrain.io.reading import (
-    Reading,
-    Trajectories,
-    chosen_key,
-    library_reading,
-    require_nodes,
-    with_facts,
-)
+from coarsegrain.io.reading import Reading, Trajectories, with_facts
 from coarsegrain.io.source import Source, require_room_to_unzip
 
 
@@ -44,9 +37,7 @@ def read_npz(source: Source) -> Reading | Trajectories:
         if "format" in shapes and "shape" in shapes:
             require_nodes(int(array("shape").max()))
             return interpreted(_checked(sp.load_npz(source.open())), options)
-        if not options.key and all(
-            re.fullmatch(r"arr_\d+", name) and len(shapes[name]) == 1 for name in shapes
-        ):
+        if not options.key and all(name[:4] == "arr_" and len(shape) == 1 for name, shape in shapes.items()):
             return interpreted(list(map(array, shapes)), options)
         # Graph-learning collections store CSR parts as adj_data, adj_indices and so on.
         prefixes = {name[:-7]: name[:-6] for name in shapes if name.endswith("indptr")}
@@ -64,10 +55,8 @@ def read_mat(source: Source) -> Reading | Trajectories:
     if source.head.startswith(b"MATLAB 7.3"):
         raise InputError("it is a MATLAB 7.3 file; save it again in MATLAB with save(..., '-v7')")
     with library_reading("a MATLAB file"), source.open() as file:
-        dense = sum(
-            8.0 * math.prod(shape) for _, shape, kind in whosmat(file) if kind not in ("sparse", "logical")
-        )
-        require_memory(2 * dense, "its arrays", "save only the matrix, as a sparse one")
+        dense = sum(math.prod(shape) for _, shape, kind in whosmat(file) if kind not in ("sparse", "logical"))
+        require_memory(16 * dense, "its arrays", "save only the matrix, as a sparse one")
         file.seek(0)
         variables = dict(_numeric_variables(loadmat(file, struct_as_record=False)))
         shapes = {name: value.shape for name, value in variables.items()}

@@ -4,15 +4,9 @@ import numpy as np
 
 from coarsegrain.core.journal import note
 from coarsegrain.io.cells import matching, numbers, positions
+from coarsegrain.io.checks import declared_sizes, refuse_first, require_count, require_nodes
 from coarsegrain.io.fields import split
-from coarsegrain.io.reading import (
-    Reading,
-    declared_sizes,
-    from_edges,
-    refuse_first,
-    require_count,
-    require_nodes,
-)
+from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
 
 
@@ -29,10 +23,8 @@ def read(source: Source) -> Reading:
     body = split(text, width)
     body.require_widths(width, width, f"an edge has {width}")
     if tag:
-        is_other = ~matching(body.columns[0], f"^{tag}$")
-        refuse_first(
-            is_other, lambda row: f"{body.place(row)}: the other edges begin with '{tag}'; correct it"
-        )
+        cause = f"the other edges begin with '{tag}'; correct it"
+        refuse_first(~matching(body.columns[0], f"^{tag}$"), lambda row: f"{body.place(row)}: {cause}")
     # Colouring instances list some edges in both directions, and count them either way.
     if not (tag == "e" and len(body) in (2 * edges, edges / 2)):
         require_count(len(body), edges, "edges", at.line)

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from coarsegrain.core.errors import InputError
+from coarsegrain.io.checks import shown, unexpected
 from coarsegrain.io.networks import Declared
-from coarsegrain.io.reading import Reading, shown, unexpected
+from coarsegrain.io.reading import Reading
 from coarsegrain.io.source import Source
 
 _GAP = r"(?:\s|#[^\n]*+)*+"

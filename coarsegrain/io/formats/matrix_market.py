@@ -6,16 +6,9 @@ from typing import Any
 import numpy as np
 
 from coarsegrain.io.cells import numbers, positions
+from coarsegrain.io.checks import declared_sizes, require_count, require_nodes, require_square, unexpected
 from coarsegrain.io.fields import split
-from coarsegrain.io.reading import (
-    Reading,
-    declared_sizes,
-    from_edges,
-    require_count,
-    require_nodes,
-    require_square,
-    unexpected,
-)
+from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
 
 _VALUES = {"pattern": 0, "integer": 1, "unsigned-integer": 1, "real": 1, "double": 1, "complex": 2}

@@ -6,16 +6,9 @@ import numpy as np
 
 from coarsegrain.core.journal import note
 from coarsegrain.io.cells import numbers, positions, take
+from coarsegrain.io.checks import declared_sizes, refuse_first, require_count, require_nodes, unexpected
 from coarsegrain.io.fields import split
-from coarsegrain.io.reading import (
-    Reading,
-    declared_sizes,
-    from_edges,
-    refuse_first,
-    require_count,
-    require_nodes,
-    unexpected,
-)
+from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source, Text
 
 
@@ -58,9 +51,7 @@ def read(source: Source) -> Reading:
         require_count(len(sources), 2 * edges, "neighbours, two for each edge,", at.line)
     refuse_first(
         np.bincount(targets, minlength=size)[: len(lines)] != degrees,
-        lambda node: (
-            f"{at_node(node)}: node {node + 1} and its neighbours do not list each other; correct it"
-        ),
+        lambda node: f"{at_node(node)}: node {node + 1} and its neighbours do not list each other; list both",
     )
     names = ["weight"] if masses == 1 else [f"weight_{k + 1}" for k in range(masses * (size > 0))]
     names = ["size"] * has_sizes + names

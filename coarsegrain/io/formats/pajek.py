@@ -8,17 +8,10 @@ import numpy as np
 
 from coarsegrain.core.errors import InputError
 from coarsegrain.io.cells import TEXT, matching, numbers, positions, take
+from coarsegrain.io.checks import declared_sizes, require_count, require_nodes, require_square, unexpected
 from coarsegrain.io.fields import BLANKS, Fields, split, unquoted
 from coarsegrain.io.names import name_array, objects
-from coarsegrain.io.reading import (
-    Reading,
-    declared_sizes,
-    from_edges,
-    require_count,
-    require_nodes,
-    require_square,
-    unexpected,
-)
+from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source, Text
 
 _AFTER_THE_NETWORK = ("partition", "vector", "permutation", "cluster", "hierarchy", "network")

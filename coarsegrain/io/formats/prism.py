@@ -7,15 +7,9 @@ import numpy as np
 
 from coarsegrain.core.errors import InputError
 from coarsegrain.io.cells import matching, numbers, positions
+from coarsegrain.io.checks import MOST_NODES, declared_sizes, require_count, require_nodes
 from coarsegrain.io.fields import split
-from coarsegrain.io.reading import (
-    MOST_NODES,
-    Reading,
-    declared_sizes,
-    from_edges,
-    require_count,
-    require_nodes,
-)
+from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
 
 

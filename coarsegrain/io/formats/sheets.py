@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from coarsegrain.io.checks import chosen_key, library_reading
 from coarsegrain.io.dialect import text_table
 from coarsegrain.io.headers import plain
-from coarsegrain.io.reading import chosen_key, library_reading
 from coarsegrain.io.source import Source, Text, require_room, require_room_to_unzip
 from coarsegrain.io.table import Table, numbers_or_text
 
