@@ -8,7 +8,7 @@ from coarsegrain.core.blocks import Matrix, Sharded, csr_view, row_block, sum_ro
 from coarsegrain.core.errors import ConvergenceError
 from coarsegrain.core.jit import kernel
 from coarsegrain.spectrum.lobpcg import Iteration
-from coarsegrain.spectrum.preconditioners import Multigrid, Polynomial
+from coarsegrain.spectrum.preconditioners import Multigrid, Polynomial, Preconditioner
 from coarsegrain.spectrum.problem import Eigenproblem, Modes
 from coarsegrain.spectrum.rivals import may_alternate
 from coarsegrain.spectrum.survey import survey
@@ -43,10 +43,11 @@ def _end(problem: Eigenproblem, sign: int, multigrid: bool, steps: int, beyond: 
     diagonal = problem.diagonal[order] / roots**2 / unit
     if problem.support is not None:
         diagonal = np.where(problem.support, diagonal, diagonal[problem.support].max())
+    count = problem.count if beyond is None else 1
 
     def judge(values: np.ndarray, norms: np.ndarray) -> tuple[int, np.ndarray]:
         sizes = np.abs(values) if laplacian else np.maximum(np.abs(values), 1e-3 * np.abs(values).max())
-        gaps = np.clip(values[-1] - values, 1e-4 * sizes, 0.1 * sizes)
+        gaps = np.clip(values[-1] - values, 1e-4 * sizes, 0.1 * np.maximum(sizes, sizes[count - 1]))
         limits = problem.strictness * np.minimum(np.sqrt(ACCURACY * sizes * gaps), RESIDUAL)
         converged = norms <= np.maximum(limits, ROUNDING)
         wanted = problem.needed(values)
@@ -56,13 +57,12 @@ def _end(problem: Eigenproblem, sign: int, multigrid: bool, steps: int, beyond: 
         return wanted, converged
 
     iteration = Iteration(matrix, null, problem.support, np.random.default_rng(problem.seed))
-    count = problem.count if beyond is None else 1
     if multigrid and laplacian:
-        values, block = iteration.run(count, judge, Multigrid(matrix, roots), steps)
+        precondition: Preconditioner = Multigrid(matrix, roots)
     else:
-        values, block = iteration.run(
-            count, judge, Polynomial(matrix, diagonal if laplacian else None), steps
-        )
+        precondition = Polynomial(matrix, diagonal if laplacian else None)
+    values, block = iteration.run(count, judge, precondition, steps)
+    del precondition, iteration, matrix
     rates = values * unit if beyond is None else (values * unit)[values <= beyond / unit]
     vectors = np.empty((problem.size, len(rates)))
 

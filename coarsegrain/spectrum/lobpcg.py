@@ -20,6 +20,8 @@ Judge = Callable[[np.ndarray, np.ndarray], tuple[int, np.ndarray]]
 """From Ritz values and residual norms: how many pairs are wanted, and which pairs have converged."""
 
 GUARDS = 2
+PATIENCE = 20
+"""A block that still ends inside a cluster of eigenvalues after this many steps is widened."""
 HUGE = 4_000_000
 """From this many nodes on, panels are narrow, to save memory."""
 
@@ -46,9 +48,9 @@ class Iteration:
                 break
             wanted, converged = judge(self.values, norms)
             if converged[:wanted].all() and wanted < width:
-                del self.directions
                 return self.values[:wanted], self.block
-            if converged[:wanted].all():
+            crowded = self.values[-1] - self.values[wanted - 1] < 0.01 * abs(self.values[wanted - 1])
+            if converged[:wanted].all() or (crowded and step == PATIENCE and self.size < HUGE):
                 self._grow(width + 1)
                 moving = 0
                 continue

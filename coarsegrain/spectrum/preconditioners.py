@@ -60,7 +60,7 @@ class Polynomial:
         """`diagonal` is that of a Laplacian, or None."""
         self.laplacian = diagonal is not None
         self.least = 0.0 if diagonal is None or diagonal.max() < 2 * np.median(diagonal) else diagonal.min()
-        self.top = np.inf if diagonal is None else 2 * diagonal.max()
+        self.mean, self.top = (0.0, np.inf) if diagonal is None else (diagonal.mean(), 2 * diagonal.max())
         self.sweep = Sweep(matrix, 1 / diagonal if diagonal is not None and self.least else None)
         self.buffers = Buffers(matrix.shape[0])
 
@@ -93,9 +93,10 @@ class Polynomial:
 
     def _scaled(self, values: np.ndarray, known: Estimates) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
         """The spectrum of D⁻¹ A lies in [0, 2]. A shift must not push it far below 0."""
-        degree = min(max(8, known.step), 60)
-        shift = np.minimum(values, 24 / degree**2 * self.least)
-        return shift, np.full(len(values), 4 / degree**2), np.full(len(values), 2.0), degree
+        degree = min(max(10, known.step - 15), 60)
+        depth = 16 / degree**2  # reached first by the lowest mode on light nodes, or by the null vector
+        shift = np.minimum(values, min(known.values[0] + depth * self.least, depth * self.mean))
+        return shift, np.full(len(values), 3 / degree**2), np.full(len(values), 2.0), degree
 
 
 class Multigrid:

@@ -1,5 +1,6 @@
 """The built-in eigensolvers, and the choice among them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -12,7 +13,7 @@ from coarsegrain.core.errors import ConvergenceError, InputError
 from coarsegrain.spectrum.descent import descend
 from coarsegrain.spectrum.inversion import nearest, outermost, slowest, with_trivial_part
 from coarsegrain.spectrum.krylov import RANGE, Operator, krylov_schur
-from coarsegrain.spectrum.ordering import fills_in
+from coarsegrain.spectrum.ordering import fills_in, plan_for
 from coarsegrain.spectrum.panels import products
 from coarsegrain.spectrum.problem import Eigenproblem, Eigensolver, Modes
 from coarsegrain.spectrum.rivals import leading
@@ -23,6 +24,10 @@ DENSE_SIZE = 260
 LAST_RESORT_SIZE = 4000
 MESH_LEVEL = 0.05
 """In a mesh, no breadth-first level holds more than this share of the nodes."""
+CORRIDOR = 200
+"""A graph with more breadth-first levels than this is long."""
+FILL = 11
+"""If the factor is more times larger than the matrix, multigrid is faster."""
 
 
 class Dense(Eigensolver):
@@ -156,27 +161,34 @@ class Auto(Eigensolver):
             "ask for fewer modes, or use `geometry: rows`, which needs none"
         )
 
-    def choices(self, problem: Eigenproblem) -> list[Eigensolver]:
+    def choices(self, problem: Eigenproblem) -> Iterator[Eigensolver]:
         """The solvers to try, best first."""
         matrix = problem.pencil.matrix
+        last = [Dense()] if problem.size <= LAST_RESORT_SIZE else []
         if problem.nodes <= max(DENSE_SIZE, 6 * problem.count):
-            return [Dense()]
-        if isinstance(matrix, Sharded):
-            return [Lobpcg() if Lobpcg.reaches(problem) else Krylov()]
-        last: list[Eigensolver] = [Dense()] if problem.size <= LAST_RESORT_SIZE else []
-        if not isinstance(problem.aim, str):
-            return [ShiftInvert(), *last]
-        if not ShiftInvert.reaches(problem):
-            return [Krylov(), *last]
-        mesh = survey(matrix).widest < MESH_LEVEL * problem.size
-        slow = problem.laplacian and problem.aim != "largest"
-        if (slow or mesh) and not fills_in(matrix, problem.pencil.hermitian):
-            return [ShiftInvert(), *last, Lobpcg() if Lobpcg.reaches(problem) else Krylov()]
-        if not Lobpcg.reaches(problem):
-            return [Krylov(), ShiftInvert(), *last]
-        if not slow:
-            return [Lobpcg(), ShiftInvert(), *last]
-        multigrid = Lobpcg(preconditioner="multigrid", steps=150)
-        if mesh:
-            return [multigrid, ShiftInvert(), Lobpcg(), *last]
-        return [Lobpcg(steps=150), multigrid, ShiftInvert(), *last]
+            yield Dense()
+        elif isinstance(matrix, Sharded):
+            yield Lobpcg() if Lobpcg.reaches(problem) else Krylov()
+        elif not isinstance(problem.aim, str):
+            yield from (ShiftInvert(), *last)
+        elif not ShiftInvert.reaches(problem):
+            yield from (Krylov(), *last)
+        elif not Lobpcg.reaches(problem):
+            yield from (Krylov(), ShiftInvert(), *last) if fills_in(matrix) else (ShiftInvert(), *last, Krylov())
+        elif problem.laplacian and problem.aim != "largest":
+            yield from self._for_slow_modes(problem, last)
+        else:
+            if problem.size > CORRIDOR * survey(matrix).widest:  # the top of its spectrum may be very crowded
+                yield Lobpcg(steps=15)
+                if not fills_in(matrix, symmetric=True):
+                    yield ShiftInvert()
+            yield from (Lobpcg(), ShiftInvert(), *last)
+
+    def _for_slow_modes(self, problem: Eigenproblem, last: list[Dense]) -> tuple[Eigensolver, ...]:
+        matrix, multigrid = problem.pencil.matrix, Lobpcg(preconditioner="multigrid", steps=150)
+        plan = plan_for(matrix, affordable=True, symmetric=True)
+        if plan and (problem.strictness < 1 or plan.offsets[-1] < FILL * matrix.nnz):
+            return ShiftInvert(), *last, Lobpcg()
+        if survey(matrix).widest < MESH_LEVEL * problem.size:
+            return multigrid, ShiftInvert(), Lobpcg(), *last
+        return Lobpcg(steps=150), multigrid, ShiftInvert(), *last
