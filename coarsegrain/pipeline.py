@@ -31,7 +31,8 @@ class Attempt(search.Trial):
 
 def run(config: Config, data: Any = None) -> Result:
     if config.output:
-        check_destination(config.output)
+        paths = config.load.path or []
+        check_destination(config.output, paths if isinstance(paths, list) else [paths])
     with recording() as journal, config.backend.session():
         system = build_system(config, load_graph(config, data))
         plan = planned(config, system)

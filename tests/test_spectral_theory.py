@@ -152,3 +152,10 @@ def test_the_cache_returns_the_same_modes_and_survives_damage(tmp_path):
     entry.write_bytes(entry.read_bytes()[:100])
     assert np.array_equal(cg.eigenpairs(graph, count=3, cache=tmp_path).values, first.values)
     assert cg.eigenpairs(2 * graph, count=3, cache=tmp_path).values == pytest.approx(2 * first.values)
+
+
+def test_a_faint_cut_survives_the_heavy_weights_inside_the_groups():
+    graph = sp.block_diag([random_graph(20), random_graph(20, seed=1)], "lil")
+    graph[0, 25] = graph[25, 0] = 1e-14
+    reduced = cg.coarsen(graph, size=2).matrix.toarray()
+    assert np.allclose(reduced, 1e-14 / 20 * np.array([[1, -1], [-1, 1]]), rtol=1e-12, atol=0)

@@ -13,9 +13,9 @@ def lumped(system: System, projector: Projector) -> sp.csr_array:
     reduced = sandwich(projector.L, system.matrix, projector.R)
     if jumps := system.pencil.jumps:
         return reduced + _outer(projector.L @ (jumps[0] / system.weights), projector.R.conj() @ jumps[1])
-    if system.pencil.conserving and system.pencil.origin == 0 and system.pencil.sign < 0:
+    if system.pencil.conserving and system.pencil.origin == 0:
         rows_kept = np.allclose(projector.R.sum(axis=0), 1, rtol=1e-12, atol=0)
-        # A generator's diagonal would be what is left when fast rates inside a group cancel.
+        # The diagonal would be what is left when the heavy weights inside a group cancel.
         return laplacian(reduced, -1) if rows_kept else reduced
     return reduced
 

@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import psutil
@@ -27,8 +28,13 @@ def open_result(path: str | os.PathLike[str]) -> Result:
     return read_archive(path / ARCHIVE if path.is_dir() else path)
 
 
-def check_destination(folder: Path) -> None:
+def check_destination(folder: Path, inputs: Iterable[Path] = ()) -> None:
     folder = folder.resolve()
+    for path in inputs:
+        if folder in path.resolve().parents:
+            raise InputError(
+                f"the input {path} would be replaced with its folder; name another for the output"
+            )
     if folder == Path.cwd() or os.path.ismount(folder):
         raise InputError(f"{folder} cannot be swapped for a finished result; name a folder inside it")
     nearest = next(each for each in (folder, *folder.parents) if each.exists())

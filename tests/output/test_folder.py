@@ -188,3 +188,10 @@ def test_wrong_shapes_and_levels_are_named():
         result.restrict(np.ones(5))
     with pytest.raises(cg.InputError, match=r"\[3, 5\]"):
         result.at(4)
+
+
+def test_a_result_that_is_the_input_is_not_replaced(tmp_path):
+    cg.coarsen(random_graph(12), size=6, output=tmp_path / "out")
+    with pytest.raises(cg.InputError, match="would be replaced"):
+        cg.coarsen(tmp_path / "out/edges.csv", size=2, output=tmp_path / "out")
+    assert cg.open_result(tmp_path / "out").size == 6
