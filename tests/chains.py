@@ -183,6 +183,11 @@ def normalised(counts):
     return sp.csr_array(counts / counts.sum(axis=1, keepdims=True))
 
 
+def jump_chain(matrix):
+    """The same walk without its rests, which on a grid has period 2."""
+    return normalised(dense(matrix) - np.diag(matrix.diagonal()))
+
+
 def published_chains():
     """name -> (matrix, groups, whether it is a generator), read without the product's loaders."""
     folder = DATA / "chains"

@@ -24,7 +24,7 @@ def decay_rates(pencil: Pencil, rates: np.ndarray) -> np.ndarray:
         return rates.real
     with np.errstate(divide="ignore"):
         decay = -np.log1p(np.maximum(np.abs(rates) ** 2 - 2 * rates.real, -1)) / 2
-    return np.where(decay > 1e-12 * np.abs(rates), decay, 0)
+    return np.where(decay <= 1e-12 * np.abs(rates), 0, decay)
 
 
 class Chain:

@@ -34,6 +34,7 @@ STRAY = 0.02
 """A fragment with less than this share of the mass of its group's core, and of its pull on the centre."""
 UNRESOLVED = 0.25
 """The share of a mode that may be lost before the groups count as unable to hold it."""
+MOST_PAIRED = 100
 WIDE_GAP = 10
 """The modes that are this much slower than the next one define wells."""
 HUB = 0.1
@@ -68,6 +69,8 @@ class _Contest:
 
     def winner(self, size: int) -> Partition:
         with recording():  # what the losers note is not news
+            if (paired := self._paired(size)) is not None:
+                return Partition(paired, details={"winner": "paired phases"})
             many = size > len(self.modes.values) + max(self.modes.trivial, 1)
             return self._of_many(size) if many else self._of_few(size)
 
@@ -95,6 +98,22 @@ class _Contest:
         if len(found) == 1 or not len(self.modes.values):
             return Partition(found["discounted kmeans"], details={"winner": "discounted kmeans"})
         return most_accurate(self.task, found)
+
+    def _paired(self, size: int) -> np.ndarray | None:
+        """For a chain of period 2, the same regions in both phases. Staggered ones would mix in a step."""
+        columns, rates = real_modes(self.modes, self.weights, size - 1)
+        smooth = rates.real < 1
+        alternates = self.task.system.pencil.origin and len(rates) and abs(rates[0] - 2) < 1e-9
+        if (
+            not alternates
+            or not smooth.any()
+            or not 4 <= size <= MOST_PAIRED
+            or self.task.classes is not None
+        ):
+            return None
+        points = whitened(columns[:, smooth][:, : size // 2 - 1], self.weights)
+        regions = self._clustered(points, size // 2, simplex=False)["kmeans"]
+        return self._mended(crossed(regions, columns[:, 0] > 0), points, size, None)
 
     def _without_hubs(self, labels: np.ndarray, points: np.ndarray, size: int) -> np.ndarray:
         """The labels, cut along the wells if a group lies in three: it would be a false short cut."""

@@ -55,9 +55,7 @@ class Calibrated(Reducer):
             return unchanged
         if not reduction.details["calibrated"] and reduction.details["lumped_error"] > NEGLIGIBLE:
             note("Calibration did not lower the Chapman–Kolmogorov error, so the lumped chain is kept.")
-        if (
-            factor := reduction.details.get("current_factor", 1)
-        ) < 0.5 and not lumped.system.pencil.hermitian:
+        if (factor := reduction.details.get("current_factor", 1)) < 0.5:
             note(
                 f"The net current between groups was scaled by {factor:.2g} in calibration. "
                 "`reduce: galerkin` keeps the current, and not the timescales."

@@ -1,4 +1,7 @@
-"""Markov chains: accuracy and speed beside deeptime's PCCA+, pyGPCCA and SciPy."""
+"""Markov chains: accuracy and speed beside deeptime's PCCA+, pyGPCCA and SciPy.
+
+pyGPCCA pins an old jinja2 that it does not use, so: `pip install --no-deps pygpcca docrep six`.
+"""
 
 import json
 import sys

@@ -137,6 +137,19 @@ def test_a_periodic_chain_keeps_its_period():
     assert np.allclose(result.matrix.toarray(), np.roll(np.eye(3), 1, axis=1))
 
 
+@pytest.mark.parametrize("size", [8, 30])
+def test_a_walk_of_period_two_keeps_its_phases_and_timescales(size):
+    matrix = chains.jump_chain(chains.four_wells(14))
+    result = cg.coarsen(matrix, size=size)
+    full, small = (np.sort(np.linalg.eigvals(each.toarray()).real) for each in (matrix, result.matrix))
+    assert small[0] == pytest.approx(-1) and np.allclose(1 - small[-4:], 1 - full[-4:], rtol=0.02)
+
+
+def test_a_lost_current_is_reported():
+    assert "net current" in notes(cg.coarsen(chains.biased_cycle(300), size=5))
+    assert "net current" not in notes(cg.coarsen(chains.four_wells(16, force=1), size=4))
+
+
 _RING = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))

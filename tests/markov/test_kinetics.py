@@ -88,17 +88,11 @@ def test_the_groups_of_passages_can_be_chosen():
         cg.coarsen(matrix, size=4, evaluate=[{"method": "kinetics", "between": [0, 4]}])
 
 
-def wells_without_rests():
-    links = chains.four_wells(14).toarray()
-    np.fill_diagonal(links, 0)
-    return chains.normalised(links)
-
-
 WALKS = {
     "reversible": (chains.four_wells(14), 1),
     "rotating": (chains.four_wells(14, force=2), 1),
     "absorbing": (chains.absorbing_path(180), 1),
-    "periodic": (wells_without_rests(), 2),
+    "periodic": (chains.jump_chain(chains.four_wells(14)), 2),
 }
 
 
