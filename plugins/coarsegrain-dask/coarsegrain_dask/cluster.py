@@ -80,7 +80,7 @@ class Cluster:
         return [min(holders.get(each.key, ()), default=None) for each in futures]
 
     def ask(self, calls: Mapping[str, Call]) -> dict[Span, Any] | None:
-        """The sums that the calls ask for. None if a worker cannot be reached, has died or has lost a block."""
+        """The sums that the calls ask for. None if a worker is out of reach, dead or short of a block."""
 
         async def answer(worker: str) -> dict[Span, Any]:
             if worker not in self._reachable:

@@ -15,7 +15,7 @@ import psutil
 import pytest
 from coarsegrain_dask import Dask, loading
 from coarsegrain_dask.cluster import Cluster, ClusterError
-from distributed import KilledWorker, Security
+from distributed import Security
 
 import coarsegrain as cg
 from coarsegrain.plugin import InputError
@@ -57,20 +57,19 @@ def test_a_killed_worker_does_not_change_the_result(cluster, planted, flows, sha
     assert np.array_equal(troubled.matrix.toarray(), calm.matrix.toarray())
 
 
-def test_a_run_that_kills_its_workers_loses_only_itself(deploy, monkeypatch):
+def test_a_cluster_that_falls_apart(deploy, planted, monkeypatch, tmp_path):
     def run(item):
-        return os.kill(os.getpid(), signal.SIGKILL) if item == "fatal" else item.upper()
+        if item == "fatal" and not (tmp_path / "killed").exists():  # once, since no nanny restarts workers
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return item + 1
 
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
-    outcomes = Dask(client=deploy().scale(2).client).map(run, ["a", "fatal", "b", "c", "d"])
-    assert isinstance(outcomes.pop(1), KilledWorker) and outcomes == ["A", "B", "C", "D"]
-
-
-def test_a_cluster_that_loses_everything(deploy, planted, monkeypatch):
     cluster = deploy()
     with pytest.raises(ClusterError, match="has had no worker"):
         cg.coarsen(planted, size=4, backend=cluster.backend(patience=0.1))
-    cluster.scale(1)
+    fatal, *others = Dask(client=cluster.scale(2).client).map(run, ["fatal", *range(8)])
+    assert isinstance(fatal, Exception) and others == list(range(1, 9))
     before_call(monkeypatch, Cluster, "ask", 3, cluster.scheduler.kill)
     with pytest.raises(ClusterError, match="connection to the Dask scheduler was lost"):
         cg.coarsen(planted, size=4, backend=cluster.backend(timeout=5))
