@@ -32,6 +32,7 @@ class Eigen(GeometryBuilder):
     provides = {features.COORDINATES, features.EIGENPAIRS}
     prefers = {"evaluate": ["eigenvalues"]}
     error_meaning = "largest relative shift of a kept eigenvalue"
+    blockwise = True
 
     count: PositiveInt | None = None
     """The number of leading non-trivial eigenpairs. By default min(20, ⌈size / 5⌉); for a chain
