@@ -21,7 +21,7 @@ from coarsegrain.partition.energy.polish import settled
 from coarsegrain.partition.energy.start import finest_level
 from coarsegrain.partition.pooling import ConstrainedTask
 
-FEW_GROUPS_A_MODE = 3
+FEW_GROUPS, FEW_GROUPS_A_MODE = 15, 3
 
 
 class Coarsener:
@@ -108,12 +108,13 @@ class Coarsener:
     def _rivals(self, hierarchy: Hierarchy, size: int) -> dict[str, np.ndarray]:
         """Other methods' groups, plain and polished, where the energy is a loose guide to the shifts.
 
-        That is so for modes that are not the slowest, and with hardly more groups than modes.
+        That is so for modes that are not the slowest, and with few groups or hardly more than modes.
         """
         modes = self.task.geometry.modes
         assert modes is not None
         count = len(modes.rates)
-        tight = size <= FEW_GROUPS_A_MODE * (count + 1) and len(self.classes) <= MOST_RIVALLED_NODES
+        few = max(FEW_GROUPS, FEW_GROUPS_A_MODE * (count + 1))
+        tight = size <= few and len(self.classes) <= MOST_RIVALLED_NODES
         if self.connected or not 0 < count < size or not (tight or modes.selection.count is None):
             return {}
         rivals, level = {}, self._finest()

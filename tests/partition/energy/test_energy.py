@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 import coarsegrain as cg
 from coarsegrain.core.errors import InputError
+from coarsegrain.io import Load, load
 from tests import chains
 from tests.graphs import DATA, cycle, from_edges, grid, needs_data, path, planted, random_graph, star
 from tests.spectra import groups_are_connected, loukas_cells, shifts, slowest
@@ -66,6 +67,16 @@ def test_it_is_about_as_good_as_the_papers_methods_at_small_sizes(file, count, s
         )
         errors[name] = result.report["error"]
     assert errors["energy"] <= max(1e-4, 1.1 * min(errors.values()))
+
+
+@needs_data
+def test_a_mode_on_leaves_does_not_starve_the_others():
+    arcs = load(Load(path=DATA / "directed" / "celegansneural.gml")).matrix
+    own, rival = (
+        cg.coarsen(arcs + arcs.T, size=10, geometry=eigen(2), partition=name).report["error"]
+        for name in ("energy", "optimal")
+    )
+    assert own <= 1.1 * rival
 
 
 @pytest.mark.parametrize("connected", [False, True])
