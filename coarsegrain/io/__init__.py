@@ -12,8 +12,8 @@ from coarsegrain.io.options import Load, NodeValues
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
 
-# Arrow's own allocator reserves a gigabyte of address space, which a limit such as `ulimit -v` counts.
-os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+# Arrow's allocator would reserve a gigabyte of address space, which a limit such as `ulimit -v` counts.
+os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "128MiB")
 
 __all__ = [
     "Load",

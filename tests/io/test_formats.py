@@ -252,6 +252,7 @@ def test_compression(read, name, pack):
         ("a.mtx", "1 2\n", "line 1: expected a banner"),
         ("a.mtx", SYMMETRIC + "2 2 2\n1 2 1\n2 1 3\n", "(1, 2) and (2, 1) disagree"),
         ("a.graph", "3 2\n2\n1 3\n", "line 1: 3 nodes are declared and the file holds 2"),
+        ("a.graph", f"2 {10**20}\n2\n1\n", "two for each edge, are declared"),
         ("a.graph", "3 2\n2\n1\n\n", "4 neighbours"),
         ("a.graph", "3 1\n2\n3\n\n", "line 2: node 1 and its neighbours do not list each other"),
         ("a.graph", "2 1 1\n2 5\n1\n", "line 3: its 1 numbers do not fit"),

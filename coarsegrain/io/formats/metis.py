@@ -47,7 +47,7 @@ def read(source: Source) -> Reading:
 
     targets = positions(take(cells, neighbours), place, size, 1)
     weights = numbers(take(cells, neighbours + 1), place) if has_weights else None
-    if len(sources) != 2 * edges - np.count_nonzero(sources == targets):
+    if len(sources) != 2 * edges - int((sources == targets).sum()):
         require_count(len(sources), 2 * edges, "neighbours, two for each edge,", at.line)
     refuse_first(
         np.bincount(targets, minlength=size)[: len(lines)] != degrees,
