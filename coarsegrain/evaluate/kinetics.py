@@ -15,11 +15,11 @@ from coarsegrain.core.journal import note, recording
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.markov.chain import Chain, decay_rates
-from coarsegrain.markov.classes import TRANSIENT
 from coarsegrain.markov.forecast import forecast, slow_modes
 from coarsegrain.markov.passage import committor, passage_times
 from coarsegrain.markov.stationary import long_run
 from coarsegrain.spectrum import find_modes
+from coarsegrain.spectrum.classes import TRANSIENT
 
 MOST_TARGETS = 12
 MOST_COMMITTOR_ENDS = 4

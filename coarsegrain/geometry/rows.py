@@ -19,7 +19,7 @@ from coarsegrain.geometry.clouds.lagged import Power
 from coarsegrain.geometry.clouds.sparse import divided
 from coarsegrain.geometry.distances import KL, Bregman, Euclidean
 from coarsegrain.io import NodeValues, node_values
-from coarsegrain.markov.classes import links_of
+from coarsegrain.spectrum.classes import links_of
 from coarsegrain.structure.chains import Stochastic
 
 MOST_DENSE_STATES = 1500

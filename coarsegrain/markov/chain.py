@@ -11,7 +11,7 @@ from coarsegrain.core.algebra import product
 from coarsegrain.core.data import Pencil, Reduction
 from coarsegrain.core.errors import ConvergenceError
 from coarsegrain.core.threads import parallel_map
-from coarsegrain.markov.classes import TRANSIENT, closed_classes, links_of
+from coarsegrain.spectrum.classes import TRANSIENT, closed_classes, links_of
 from coarsegrain.spectrum.connectivity import heaviest
 from coarsegrain.spectrum.factor import factorise, fills_in
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from coarsegrain.markov.chain import Chain
-from coarsegrain.markov.classes import TRANSIENT
+from coarsegrain.spectrum.classes import TRANSIENT
 
 
 def passage_times(chain: Chain, target: np.ndarray) -> np.ndarray:

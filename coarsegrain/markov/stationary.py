@@ -22,7 +22,7 @@ from coarsegrain.core.algebra import (
 from coarsegrain.core.blocks import Matrix, transform, transposed
 from coarsegrain.core.data import Pencil
 from coarsegrain.core.errors import ConvergenceError
-from coarsegrain.markov.classes import TRANSIENT, closed_classes, entry_rows, kept_entries, links_of
+from coarsegrain.spectrum.classes import TRANSIENT, closed_classes, entry_rows, kept_entries, links_of
 from coarsegrain.spectrum.connectivity import heaviest
 from coarsegrain.spectrum.factor import Factor, factorise, fills_in, grounded, share
 

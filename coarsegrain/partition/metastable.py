@@ -17,13 +17,13 @@ from coarsegrain.core.stages import Partitioner
 from coarsegrain.geometry.clouds.canonical import distinct_cloud
 from coarsegrain.geometry.distances import Euclidean
 from coarsegrain.markov.chain import Chain, decay_rates
-from coarsegrain.markov.classes import TRANSIENT, entry_rows, kept_entries, links_of
 from coarsegrain.markov.memberships import real_modes, whitened
 from coarsegrain.markov.passage import passage_times
 from coarsegrain.partition.contest import MOST_RIVALLED_NODES, most_accurate, plain_rivals
 from coarsegrain.partition.kmeans import KMeans
 from coarsegrain.partition.pooling import crossed
 from coarsegrain.partition.separation import merged_down
+from coarsegrain.spectrum.classes import TRANSIENT, entry_rows, kept_entries, links_of
 from coarsegrain.spectrum.connectivity import components, heaviest
 
 MOST_FATES = 12

@@ -12,10 +12,10 @@ from coarsegrain.core.journal import note, recording
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Reducer
 from coarsegrain.markov.chain import Chain
-from coarsegrain.markov.classes import TRANSIENT
 from coarsegrain.markov.forecast import FEW_GROUPS, forecast
 from coarsegrain.reduce.exchange import Exchanges, PeriodicExchanges
 from coarsegrain.reduce.fitting import CHEAP_SIZE, Fit, Goal, Point
+from coarsegrain.spectrum.classes import TRANSIENT
 
 ALREADY_EXACT = 1e-7
 NEGLIGIBLE = 0.005

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.markov.chain import Chain
-from coarsegrain.markov.classes import TRANSIENT, links_of
+from coarsegrain.spectrum.classes import TRANSIENT, links_of
 
 
 class Exchanges:

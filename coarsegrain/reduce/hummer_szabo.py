@@ -13,7 +13,7 @@ from coarsegrain.core.memory import require_memory
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Reducer
 from coarsegrain.markov.chain import Chain
-from coarsegrain.markov.classes import TRANSIENT
+from coarsegrain.spectrum.classes import TRANSIENT
 
 SOLVES_AT_ONCE = 16
 

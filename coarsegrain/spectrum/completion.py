@@ -1,6 +1,7 @@
 """An eigenvector's values on some nodes follow from its values on the others."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,32 @@ from coarsegrain.spectrum.problem import Eigenproblem
 
 FAINT = 1e-2
 DIRECT_SIZE = 2000
+NUDGE = 1e-14
+
+
+def extend(
+    problem: Eigenproblem,
+    rates: np.ndarray,
+    vectors: np.ndarray,
+    columns: np.ndarray,
+    unknown: np.ndarray,
+    pieces: np.ndarray,
+) -> None:
+    """`complete`, where a node's value depends only on nodes with the same or a higher number in `pieces`.
+
+    Along a one-way path a vector may grow past any float. It is then extended by halves, and scaled down.
+    """
+    try:
+        complete(problem, rates, vectors, columns, unknown)
+    except ConvergenceError:
+        own = pieces[unknown]
+        if own.min() == own.max():
+            raise
+        vectors[np.ix_(unknown, columns)] = 0
+        nearer = own > (own.min() + own.max()) // 2
+        for half in (unknown[nearer], unknown[~nearer]):
+            extend(problem, rates, vectors, columns, half, pieces)
+            vectors[:, columns] /= np.abs(vectors[:, columns]).max(axis=0)
 
 
 def complete(
@@ -68,14 +95,9 @@ def _solve(square: Any, shifts: np.ndarray, scale: np.ndarray, known: np.ndarray
         if not failed:
             return values
     if local:
-        block = sp.diags_array(1 / scale) @ (square - sp.diags_array(shifts))
-        for nudge in (1e-14, 1e-11, 1e-8):
-            try:
-                values = splu(sp.csc_array(block + nudge * sp.eye_array(size), dtype=known.dtype)).solve(
-                    known
-                )
-            except RuntimeError:
-                continue
+        block = sp.diags_array(1 / scale) @ (square - sp.diags_array(shifts)) + NUDGE * sp.eye_array(size)
+        with suppress(RuntimeError):  # SuperLU calls an underflowing pivot singular
+            values = splu(sp.csc_array(block, dtype=known.dtype)).solve(known)
             if np.abs(values).max() < 1e140:
                 return values
     raise ConvergenceError("an eigenvector could not be extended to every node; try fewer modes")

@@ -28,7 +28,7 @@ def components(matrix: Matrix, symmetric: bool = False) -> np.ndarray:
 
 
 def classes(matrix: sp.csr_array, symmetric: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """The strong component of each node, numbered by first appearance, and whether each is closed."""
+    """The strong component of each node, and whether each is closed. Links lead to lower numbers."""
     if symmetric:
         labels = components(matrix, symmetric)
         return labels, np.ones(labels.max() + 1, bool)
@@ -36,7 +36,6 @@ def classes(matrix: sp.csr_array, symmetric: bool = False) -> tuple[np.ndarray, 
     count, labels = connected_components(links, connection="strong")
     closed = np.ones(count, bool)
     if count > 1:
-        labels = renumbered(labels)
         sources = np.repeat(labels, np.diff(links.indptr))
         closed[sources[sources != labels[links.indices]]] = False
     return labels, closed

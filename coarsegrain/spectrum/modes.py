@@ -8,7 +8,7 @@ from coarsegrain.core.blocks import Sharded
 from coarsegrain.core.data import Eigenpairs, Pencil, Selection
 from coarsegrain.core.errors import ConvergenceError, InputError, PluginError
 from coarsegrain.core.journal import note
-from coarsegrain.spectrum.completion import complete, mend_light_states
+from coarsegrain.spectrum.completion import extend, mend_light_states
 from coarsegrain.spectrum.pieces import Pieces
 from coarsegrain.spectrum.problem import TIE, Aim, Eigenproblem, Eigensolver, ties
 from coarsegrain.spectrum.solvers import Auto
@@ -39,8 +39,8 @@ def find_modes(
 ) -> Eigenpairs:
     """The selected non-trivial eigenpairs of a pencil's M, checked, in a fixed order and scale."""
     solver = solver or Auto()
-    pieces = Pieces(pencil)
     whole = Eigenproblem(pencil, 0, pencil.leading, seed, selection.side == "left" and not pencil.hermitian)
+    pieces = Pieces(pencil, whole.left)
     if selection.near:
         modes = _near(pieces, whole, solver, selection.near)
     elif selection.ranks:
@@ -52,6 +52,8 @@ def find_modes(
     if selection.side == "left":
         vectors = (vectors.conj() if pencil.hermitian else vectors) * pencil.weights[:, None]
     _normalise(vectors)
+    if pieces.coupled and np.any(np.abs(np.triu(vectors.conj().T @ vectors, 1)) > 1 - 1e-10):
+        note("Some modes share one eigenvector: the matrix is defective or nearly so, as on a one-way path.")
     details = {"solver": ", ".join(sorted({mode.solver for mode in modes})) or "none", "residual": residual}
     return Eigenpairs(
         pencil.eigenvalues(rates), vectors, rates, selection, int(pieces.trivial.sum()), details
@@ -107,7 +109,7 @@ def _near(
 ) -> list[Mode]:
     if len(values) > pieces.modes.sum():
         raise InputError(
-            f"`near` lists {len(values)} values, and there are only {pieces.modes.sum()} non-trivial eigenpairs"
+            f"`near` lists {len(values)} values, for only {pieces.modes.sum()} non-trivial eigenpairs"
         )
     chosen: list[Mode] = []
     noise, count = _noise(whole), len(values) + 1
@@ -227,8 +229,8 @@ def _assembled(pieces: Pieces, whole: Eigenproblem, modes: list[Mode]) -> tuple[
     if pieces.coupled:
         owners = np.array([mode.piece for mode in modes])
         for piece in np.unique(owners):
-            if len(feeding := pieces.feeding(piece, whole.left)):
-                complete(whole, rates, vectors, np.flatnonzero(owners == piece), feeding)
+            if len(feeding := pieces.feeding(piece)):
+                extend(whole, rates, vectors, np.flatnonzero(owners == piece), feeding, pieces.labels)
     if not whole.left:
         mend_light_states(whole, rates, vectors)
     return rates, vectors

@@ -8,8 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import breadth_first_order
 
+from coarsegrain.core.algebra import product
 from coarsegrain.core.blocks import Sharded, map_rows
 from coarsegrain.core.data import Pencil
+from coarsegrain.spectrum.classes import TRANSIENT, closed_classes
 from coarsegrain.spectrum.connectivity import classes, components, pattern
 from coarsegrain.spectrum.problem import Eigenproblem
 
@@ -19,15 +21,22 @@ BATCH_ENTRIES = 1 << 22
 
 
 class Pieces:
-    def __init__(self, pencil: Pencil) -> None:
-        self.pencil, size = pencil, len(pencil.weights)
+    def __init__(self, pencil: Pencil, left: bool) -> None:
+        """The right (or `left`) vectors of a piece spread only to pieces with lower numbers."""
+        self.pencil, self.left, size = pencil, left, len(pencil.weights)
         if pencil.jumps is not None:
             self.labels, closed = np.zeros(size, int), np.ones(1, bool)
-        elif isinstance(pencil.matrix, Sharded):
+        elif not isinstance(pencil.matrix, Sharded):
+            self.labels, closed = classes(pencil.matrix, pencil.hermitian)
+        elif pencil.conserving and not pencil.hermitian:  # the transient states make one piece
+            self.labels = closed_classes(pencil.matrix)
+            closed = np.arange(self.labels.max() + 1 + (TRANSIENT in self.labels)) <= self.labels.max()
+            self.labels[self.labels == TRANSIENT] = len(closed) - 1
+        else:
             self.labels = components(pencil.matrix)
             closed = np.ones(self.labels.max() + 1, bool)
-        else:
-            self.labels, closed = classes(pencil.matrix, pencil.hermitian)
+        if not (left or closed.all()):
+            self.labels, closed = len(closed) - 1 - self.labels, closed[::-1]
         self.count, self.closed, self.coupled = len(closed), closed, not closed.all()
         self.sizes = np.bincount(self.labels) if self.count > 1 else np.array([size])
         self.trivial = closed & pencil.conserving
@@ -61,7 +70,11 @@ class Pieces:
         modes = int(self.modes[piece])
         whole = replace(whole, count=min(whole.count, modes), most=min(whole.most, modes))
         if isinstance(self.pencil.matrix, Sharded) and self.sizes[piece] > SMALL:
-            return replace(whole, support=self.labels == piece if self.count > 1 else None), slice(None)
+            support = self.labels == piece
+            if not self.closed[piece]:
+                leak = -product(self.pencil.matrix, 1.0 - support) * support
+                whole = replace(whole, pencil=replace(self.pencil, conserving=False), leak=leak)
+            return replace(whole, support=support if self.count > 1 else None), slice(None)
         if self.count == 1 and self.local is self.pencil.matrix:
             return whole, slice(None)
         nodes = self.nodes(piece)
@@ -90,7 +103,9 @@ class Pieces:
                     closed = np.flatnonzero(self.trivial[batch])
                     scores[closed, np.abs(rates[closed]).argmin(axis=1)] = np.inf
                     best[batch], slack[batch] = scores.min(axis=1), 1e-13 * np.abs(rates).max(axis=1)
-        for piece in np.lexsort((-self.sizes, best - slack)):
+        # Rounding must not reorder equal bounds: of a defective eigenvalue, the first piece has the vector.
+        mantissas, exponents = np.frexp(best - slack)
+        for piece in np.lexsort((-self.sizes, np.ldexp(mantissas.round(8), exponents))):
             if self.modes[piece]:
                 yield piece, best[piece] - slack[piece], best[piece] + slack[piece]
 
@@ -108,13 +123,15 @@ class Pieces:
             arrays.reshape(-1, size, size)
         )
 
-    def feeding(self, piece: int, left: bool) -> np.ndarray:
+    def feeding(self, piece: int) -> np.ndarray:
         """The nodes outside a piece where its right (or left) vectors need not vanish."""
+        if isinstance(self.pencil.matrix, Sharded):
+            return np.flatnonzero((self.labels < piece) & (self.closed[self.labels] != self.closed[piece]))
         if self.sizes[piece] > 0.8 * len(self.labels):  # not worth a search
-            return np.flatnonzero(self.labels != piece)
+            return np.flatnonzero(self.labels < piece)
         links = pattern(self.local)
         reached = breadth_first_order(
-            links if left else links.T, self.nodes(piece)[0], return_predecessors=False
+            links if self.left else links.T, self.nodes(piece)[0], return_predecessors=False
         )
         return np.sort(reached[self.labels[reached] != piece])
 

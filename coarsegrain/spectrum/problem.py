@@ -130,7 +130,8 @@ class Eigenproblem:
         if self.aim == "modulus":  # |origin| − |λ|, in a form that keeps small rates apart
             origin, step = self.pencil.origin, self.pencil.sign * rates
             total = abs(origin) + np.abs(origin + step)
-            return -(2 * origin * step.real + np.abs(step) ** 2) / np.where(total > 0, total, 1)
+            scores = -(2 * origin * step.real + np.abs(step) ** 2) / np.where(total > 0, total, 1)
+            return np.where(abs(scores) < 1e-11 * abs(rates), 0, scores)  # a periodic chain's modes tie
         if isinstance(self.aim, str):
             return rates.real if self.aim == "smallest" else -rates.real
         return np.abs(rates - self.aim)

@@ -19,6 +19,8 @@ PROBE_STEPS = 60
 def leading(problem: Eigenproblem) -> Modes:
     rates, vectors = slowest(problem) if problem.pencil.hermitian else _slow_and_turning(problem)
     explored, score = np.abs(rates).max(), _last_score(problem, rates)
+    if score <= 0:  # they never decay, and nothing can outrank them
+        return rates, vectors
     rivals = []
     if problem.aim == "modulus" and explored < problem.radius and may_alternate(problem, score):
         far = 2 * abs(problem.pencil.origin)
@@ -49,7 +51,8 @@ def _slow_and_turning(problem: Eigenproblem) -> Modes:
         rates, vectors = slowest(replace(problem, count=min(count, existing), most=count + 2))
         if count >= min(existing, 2 * problem.most + 16):
             return rates, vectors
-        if np.abs(rates).max() >= _reach(problem, _last_score(problem, rates)):
+        score = _last_score(problem, rates)
+        if score <= 0 or np.abs(rates).max() >= _reach(problem, score):
             return rates, vectors
         count = 2 * count + 4
 

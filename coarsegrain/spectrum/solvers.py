@@ -99,6 +99,8 @@ class Krylov(Eigensolver):
             else:
                 images = products(matrix, np.stack(block, axis=1), slice(0, len(block)))
                 each(lambda span: np.copyto(block[:, span], images(span).T), problem.size)
+            if problem.support is not None:
+                block *= problem.support
 
         operator = Operator(apply, dtype, hermitian, np.asarray, problem.scores, problem.trivial, 1e-8, False)
         rates, vectors = krylov_schur(problem, operator, width=2, depth=20, steps=5000)
@@ -174,7 +176,9 @@ class Auto(Eigensolver):
         elif not ShiftInvert.reaches(problem):
             yield from (Krylov(), *last)
         elif not Lobpcg.reaches(problem):
-            yield from (Krylov(), ShiftInvert(), *last) if fills_in(matrix) else (ShiftInvert(), *last, Krylov())
+            yield from (
+                (Krylov(), ShiftInvert(), *last) if fills_in(matrix) else (ShiftInvert(), *last, Krylov())
+            )
         elif problem.laplacian and problem.aim != "largest":
             yield from self._for_slow_modes(problem, last)
         else:

@@ -10,7 +10,7 @@ import coarsegrain as cg
 from coarsegrain.core.data import Selection
 from coarsegrain.core.errors import InputError
 from coarsegrain.spectrum import find_modes
-from tests.graphs import cycle, from_edges, grid, path, random_graph, star
+from tests.graphs import cycle, from_edges, grid, path, planted, random_graph, star
 from tests.pencils import (
     assert_eigenpairs,
     assert_leading,
@@ -125,3 +125,15 @@ def test_a_sharded_matrix(name, build):
 def test_modes_that_do_not_exist(selection, message):
     with pytest.raises(InputError, match=message):
         find_modes(laplacian_pencil(path(5)), selection)
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+@pytest.mark.parametrize("size", [10, 100, 300])
+def test_a_sharded_chain_with_transient_states(size, side):
+    blocks = [planted(size, 12 * size, 2, inside, seed)[0] for seed, inside in enumerate([0.9, 0.95, 0.85])]
+    n = 3 * size + 1
+    exits = from_edges(n, [0, 1, 2], [size, 2 * size, n - 1], directed=True)
+    pencil = walk_pencil(sp.block_diag([*blocks, sp.csr_array((1, 1))]) + exits)
+    found = find_modes(replace(pencil, matrix=Shards.of(pencil.matrix)), Selection(count=4, side=side))
+    assert found.trivial == 3
+    assert_leading(pencil, found, 4)

@@ -12,7 +12,7 @@ from coarsegrain.core.data import Selection
 from coarsegrain.core.journal import recording
 from coarsegrain.core.threads import using_threads
 from coarsegrain.spectrum import find_modes
-from tests.chains import absorbing_path, biased_cycle, birth_death, coupled_blocks, four_wells
+from tests.chains import absorbing_path, biased_cycle, birth_death, coupled_blocks, four_wells, with_diagonal
 from tests.graphs import DATA, cycle, from_edges, grid, needs_data, path, planted, random_graph, star
 from tests.pencils import laplacian_pencil, matrix_pencil
 
@@ -65,7 +65,7 @@ def test_more_copies_than_a_block_is_wide():
 
 
 def test_a_path_with_weights_over_six_decades():
-    """The rates are squared singular values of a bidiagonal matrix, which bisection finds in relative terms."""
+    """Bisection finds the roots of the rates, singular values of a bidiagonal matrix, in relative terms."""
     n, weights = 5000, 10 ** np.random.default_rng(0).uniform(-6, 0, 4999)
     beside = np.repeat(np.sqrt(weights), 2)
     exact = eigh_tridiagonal(np.zeros(2 * n - 1), beside, True, "i", (n, n + 19), tol=1e-300) ** 2
@@ -156,3 +156,24 @@ def test_the_same_bytes_on_any_number_of_threads(make):
         with using_threads(threads):
             answers.append(find_modes(make(), Selection(count=3)).vectors.tobytes())
     assert answers[0] == answers[1]
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+@pytest.mark.parametrize("least, most", [(0, 0), (0.5, 0.5), (0.5, 0.6)])
+def test_a_one_way_path(least, most, side):
+    """Equal chances of resting make one Jordan block. Unequal ones make vectors that span 1e900."""
+    n, rng = 2500, np.random.default_rng(0)
+    rests, states = rng.uniform(least, most, n - 1), rng.permutation(n)
+    chain = with_diagonal(from_edges(n, states[:-1], states[1:], 1 - rests, directed=True))
+    with recording() as journal:
+        found = cg.eigenpairs(chain, structure="stochastic", count=12, side=side)
+    np.testing.assert_allclose(found.values, np.sort(rests)[:-13:-1], atol=1e-12)
+    matrix = chain if side == "right" else chain.T
+    np.testing.assert_allclose(matrix @ found.vectors, found.vectors * found.values, atol=1e-9)
+    assert least < most or "defective" in journal.notes[-1]
+
+
+@pytest.mark.parametrize("n", [100, 20_000])
+def test_of_modes_that_never_decay_the_slowest_turning_come_first(n):
+    found = cg.eigenpairs(biased_cycle(n, 1.0, 0.0), structure="stochastic", count=4)
+    np.testing.assert_allclose(np.angle(found.values), 2 * np.pi / n * np.array([1, -1, 2, -2]))
