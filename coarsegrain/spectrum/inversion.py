@@ -27,7 +27,8 @@ def slowest(problem: Eigenproblem) -> Modes:
         null = np.ones(size) if pencil.hermitian else factor.null_vector()
     else:
         factor = factorise(pencil.matrix, problem.leak, symmetric=pencil.hermitian)
-    shift, found, done = 0.0, [], 0
+    found: list[Modes] = []
+    shift, done = 0.0, 0
     while True:
         rates, vectors = _dominant(problem, _inverse(problem, factor, -shift, null))
         limit = abs(rates[0] + shift) / RANGE

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
 
 CACHE_LINE = 64
+intrinsic: Any = extending.intrinsic(prefer_literal=True)
 
 
 class Lanes(types.Type):
@@ -19,8 +19,8 @@ class Lanes(types.Type):
         super().__init__(f"Lanes({dtype}, {width})")
 
 
-@register_model(Lanes)
-class _Model(models.PrimitiveModel):
+@extending.register_model(Lanes)
+class _Model(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
@@ -32,14 +32,14 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: A
     return builder.bitcast(builder.gep(array.data, [offset]), context.get_value_type(kind).as_pointer())
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def zeros(typing: Any, array: Any, width: Any) -> Any:
     """Zeros of the array's type."""
     lanes = Lanes(array.dtype, width.literal_value)
     return lanes(array, width), lambda context, *_: ir.Constant(context.get_value_type(lanes), None)
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def load(typing: Any, array: Any, at: Any, width: Any) -> Any:
     """array[at : at + width]."""
     lanes = Lanes(array.dtype, width.literal_value)
@@ -68,9 +68,7 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
         address, number = _address(context, builder, signature, arguments, types.uint8), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(
-            function, [address, number(0), number(3), number(1)]
-        )  # to read, into every level, as data
+        builder.call(function, [address, number(0), number(3), number(1)])  # read, all levels, data
 
     return types.void(array, at), generate
 

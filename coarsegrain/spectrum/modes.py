@@ -205,7 +205,7 @@ def _ordered(whole: Eigenproblem, modes: list[Mode]) -> list[Mode]:
 
     origins = [mode.piece for mode in modes], [mode.column for mode in modes]
     keys = levels(whole.scores(rates)), levels(-values.real), levels(abs(rates.imag)), *origins, -values.imag
-    return [modes[place] for place in np.lexsort(keys[::-1])]
+    return [modes[place] for place in np.lexsort(np.array(keys)[::-1])]
 
 
 def _assembled(pieces: Pieces, whole: Eigenproblem, modes: list[Mode]) -> tuple[np.ndarray, np.ndarray]:
@@ -220,8 +220,8 @@ def _assembled(pieces: Pieces, whole: Eigenproblem, modes: list[Mode]) -> tuple[
             columns == list(range(source.shape[1])) and source.flags.c_contiguous and source.flags.writeable
         )
         vectors = source if in_place else source.take(columns, axis=1)
-        for place in np.flatnonzero([mode.conjugate for mode in modes]):
-            vectors[:, place] = vectors[:, place].conj()
+        for column in np.flatnonzero([mode.conjugate for mode in modes]):
+            vectors[:, column] = vectors[:, column].conj()
     else:
         vectors = np.zeros((whole.size, len(modes)), dtype)
         for place, mode in enumerate(modes):

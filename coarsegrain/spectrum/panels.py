@@ -93,7 +93,7 @@ class Sweep:
     ) -> None:
         factors = np.empty((4, x.shape[1]), np.float32)
         factors[0], factors[1], factors[2], factors[3] = values
-        keeps, own, _, shifts = factors.any(axis=1).tolist()
+        keeps, own, _, shifts = (bool(row.any()) for row in factors)
         arrays = x, out, _NOTHING if rhs is None else rhs, self.scale, factors, keeps, own or shifts
         sweep = partial(_sweeper(x.shape[1]), matrix.indptr, matrix.indices, matrix.data)
         parallel_map(lambda rows: sweep(rows.start, rows.stop, *arrays), self.ranges)
@@ -177,22 +177,14 @@ def inner(left: np.ndarray, right: np.ndarray, symmetric: bool, out: np.ndarray)
                 t0 = t1 = t2 = t3 = t4 = t5 = t6 = t7 = zeros(out, 8)
                 for row in range(low, min(low + 64, len(left))):
                     terms, at = load(right, row * width + j, 8), row * height + i
-                    t0, t1 = (
-                        add_product(t0, item(left, at), terms),
-                        add_product(t1, item(left, at + 1), terms),
-                    )
-                    t2, t3 = (
-                        add_product(t2, item(left, at + 2), terms),
-                        add_product(t3, item(left, at + 3), terms),
-                    )
-                    t4, t5 = (
-                        add_product(t4, item(left, at + 4), terms),
-                        add_product(t5, item(left, at + 5), terms),
-                    )
-                    t6, t7 = (
-                        add_product(t6, item(left, at + 6), terms),
-                        add_product(t7, item(left, at + 7), terms),
-                    )
+                    t0 = add_product(t0, item(left, at), terms)
+                    t1 = add_product(t1, item(left, at + 1), terms)
+                    t2 = add_product(t2, item(left, at + 2), terms)
+                    t3 = add_product(t3, item(left, at + 3), terms)
+                    t4 = add_product(t4, item(left, at + 4), terms)
+                    t5 = add_product(t5, item(left, at + 5), terms)
+                    t6 = add_product(t6, item(left, at + 6), terms)
+                    t7 = add_product(t7, item(left, at + 7), terms)
                 at = i * width + j
                 for total in (t0, t1, t2, t3, t4, t5, t6, t7):
                     store(out, at, add_product(load(out, at, 8), 1.0, total))

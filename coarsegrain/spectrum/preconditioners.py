@@ -60,7 +60,8 @@ class Polynomial:
         """`diagonal` is that of a Laplacian, or None."""
         self.laplacian = diagonal is not None
         self.least = 0.0 if diagonal is None or diagonal.max() < 2 * np.median(diagonal) else diagonal.min()
-        self.mean, self.top = (0.0, np.inf) if diagonal is None else (diagonal.mean(), 2 * diagonal.max())
+        self.mean = 0.0 if diagonal is None else diagonal.mean()
+        self.top = np.inf if diagonal is None else 2 * diagonal.max()
         self.sweep = Sweep(matrix, 1 / diagonal if diagonal is not None and self.least else None)
         self.buffers = Buffers(matrix.shape[0])
 

@@ -88,16 +88,15 @@ class Krylov(Eigensolver):
 
     def solve(self, problem: Eigenproblem) -> Modes:
         roots, hermitian = problem.roots, problem.pencil.hermitian
-
         dtype = np.result_type(problem.matrix.dtype, float)
         plain = dtype.kind == "c" or problem.pencil.jumps is not None or problem.size < LAST_RESORT_SIZE
-        matrix = problem.standard()
+        matrix = problem.matrix if plain else problem.standard()
 
         def apply(block: np.ndarray) -> None:
             if plain or len(block) not in (2, 4, 8, 16):
                 np.divide(problem.apply((block / roots).T).T, roots, out=block)
             else:
-                images = products(matrix, np.stack(block, axis=1), slice(0, len(block)))
+                images = products(matrix, np.column_stack(list(block)), slice(0, len(block)))
                 each(lambda span: np.copyto(block[:, span], images(span).T), problem.size)
             if problem.support is not None:
                 block *= problem.support

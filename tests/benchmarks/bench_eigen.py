@@ -46,11 +46,10 @@ def triangulation(seed):
     return from_edges(SIZE, corners.ravel(), np.roll(corners, 1, axis=1).ravel()).sign()
 
 
-def nearest_neighbours(seed):
-    points = np.random.default_rng(seed).random((SIZE, 3))
-    return from_edges(
-        SIZE, np.arange(10 * SIZE) // 10, cKDTree(points).query(points, 11)[1][:, 1:].ravel()
-    ).sign()
+def nearest_neighbours(seed, size=SIZE):
+    points = np.random.default_rng(seed).random((size, 3))
+    neighbours = cKDTree(points).query(points, 11)[1][:, 1:]
+    return from_edges(size, np.arange(10 * size) // 10, neighbours.ravel()).sign()
 
 
 def social(seed):
@@ -93,11 +92,8 @@ def lobpcg(links, kind, count, least, multigrid):
     matrix, null = slow_end(links, kind)
     start = np.random.default_rng(0).standard_normal((len(null), count))
     inverse = preconditioner(matrix, null, multigrid)
-    return np.sort(
-        sla.lobpcg(matrix, start, M=inverse, Y=null[:, None], tol=1e-4 * least, maxiter=5000, largest=False)[
-            0
-        ]
-    )
+    options = {"M": inverse, "Y": null[:, None], "tol": 1e-4 * least, "maxiter": 5000, "largest": False}
+    return np.sort(sla.lobpcg(matrix, start, **options)[0])
 
 
 def primme(links, kind, count, least, multigrid):
@@ -143,7 +139,7 @@ def within(seconds, function):
 
 def race(name, links, kind, count, peers, patience=PATIENCE):
     """A row of the table. A peer counts only if it finds our eigenvalues to 1e-6."""
-    seconds, (rates, solver) = timed(partial(ours, links, kind, count), budget=4.0)
+    seconds, (rates, solver) = timed(partial(ours, links, kind, count), budget=5.0)
     recipes = {
         "ARPACK": arpack,
         "shift-invert": shift_invert,
@@ -176,6 +172,7 @@ def race(name, links, kind, count, peers, patience=PATIENCE):
     }
 
 
+# For each kind of graph, the recipes that can win on it. PRIMME takes part if it is installed.
 PLANAR = ["shift-invert", "PRIMME + pyamg", "lobpcg + pyamg"]
 SOLID = ["PRIMME + pyamg", "PRIMME", "ARPACK", "lobpcg + pyamg"]
 UNEVEN = ["PRIMME", "lobpcg + diagonal"]
@@ -197,12 +194,8 @@ def large_inputs(seed):
     yield "power law", links, "laplacian", UNEVEN
     yield "power law", links, "normalised", EVEN
     yield "power law", links, "adjacency", EVEN
-    yield (
-        "directed power law",
-        planted(SIZE, 8 * SIZE, 16, 0.8, seed, exponent=2.3)[0],
-        "adjacency",
-        ["ARPACK"],
-    )
+    web = planted(SIZE, 8 * SIZE, 16, 0.8, seed, exponent=2.3)[0]
+    yield "directed power law", web, "adjacency", ["ARPACK"]
     yield "four wells, 12 kT", four_wells(450, barrier=12), "chain", ["shift-invert"]
 
 
@@ -219,20 +212,27 @@ def many_modes(seed):
 
 
 def small_graphs(seed):
-    """Five modes of the largest component of smaller real graphs, beside the fastest peer"""
-    for name, kind, peers in [
-        ("karate", "laplacian", ["shift-invert", "ARPACK"]),
-        ("power.graph", "laplacian", PLANAR),
-        ("4elt", "laplacian", PLANAR),
-        ("wing", "laplacian", SOLID),
-        ("as20graph", "laplacian", ["shift-invert", *UNEVEN]),
-        ("Email-Enron", "laplacian", UNEVEN),
-        ("Email-Enron", "normalised", EVEN),
-        ("Email-Enron", "adjacency", EVEN),
-        ("deezer", "normalised", EVEN),
-        ("hep-th", "adjacency", ["ARPACK"]),
-    ]:
-        yield race(name, giant(read(name)), kind, 5, peers)
+    """Smaller graphs (of real ones, the largest component), beside the fastest peer"""
+    inputs = [
+        (name, giant(read(name)), kind, peers)
+        for name, kind, peers in [
+            ("power.graph", "laplacian", PLANAR),
+            ("4elt", "laplacian", PLANAR),
+            ("wing", "laplacian", SOLID),
+            ("as20graph", "laplacian", ["shift-invert", *UNEVEN]),
+            ("Email-Enron", "laplacian", UNEVEN),
+            ("Email-Enron", "normalised", EVEN),
+            ("Email-Enron", "adjacency", EVEN),
+            ("deezer", "normalised", EVEN),
+            ("hep-th", "adjacency", ["ARPACK"]),
+        ]
+    ]
+    inputs.append(("3-D 10 nearest neighbours", nearest_neighbours(seed, 10_000), "laplacian", SOLID))
+    inputs.append(("four wells, 12 kT", four_wells(100, barrier=12), "chain", ["shift-invert"]))
+    yield race("karate", read("karate"), "laplacian", 5, ["shift-invert", "ARPACK"])
+    for name, links, kind, peers in inputs:
+        for count in (5, 40):
+            yield race(name, links, kind, count, peers)
 
 
 TABLES = [roads, few_modes, many_modes, small_graphs]
