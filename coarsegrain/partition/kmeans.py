@@ -47,7 +47,7 @@ class KMeans(Partitioner):
         count = len(cloud.weights)
         if size in (1, count):
             return np.arange(count) % size
-        work = (cloud.entries + 8 * count + 64 * size) * size.bit_length()
+        work = (cloud.work + 8 * count + 64 * size) * size.bit_length()
         starts = self.starts or min(max(_CHEAP_WORK // work, 1), _MOST_STARTS)
         found = parallel_map(partial(self._run, cloud, size), np.random.default_rng(seed).spawn(starts))
         return found[0] if starts == 1 else min(found, key=lambda labels: cloud.spreads(labels).sum())

@@ -32,18 +32,21 @@ LARGE = ["directed/hep-th-new.net.gz", "undirected/Email-Enron.txt.gz", "directe
 OURS = """
 import sys, time, numpy as np, scipy.sparse as sp, coarsegrain as cg
 graph, size, links, threads = sp.load_npz(sys.argv[1]), int(sys.argv[3]), sys.argv[4], int(sys.argv[5])
+settings = {"geometry": {"method": "rows", "links": links}, "backend": {"threads": threads}}
+cg.coarsen(graph[:9000, :9000], size=3, **settings)
 start = time.perf_counter()
-result = cg.coarsen(graph, size=size, geometry={"method": "rows", "links": links}, backend={"threads": threads})
+labels = cg.coarsen(graph, size=size, **settings).labels
 print(time.perf_counter() - start)
-np.save(sys.argv[2], result.labels)
+np.save(sys.argv[2], labels)
 """
 PROTOTYPE = """
-import runpy, sys, time, numba, numpy as np, scipy.sparse as sp
-sys.path.insert(0, sys.argv[4])
+import sys, time, numpy as np, scipy.sparse as sp
+sys.path.insert(0, sys.argv[5])
 from anneal import anneal
-graph = sp.load_npz(sys.argv[1])
-strengths = graph.sum(axis=1)
-rows = sp.diags_array(1 / np.maximum(strengths, 1)) @ graph
+rows = sp.load_npz(sys.argv[1])
+rows = sp.hstack([rows, rows.T], format="csr") if sys.argv[4] == "both" else rows
+strengths = rows.sum(axis=1)
+rows = sp.diags_array(1 / np.maximum(strengths, 1)) @ rows
 anneal(rows[:300], strengths[:300], 3)
 start = time.perf_counter()
 labels = anneal(rows, strengths, int(sys.argv[3]))
@@ -146,9 +149,7 @@ def in_processes(graph, truth, size, runs):
         sp.save_npz(files[0], graph, compressed=False)
         for title, (script, *options) in runs.items():
             command = [sys.executable, "-c", script, *files, size, *options]
-            _, gigabytes, seconds = whole_process(
-                command, OMP_NUM_THREADS="1", NUMBA_CACHE_DIR=folder * (script is PROTOTYPE)
-            )
+            _, gigabytes, seconds = whole_process(command, OMP_NUM_THREADS="1")
             ari = adjusted_rand_score(truth, np.load(files[1]))
             yield {"run": title, "seconds": float(seconds), "peak GB": gigabytes, "ARI": ari}
 
@@ -156,10 +157,11 @@ def in_processes(graph, truth, size, runs):
 def million(seed):
     """10⁶ nodes, 10⁷ arcs, 16 planted groups with half of all arcs inside them"""
     runs = {
-        "out-links, 1 thread": (OURS, "out", 1),
-        "out-links, 2 threads": (OURS, "out", 2),
         "both links (the default), 2 threads": (OURS, "both", 2),
-        "prototype, out-links, 1 thread": (PROTOTYPE, DATA.parent / "prototypes"),
+        "both links, 1 thread": (OURS, "both", 1),
+        "out-links, 1 thread": (OURS, "out", 1),
+        "prototype, both links, 1 thread": (PROTOTYPE, "both", DATA.parent / "prototypes"),
+        "prototype, out-links, 1 thread": (PROTOTYPE, "out", DATA.parent / "prototypes"),
     }
     return in_processes(*planted(10**6, 10**7, 16, 0.5, seed), 16, runs)
 

@@ -145,7 +145,7 @@ def test_the_best_rival_of_a_sparse_row_is_that_of_brute_force(kind, name):
     + [("sparse", name, few) for name in DISTANCES for few in (2, 96)],
 )
 def test_merger_costs_are_those_of_brute_force(kind, name, few, monkeypatch):
-    monkeypatch.setattr(sparse, "_FEW_GROUPS", few)
+    monkeypatch.setattr(sparse, "MOST_SOFT", few)
     labels = np.arange(N) % 7
     before = rows.distortion(name, POINTS, WEIGHTS, labels)
 
@@ -163,7 +163,9 @@ def test_merger_costs_are_those_of_brute_force(kind, name, few, monkeypatch):
 @given(seed=st.integers(0, 10**6), size=st.integers(2, 5))
 def test_no_single_move_improves_settled_groups(kind, name, seed, size):
     points, weights = rows.random_rows(12, 6, 0.5, seed)
-    labels = cloud(kind, name, points, weights).settle(np.arange(12) % size, 200)
+    settling = cloud(kind, name, points, weights)
+    settling.is_soft = lambda size: False
+    labels = settling.settle(np.arange(12) % size, 200)
     assert len(set(labels)) == size
     best = min(
         rows.distortion(name, points, weights, moved(labels, i, k)) for i in range(12) for k in range(size)

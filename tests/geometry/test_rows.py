@@ -78,13 +78,15 @@ def test_a_lag_gives_the_rows_of_the_power_however_it_is_formed(name, limits, mo
 
 
 def test_a_matrix_free_lag_finds_the_wells_of_a_grid(monkeypatch):
-    monkeypatch.setattr(lagged, "_SAMPLE_ENTRIES", 100 * 40**2)
-    chain, halves = four_wells(40), np.arange(40) // 20
-    result = coarsened(chain, 4, lag=100)
+    monkeypatch.setattr(rows_module, "MOST_DENSE_STATES", 0)
+    monkeypatch.setattr(rows_module, "MOST_POWER_WORK", 0)
+    monkeypatch.setattr(lagged, "_SAMPLE_ENTRIES", 200 * 20**2)
+    chain, halves = four_wells(20), np.arange(20) // 10
+    result = coarsened(chain, 4, lag=25)
     masses = stationary(chain)
     likely = masses > np.median(masses)
     assert agreement(result.labels[likely], np.add.outer(2 * halves, halves).ravel()[likely])["ari"] > 0.95
-    exact = rows.distortion("kl", np.linalg.matrix_power(chain.toarray(), 100), masses, result.labels)
+    exact = rows.distortion("kl", np.linalg.matrix_power(chain.toarray(), 25), masses, result.labels)
     assert result.report["distortion"]["estimated"]
     assert result.report["distortion"]["distortion"] == pytest.approx(exact, abs=0.02 * np.log(4))
 

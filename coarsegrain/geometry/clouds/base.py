@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
 from operator import add
-from typing import Any
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,6 +18,8 @@ from coarsegrain.core.memory import require_memory
 from coarsegrain.core.threads import parallel_map
 from coarsegrain.geometry.clouds.lanczos import leading_modes
 
+MOST_SOFT = 96
+_ALWAYS_SOFT, _MOST_SHARES = 32, 1 << 26
 _DENSE_BLOCK = 1 << 14
 _DISTANCES_AT_ONCE = 1 << 21
 _NUDGE = 1e-3
@@ -33,9 +35,16 @@ _node_clouds: WeakKeyDictionary[Geometry, "Cloud"] = WeakKeyDictionary()
 class Cloud:
     """n points with positive weights. Labels are 0..m-1, and no group is empty unless a method allows it."""
 
+    slowness: ClassVar[int] = 16
+    """The time that it spends on an entry, where a compiled kernel takes 1."""
+
     def __init__(self, points: Any, weights: np.ndarray, distance: Distance) -> None:
         self.points, self.weights, self.distance = points, weights, distance
-        self.entries = points.size if isinstance(points, np.ndarray) else points.nnz
+        self.work = self.slowness * (points.size if isinstance(points, np.ndarray) else points.nnz)
+
+    def is_soft(self, size: int) -> bool:
+        """Whether to hold all associations to this many groups, or only each point's strongest (§VI)."""
+        return size <= _ALWAYS_SOFT or size <= min(MOST_SOFT, _MOST_SHARES // sum(self.points.shape))
 
     def require_room(self, size: int) -> None:
         width = self.points.shape[1]
@@ -192,9 +201,9 @@ class Mixture:
     def strongest(self) -> np.ndarray:
         return self.shares.argmax(axis=1)
 
-    def hardened(self, labels: np.ndarray) -> np.ndarray:
+    def hardened(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
         """The groups at zero temperature. One that has died out gets back a point that it has in `labels`."""
-        return self.cloud.settle(kept_alive(labels, self.strongest(), self.cloud.weights), 100)
+        return self.cloud.settle(kept_alive(labels, self.strongest(), self.cloud.weights), sweeps)
 
     def _centres(self) -> np.ndarray:
         return self.cloud.weighted_centres(sp.csr_array(self.shares * self.cloud.weights[:, None]))

@@ -16,6 +16,8 @@ _SETTLED = 2e-4
 class DenseCloud(Cloud):
     """Moves one point at a time, by the exact change in distortion, among the groups near its own."""
 
+    slowness = 1
+
     def __init__(self, points: np.ndarray, weights: np.ndarray, distance: Distance) -> None:
         super().__init__(np.ascontiguousarray(points, float), weights, distance)
 
@@ -43,7 +45,7 @@ class DenseCloud(Cloud):
         labels, spread = labels.astype(np.int64), self.spreads(labels).sum()
         for sweep in range(sweeps):
             centres, masses = self.centres(labels), self.masses(labels)
-            if sweep % _SWEEPS_PER_SEARCH == 0:
+            if sweep % _SWEEPS_PER_SEARCH == 0 or len(centres) <= _LEAST_RIVALS:
                 rivals, gaps = _neighbours(centres, max(_LEAST_RIVALS, _SWEEP_WORK // self.points.size // 8))
             saved = _hartigan(self.points, self.weights, labels, centres, masses, rivals, gaps)
             spread -= saved

@@ -51,6 +51,7 @@ class LaggedCloud(Cloud):
     """
 
     distance: Any
+    slowness = 4
 
     @cached_property
     def sample(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -21,7 +21,6 @@ _LIGHTEST = 1e-9
 _THREADED = 1 << 22
 _WAVE = 1 << 18
 _PIECES = 8
-_HARD_SWEEPS = 6
 _SETTLED = 5e-4
 _AWAKE = 0.75
 _UNWEIGHTED = np.empty(0)
@@ -80,8 +79,8 @@ class LeaveOneOut(Mixture):
         kept = convex - plain * (np.log(masses * self.unit) + 1) if self.cloud.kl else convex / masses
         return max(self.cloud.potentials.sum() - kept.sum() / count / self.heat, 0.0)
 
-    def hardened(self, labels: np.ndarray) -> np.ndarray:
-        for _ in range(_HARD_SWEEPS):
+    def hardened(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
+        for _ in range(sweeps):
             if self.sweep(0.0) < _SETTLED:
                 break
         return kept_alive(labels, self.strongest(), self.cloud.weights)

@@ -10,21 +10,23 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import product, transposed_product
+from coarsegrain.core.algebra import indicator, product, transposed_product
 from coarsegrain.core.blocks import Matrix, csr_view, map_rows, stack_rows, transform, transposed
-from coarsegrain.core.threads import parallel_map
+from coarsegrain.core.threads import parallel_map, thread_count
 from coarsegrain.geometry.clouds import tallies
-from coarsegrain.geometry.clouds.base import Cloud, Mergers, kept_alive, weighted_indicator
+from coarsegrain.geometry.clouds.base import MOST_SOFT, Cloud, Mergers, kept_alive, weighted_indicator
 from coarsegrain.geometry.clouds.lanczos import by_group, leading_modes
 from coarsegrain.geometry.clouds.leave_one_out import LeaveOneOut
 
-_FEW_GROUPS = 96
+_CHIEF = 48
 _SEARCH_WORK = 1 << 24
 _SETTLED = 2e-4
 _DENSE, _FAINT = 0.1, 0.02
 
 
 class SparseCloud(Cloud):
+    slowness = 1
+
     def __init__(self, points: Matrix, weights: np.ndarray, distance: Any, kl: bool) -> None:
         super().__init__(points, weights, distance)
         self.kl, self.local = kl, sp.issparse(points)
@@ -52,7 +54,7 @@ class SparseCloud(Cloud):
 
     def is_faint(self) -> bool:
         """Whether the rows are dense and so alike that float32 would lose what tells them apart."""
-        if self.entries < _DENSE * np.prod(self.points.shape, dtype=float):
+        if self.points.nnz < _DENSE * np.prod(self.points.shape, dtype=float):
             return False
         extent = self.sums(np.zeros(len(self.weights), np.int64)).sum() if self.kl else self.potentials.sum()
         return self.whole_distortion < _FAINT * extent
@@ -124,7 +126,7 @@ class SparseCloud(Cloud):
 
     def mergers(self, labels: np.ndarray) -> Mergers:
         masses = self.masses(labels)
-        if len(masses) > _FEW_GROUPS:
+        if len(masses) > MOST_SOFT:
             groups, centres = np.arange(len(masses)), self.centres(labels).astype(self.points.dtype)
             return groups, *self._rivals(centres, masses, groups, masses > 0, labels)
         by_column, costs = self.sums(labels).T.tocsr(), np.zeros((len(masses), len(masses)))
@@ -134,9 +136,9 @@ class SparseCloud(Cloud):
         return first, second, costs[first, second]
 
     def settle(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
-        """Rows move together on the same sums, so a round that overshoots is undone and then halved."""
-        if labels.max() == 0 or not sweeps:
-            return labels
+        if self.is_soft(int(labels.max()) + 1):
+            return self.mixture(indicator(labels)).hardened(labels, sweeps)
+        # Rows move together on the same sums, so a round that overshoots is undone and then halved.
         rng, spread, eagerness = np.random.default_rng(0), self.spreads(labels).sum(), 0.7
         awake = np.ones(len(labels), bool)
         for sweep in range(sweeps):
@@ -171,9 +173,9 @@ class SparseCloud(Cloud):
         self, rows: Matrix, weights: np.ndarray, homes: np.ndarray, awake: np.ndarray, labels: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         sums, masses, norms = self.sums(labels), self.masses(labels), self._norms(labels)
-        lightest = np.argsort(masses, kind="stable")[: _FEW_GROUPS if len(masses) <= _FEW_GROUPS else 2]
+        lightest = np.argsort(masses, kind="stable")[: MOST_SOFT if len(masses) <= MOST_SOFT else 2]
         by_column = sums.T.tocsr()
-        chief = _chief_entries(by_column, max(_FEW_GROUPS // 2, _SEARCH_WORK // max(rows.nnz, 1)))
+        chief = _chief_entries(by_column, max(_CHIEF, _SEARCH_WORK // max(rows.nnz, 1)))
         shared = by_column, chief, masses, norms, lightest, self.kl
         parts = map_rows(rows, _best_rivals, *shared, by_row=[weights, homes, awake])
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
@@ -208,24 +210,26 @@ def _column_sums(block: sp.csr_array, start: int, held: sp.csr_array) -> sp.csr_
 
 
 def _sums(block: sp.csr_array, weights: np.ndarray, labels: np.ndarray) -> sp.csr_array:
-    size = int(labels.max()) + 1
-    order, width, index = by_group(labels, size), block.shape[1], block.indices.dtype
-    bounds = np.r_[0, np.cumsum(np.bincount(labels, minlength=size))]
-    entries = np.r_[0, np.cumsum(np.bincount(labels, np.diff(block.indptr), size))].astype(int)
+    """Threads fill stretches of one buffer, a run of groups each, and the gaps are then closed."""
+    counts, width, index = np.bincount(labels), block.shape[1], block.indices.dtype
+    order, bounds = by_group(labels, len(counts)), np.r_[0, np.cumsum(counts)]
+    room = np.minimum(np.bincount(labels, np.diff(block.indptr)), width).astype(int) + 1
+    starts, lengths = np.cumsum(room) - room, np.zeros(len(counts), index)
+    columns, sums = np.empty(room.sum(), index), np.empty(room.sum())
 
-    def of_groups(groups: np.ndarray) -> sp.csr_array:
-        room = min(entries[groups[-1] + 1] - entries[groups[0]], len(groups) * width)
-        pointers, columns, sums = (
-            np.zeros(len(groups) + 1, index),
-            np.empty(room + 1, index),
-            np.empty(room + 1),
-        )
-        own = weights, order, bounds[groups[0] : groups[-1] + 2], np.full(width, -1, index)
-        tallies.tally(block.indptr, block.indices, block.data, *own, pointers, columns, sums)
-        return csr_view(sums[: pointers[-1]], columns[: pointers[-1]], pointers, width)
+    def of_groups(groups: np.ndarray) -> slice:
+        first, last, start = groups[0], groups[-1] + 1, starts[groups[0]]
+        rows = block.indptr, block.indices, block.data, weights, order, bounds[first : last + 1]
+        tallies.tally(*rows, np.full(width, -1, index), lengths[first:last], columns[start:], sums[start:])
+        return slice(start, start + lengths[first:last].sum())
 
-    parts = parallel_map(of_groups, np.array_split(np.arange(size), min(size, 1 + (block.nnz >> 20), 8)))
-    return parts[0] if len(parts) == 1 else sp.vstack(parts, format="csr")
+    filled, runs = 0, min(len(counts), 1 + (block.nnz >> 20), thread_count())
+    for stretch in parallel_map(of_groups, np.array_split(np.arange(len(counts)), runs)):
+        closed = slice(filled, filled + stretch.stop - stretch.start)
+        columns[closed], sums[closed], filled = columns[stretch], sums[stretch], closed.stop
+    columns.resize(filled, refcheck=False)
+    sums.resize(filled, refcheck=False)
+    return csr_view(sums, columns, np.r_[0, np.cumsum(lengths)].astype(index), width)
 
 
 def _links(

@@ -14,11 +14,11 @@ def tally(
     order: np.ndarray,
     bounds: np.ndarray,
     places: np.ndarray,
-    sum_pointers: np.ndarray,
+    lengths: np.ndarray,
     sum_columns: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Fills the CSR arrays of S, for groups whose rows are order[bounds[k]:bounds[k + 1]].
+    """Fills the rows of S and their lengths, for groups whose rows are order[bounds[k]:bounds[k + 1]].
 
     `places` (d,) is scratch, and starts at -1.
     """
@@ -34,7 +34,7 @@ def tally(
                 places[j], sum_columns[np.uint64(filled)], sums[np.uint64(filled)] = place, j, 0.0
                 sums[place] += weights[i] * values[e]
                 filled += new
-        sum_pointers[k + 1] = filled
+        lengths[k] = filled - first
 
 
 @kernel

@@ -10,7 +10,7 @@ from coarsegrain.core.algebra import indicator
 from coarsegrain.core.journal import progress
 from coarsegrain.core.memory import require_memory
 from coarsegrain.geometry.clouds import Cloud, Mixture
-from coarsegrain.geometry.clouds.base import kept_alive, weighted_indicator
+from coarsegrain.geometry.clouds.base import MOST_SOFT, kept_alive, weighted_indicator
 from coarsegrain.partition.splitting import Splits, cheapest_mergers, find_splits, merged_numbers
 
 DEPTH = 0.55
@@ -18,15 +18,13 @@ DEPTH = 0.55
 COOLING = 0.7
 STILL = 0.02
 """Sweeps at one temperature end once less than this share of the weight moves."""
-SWEEPS = 6
+SWEEPS, HARD_SWEEPS = 6, 16
 FROZEN = 0.03
 """The entropy at which cooling ends."""
 FAINT = 1e-3
 """Memberships below this are left out of the result."""
-ALWAYS_SOFT, MOST_SOFT, MOST_SHARES = 32, 96, 1 << 26
-"""Beyond these numbers of groups and of associations, each point keeps only its strongest one (§VI)."""
 SMALL, LARGE = 1 << 17, 1 << 22
-"""Entries below which extra care costs next to nothing, and above which it is spared."""
+"""Work below which extra care costs next to nothing, and above which it is spared."""
 STEPS = 8
 
 
@@ -58,7 +56,7 @@ class Annealer:
         self.cloud, self.count = cloud, len(cloud.weights)
         self.cycles = cycles
         # Lanczos needs an irregular start. It is tied to the cloud's order, not to the nodes' numbers.
-        self.start = np.random.default_rng(0).standard_normal(self.count)
+        self.start = np.random.default_rng(0).standard_normal(self.count, np.float32)
         root = Stage(np.zeros(self.count, np.int64), np.inf, np.zeros(1, np.int64), 1, ())
         splits = self.probe(root)
         first = _transition("start", splits.temperatures[0], np.ones(1), splits.distortion, 0.0)
@@ -67,14 +65,14 @@ class Annealer:
 
     def solve(self, size: int) -> Stage:
         """Exactly `size` groups, which must not exceed the number of points."""
-        entries = self.cloud.entries
+        work = self.cloud.work
         if size == 1:
             return self.root
-        surplus = size // 4 + 1 if entries > LARGE else min(size, max(16, size // 2))
-        if not self.is_soft(size + surplus):
+        surplus = size // 4 + 1 if work > LARGE else min(size, max(16, size // 2))
+        if not self.cloud.is_soft(size + surplus):
             surplus = size // 8
         best = self.cooled(self.shrunk(self.grown(min(size + surplus, self.count)), size))
-        cycles = self.cycles or min(1 + SMALL // 2 * min(size, 16) // (entries + 256 * size), 6)
+        cycles = self.cycles or min(1 + SMALL // 2 * min(size, 16) // (work + 256 * size), 6)
         for cycle in range(1, cycles):
             most = min(size + max(surplus >> cycle % 3, 1), self.count)
             again = replace(best, born=best.born + cycle)  # which also varies the Lanczos start
@@ -84,7 +82,7 @@ class Annealer:
         return best
 
     def probe(self, stage: Stage) -> Splits:
-        steps = 3 * STEPS if self.cloud.entries < SMALL and stage.size <= MOST_SOFT else STEPS
+        steps = 3 * STEPS if self.cloud.work < SMALL and stage.size <= MOST_SOFT else STEPS
         return find_splits(self.cloud, stage.labels, np.roll(self.start, 7 * stage.born), steps)
 
     def grown(self, size: int) -> Stage:
@@ -118,7 +116,7 @@ class Annealer:
         critical, size = splits.temperatures[chosen], stage.size + len(chosen)
         temperature = min(stage.temperature, DEPTH * critical[critical > 0].min(initial=np.inf))
         labels, shares = splits.applied(stage.labels, chosen), None
-        if self.is_soft(size):
+        if self.cloud.is_soft(size):
             successors = np.arange(stage.size)
             successors[chosen] = np.arange(stage.size, size)
             leaving = 0.5 + 0.5 * np.tanh(splits.places)
@@ -137,22 +135,22 @@ class Annealer:
             merged_numbers(stage.size, pairs)[stage.labels],
             np.delete(stage.clusters, pairs[:, 1]),
         )
-        shares = indicator(labels) if self.is_soft(len(clusters)) else None
+        shares = indicator(labels) if self.cloud.is_soft(len(clusters)) else None
         return self._relaxed(replace(stage, labels=labels, clusters=clusters), shares, 2, "merge", news)
 
     def cooled(self, stage: Stage) -> Stage:
         """The hard groups that the stage freezes into. It keeps the temperature of its last transition."""
         progress(f"annealing: cooling {stage.size:,} groups")
-        if self.is_soft(stage.size):
+        if self.cloud.is_soft(stage.size):
             mixture = self._mixture(indicator(stage.labels))
             for step in range(60):
                 self._sweep(mixture, stage.temperature * COOLING**step, 2 if step else SWEEPS)
                 if mixture.entropy() < FROZEN:
                     break
-            labels = mixture.hardened(stage.labels)
+            labels = mixture.hardened(stage.labels, HARD_SWEEPS)
             del mixture
         else:
-            labels = self.cloud.settle(stage.labels, 16)
+            labels = self.cloud.settle(stage.labels, HARD_SWEEPS)
         frozen = _transition("freeze", 0.0, self.cloud.masses(labels), self.cloud.distortion(labels), 0.0)
         return replace(stage, labels=labels, path=(*stage.path, frozen))
 
@@ -161,7 +159,7 @@ class Annealer:
         labels, points = stage.labels, np.arange(self.count)
         if stage.size == 1 or stage.temperature == 0:
             return indicator(labels)
-        if self.is_soft(stage.size):
+        if self.cloud.is_soft(stage.size):
             mixture = self._mixture(indicator(labels))
             mixture.sweep(stage.temperature)
             own = mixture.shares[points, labels].astype(float)
@@ -180,11 +178,6 @@ class Annealer:
         places = np.r_[points, rows], np.r_[labels, groups]
         return sp.csr_array((np.r_[own, odds * own[rows]], places), shape=(self.count, stage.size))
 
-    def is_soft(self, size: int) -> bool:
-        return size <= ALWAYS_SOFT or (
-            size <= MOST_SOFT and size * sum(self.cloud.points.shape) <= MOST_SHARES
-        )
-
     def _mixture(self, shares: sp.csr_array) -> Mixture:
         size = shares.shape[1]
         room = 8.0 * max(size, 16) * sum(self.cloud.points.shape)
@@ -192,7 +185,7 @@ class Annealer:
         return self.cloud.mixture(shares)
 
     def _sweep(self, mixture: Mixture, temperature: float, sweeps: int) -> None:
-        small = self.cloud.entries < SMALL
+        small = self.cloud.work < SMALL
         for _ in range(2 * sweeps if small else sweeps):
             if mixture.sweep(temperature) < (STILL / 8 if small else STILL):
                 break
