@@ -1,6 +1,9 @@
 """Sparse solves with a grounded or shifted Laplacian, symmetric or not, for any spread of weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
+from threading import get_ident
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -36,19 +39,23 @@ class Factor:
     def solve(self, sides: np.ndarray, transpose: bool = False) -> np.ndarray:
         """X with K X = B (or Kᵀ X = B) off the pinned states and 0 on them, for real B (n,) or (n, k)."""
         solution = np.array(sides.T, float, order="C", ndmin=2)
-        self.solve_rows(solution, np.ones(len(sides)), transpose)
+        self.solver(np.ones(len(sides)), transpose)(solution)
         return solution.T.reshape(sides.shape)
 
-    def solve_rows(self, sides: np.ndarray, scale: np.ndarray, transpose: bool = False) -> None:
-        """Overwrite each row b of `sides` (k, n) with S K⁻¹ S b, for S = diag(scale)."""
+    def solver(self, scale: np.ndarray, transpose: bool) -> Callable[[np.ndarray], None]:
+        """A function that overwrites each row b of an array (k, n) with S K⁻¹ S b, for S = diag(scale)."""
         triangles = (self.upper, self.lower) if transpose else (self.lower, self.upper)
         scales = (scale, scale / self.rows) if transpose else (scale / self.rows, scale)
+        # Fresh memory costs as much as a solve, so each thread keeps its own.
+        work = cache(lambda thread: aligned(len(scale), PANEL).ravel())
 
-        def solve_panel(start: int) -> None:
-            work = aligned(len(scale), PANEL).ravel()
-            substitute(self.plan, *triangles, self.pivots, sides[start : start + PANEL], *scales, work)
+        def solve_panel(sides: np.ndarray) -> None:
+            substitute(self.plan, *triangles, self.pivots, sides, *scales, work(get_ident()))
 
-        parallel_map(solve_panel, range(0, len(sides), PANEL))
+        def solve_rows(sides: np.ndarray) -> None:
+            parallel_map(solve_panel, [sides[start : start + PANEL] for start in range(0, len(sides), PANEL)])
+
+        return solve_rows
 
     def null_vector(self) -> np.ndarray:
         """(n,) x with xᵀ K = 0 and 1 at each pinned state, found without a subtraction."""

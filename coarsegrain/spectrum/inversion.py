@@ -128,7 +128,7 @@ def _inverse(
     problem: Eigenproblem, factor: Factor, shift: float, null: np.ndarray | None, sign: int = 1
 ) -> Operator:
     """sign · (A − shift)⁻¹, made zero on the trivial mode if the left null vector of K is given."""
-    roots = problem.roots
+    roots, solve = problem.roots, factor.solver(problem.roots, problem.left)
     if null is not None:
         along, against = (roots * null, roots) if problem.left else (roots, roots * null)
         along = along / (along @ against)
@@ -140,7 +140,7 @@ def _inverse(
 
     def apply(block: np.ndarray) -> None:
         project(block)
-        factor.solve_rows(block, roots, problem.left)
+        solve(block)
         project(block)
 
     tolerance = 5e-6 * problem.strictness if problem.pencil.hermitian else 1e-9

@@ -103,7 +103,7 @@ def _iterate(problem: Eigenproblem, operator: Operator, width: int, capacity: in
         full = used + width > capacity
         if used < due and not full:
             continue
-        due = used + used**2 * (2 if operator.hermitian else 20) // size  # a look costs used³
+        due = used + used**2 * (5 if operator.hermitian else 100) // size  # a look costs used³
         values, vectors = _decompose(projection[:used, :used], operator)
         count = problem.needed(operator.rates(values))
         residuals = projection[used : used + width, :used] @ vectors[:, :count]
