@@ -1,7 +1,6 @@
 """The Dask backend beside the local one. It needs plugins/coarsegrain-dask, and an idle loopback."""
 
 import json
-import os
 import resource
 import sys
 import tempfile
@@ -62,10 +61,13 @@ def on_two_workers(folder, settings, memory_limit=None):
     from coarsegrain_dask.local import local_cluster
     from distributed import Client
 
+    def peak():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
     with local_cluster(2, 1, memory_limit) as address, Client(address) as client:
         workers = client.nthreads()
         report = run(folder, settings, method="dask", address=address)
-        peaks = client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9)
+        peaks, report["scheduler"] = client.run(peak), client.run_on_scheduler(peak)
     return report | {"worker": max(peaks.values()), "restarted": len(workers.keys() - peaks.keys())}
 
 
@@ -98,8 +100,7 @@ def speed(seed):
 
 def memory(seed):
     """SCG on two workers of 2 GB each"""
-    sizes = json.loads(os.environ.get("GRAPHS", "[[2e6, 3e7], [1e6, 3e7], [1e6, 1e8]]"))
-    for nodes, edges in np.array(sizes, int).tolist():
+    for nodes, edges in ((10**6, 10**8), (10**6, 3 * 10**7)):
         remote = on_two_workers(shards(nodes, edges, seed), SCG, 2 * 10**9)
         yield {
             "nodes": nodes,
@@ -108,6 +109,7 @@ def memory(seed):
             "seconds": remote["whole"],
             "driver GB": remote["peak"],
             "worker GB": remote["worker"],
+            "scheduler GB": remote["scheduler"],
             "workers restarted": remote["restarted"],
             "loading, bytes sent per edge": remote["loading"] / edges,
             "later, bytes sent per node": remote["later"] / nodes,

@@ -72,7 +72,8 @@ class Cluster:
         return self.submit(Parcel.open, Parcel(value), on=on)
 
     def gather(self, futures: Any) -> Any:
-        return self._wait(lambda: self.client.gather(futures, asynchronous=True))
+        """The result of a future, or of each in a list. `Client.gather` logs tracebacks if interrupted."""
+        return self._wait(lambda: asyncio.gather(*futures) if isinstance(futures, list) else futures)
 
     def homes(self, futures: Sequence[Future]) -> list[str | None]:
         """A worker that holds each result now, if any does."""
@@ -145,8 +146,11 @@ class Cluster:
     def _wait(self, start: Callable[[], Awaitable[Any]]) -> Any:
         """Run a coroutine on the client's loop, for as long as the cluster can still finish it."""
 
+        async def started() -> Any:  # as a task, it can be cancelled without a trace in the log
+            return await start()
+
         async def watched() -> Any:
-            work = asyncio.ensure_future(start())
+            work = asyncio.create_task(started())
             try:
                 while not (await asyncio.wait([work], timeout=POLL_SECONDS))[0]:
                     await self._require_life()

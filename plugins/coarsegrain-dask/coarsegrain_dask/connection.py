@@ -35,8 +35,9 @@ def _client(address: str, timeout: float) -> Client:
     try:
         return Client(address, timeout=timeout, set_as_default=False, name="coarsegrain")
     except (OSError, TimeoutError) as fault:
+        cause = str(fault.__cause__ or fault).rpartition(">: ")[2] or "timed out"
         raise InputError(
-            f"no Dask scheduler answers at {address} within {timeout:g} s ({fault.__cause__ or fault}); "
+            f"no Dask scheduler answers at {address} within {timeout:g} s ({cause}); "
             "check backend.address and that `dask scheduler` runs there, or raise backend.timeout"
         ) from fault
     except (ValueError, TypeError, RuntimeError) as fault:
