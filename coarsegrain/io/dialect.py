@@ -20,6 +20,7 @@ SAMPLE_LINES = 200
 SAMPLE_BYTES = 1 << 18
 _SEPARATORS = "\t;,|"
 _DECIMAL = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
+_RULER = re.compile(r"[-=:+]{4,}")
 _COLUMNS = "  "
 """Two spaces or more, between names that hold single ones."""
 _NOT_TABLES = {
@@ -80,6 +81,8 @@ def _top(text: Text, separator: str, delimited: bool, header: bool | None) -> tu
     top, width = starts[first], width + margin
     if not headed:
         return top.line, top, None, width
+    if first + 1 < len(rows) and _RULER.fullmatch("".join(rows[first + 1])):
+        rows, starts = (each[: first + 1] + each[first + 2 :] for each in (rows, starts))
     if first + 1 == len(rows):
         raise InputError("the file has a header and no rows of data; check the step that wrote it")
     # Files that were joined end to end repeat their header.

@@ -68,8 +68,12 @@ def _begins_with_header(edges: Reading) -> bool:
         return False
     (first, second), third = edges.nodes[[sources[0], targets[0]]].tolist(), edges.matrix.data[0]
     if isinstance(first, int):
-        is_count = (first, rows) == (second, third) if edges.weighted else second == rows > first + 1
-        return is_count and first >= edges.nodes[max(sources[1:].max(), targets[1:].max())]
+        is_count = (first, rows) == (second, third) if edges.weighted else second == rows
+        is_count &= first >= edges.nodes[max(sources[1:].max(), targets[1:].max())]
+        if is_count and not edges.weighted and rows <= first + 1:  # as in a path that counts down
+            note(f"'{first} {second}' was taken for an edge; set load.header if it counts nodes and edges.")
+            return False
+        return is_count
     is_short = len(first + second) <= 4 and all(len(name) > 2 for name in edges.nodes[2:9])
     if edges.weighted or not (is_short or re.fullmatch(r"\D{2,}\n\D{2,}", f"{first}\n{second}")):
         return False

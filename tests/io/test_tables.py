@@ -288,3 +288,17 @@ def test_a_text_name_after_many_blocks_of_integers(read, separator):
     graph = read("\n".join([*rows, f"5{separator}005"]))
     assert graph.nodes.tolist() == [*map(str, range(100_001)), "005"]
     assert "line 100001: the row has 1" in read.refusal("\n".join([*rows, "7"]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["| source | target |\n|:--|---|\n| a | b |\n| b | c |\n", "from to\n---- --\na b\nb c\n"],
+)
+def test_a_ruler_under_the_header_is_no_edge(read, text):
+    assert read.arcs(text) == read.both_ways({("a", "b"): 1, ("b", "c"): 1})
+
+
+def test_counts_that_could_be_an_edge_are_told(read):
+    text = "6 5\n0 1\n0 2\n2 3\n2 4\n4 5\n"
+    assert read(text).size == 7 and "load.header" in read.notes
+    assert read(text, header=True).size == 6
