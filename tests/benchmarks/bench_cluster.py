@@ -61,13 +61,10 @@ def on_two_workers(folder, settings, memory_limit=None):
     from coarsegrain_dask.local import local_cluster
     from distributed import Client
 
-    def peak():
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-
     with local_cluster(2, 1, memory_limit) as address, Client(address) as client:
         workers = client.nthreads()
         report = run(folder, settings, method="dask", address=address)
-        peaks, report["scheduler"] = client.run(peak), client.run_on_scheduler(peak)
+        peaks = client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9)
     return report | {"worker": max(peaks.values()), "restarted": len(workers.keys() - peaks.keys())}
 
 
@@ -109,7 +106,6 @@ def memory(seed):
             "seconds": remote["whole"],
             "driver GB": remote["peak"],
             "worker GB": remote["worker"],
-            "scheduler GB": remote["scheduler"],
             "workers restarted": remote["restarted"],
             "loading, bytes sent per edge": remote["loading"] / edges,
             "later, bytes sent per node": remote["later"] / nodes,
