@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres, splu
 
+from coarsegrain.core.algebra import plus_diagonal, scaled
 from coarsegrain.core.errors import ConvergenceError
 from coarsegrain.core.threads import parallel_map
 from coarsegrain.spectrum.ordering import fills_in
@@ -15,6 +16,7 @@ from coarsegrain.spectrum.problem import Eigenproblem
 
 FAINT = 1e-2
 DIRECT_SIZE = 2000
+TRIANGULAR_PIECE = 200
 NUDGE = 1e-14
 
 
@@ -28,18 +30,24 @@ def extend(
 ) -> None:
     """`complete`, where a node's value depends only on nodes with the same or a higher number in `pieces`.
 
-    Along a one-way path a vector may grow past any float. It is then extended by halves, and scaled down.
+    Small pieces together make a nearly triangular system, and each large one is solved alone. Along a one-way
+    path a vector may grow past any float; it is then extended by halves, and scaled down.
     """
-    try:
-        complete(problem, rates, vectors, columns, unknown)
-    except ConvergenceError:
-        own = pieces[unknown]
-        if own.min() == own.max():
-            raise
-        vectors[np.ix_(unknown, columns)] = 0
-        nearer = own > (own.min() + own.max()) // 2
-        for half in (unknown[nearer], unknown[~nearer]):
-            extend(problem, rates, vectors, columns, half, pieces)
+    unknown = unknown[np.argsort(pieces[unknown], kind="stable")]
+    own = pieces[unknown]
+    cuts = np.flatnonzero(np.bincount(own) > TRIANGULAR_PIECE)
+    if own[0] == own[-1] or not len(cuts):
+        try:
+            complete(problem, rates, vectors, columns, unknown, None if len(cuts) else "NATURAL")
+            return
+        except ConvergenceError:
+            if own[0] == own[-1]:
+                raise
+            vectors[np.ix_(unknown, columns)], cuts = 0, own
+    middle = cuts[len(cuts) // 2]
+    for part in (own > middle, own == middle, own < middle):
+        if part.any():
+            extend(problem, rates, vectors, columns, unknown[part], pieces)
             vectors[:, columns] /= np.abs(vectors[:, columns]).max(axis=0)
 
 
@@ -49,11 +57,11 @@ def complete(
     vectors: np.ndarray,
     columns: Iterable[int],
     unknown: np.ndarray,
-    direct: bool = False,
+    order: str | None,
 ) -> None:
     """Set the rows `unknown` of these columns of `vectors` so that K v = μ diag(w) v holds there.
 
-    `direct` says that the matrix is known to factorise cheaply.
+    `order` is one of SuperLU's under which the system is known to factorise cheaply, if there is one.
     """
     weights, middles = problem.weights[unknown], problem.diagonal[unknown]
     if sp.issparse(problem.matrix) and problem.pencil.jumps is None:
@@ -73,10 +81,12 @@ def complete(
         vector[unknown] = 0
         scale = np.abs(middles) + abs(rate) * weights
         scale = np.where(scale > 0, scale, problem.radius * weights)
-        vectors[unknown, column] = _solve(square, rate * weights, scale, -(rows @ vector) / scale, direct)
+        vectors[unknown, column] = _solve(square, rate * weights, scale, -(rows @ vector) / scale, order)
 
 
-def _solve(square: Any, shifts: np.ndarray, scale: np.ndarray, known: np.ndarray, direct: bool) -> np.ndarray:
+def _solve(
+    square: Any, shifts: np.ndarray, scale: np.ndarray, known: np.ndarray, order: str | None
+) -> np.ndarray:
     """x with (square − diag(shifts)) x / scale = known.
 
     If that is singular, the whole matrix may be defective. As in LAPACK, a nudged shift then gives
@@ -85,7 +95,7 @@ def _solve(square: Any, shifts: np.ndarray, scale: np.ndarray, known: np.ndarray
     size, local = len(known), sp.issparse(square)
     if not known.any():
         return known
-    if not local or (size > DIRECT_SIZE and not direct):
+    if not local or (size > DIRECT_SIZE and not order):
         operator = LinearOperator(
             (size, size), lambda x: (square @ x - shifts * x) / scale, dtype=known.dtype
         )
@@ -95,9 +105,9 @@ def _solve(square: Any, shifts: np.ndarray, scale: np.ndarray, known: np.ndarray
         if not failed:
             return values
     if local:
-        block = sp.diags_array(1 / scale) @ (square - sp.diags_array(shifts)) + NUDGE * sp.eye_array(size)
+        block = scaled(plus_diagonal(square, NUDGE * scale - shifts), 1 / scale)
         with suppress(RuntimeError):  # SuperLU calls an underflowing pivot singular
-            values = splu(sp.csc_array(block, dtype=known.dtype)).solve(known)
+            values = splu(sp.csc_array(block, dtype=known.dtype), order).solve(known)
             if np.abs(values).max() < 1e140:
                 return values
     raise ConvergenceError("an eigenvector could not be extended to every node; try fewer modes")
@@ -109,7 +119,7 @@ def mend_light_states(problem: Eigenproblem, rates: np.ndarray, vectors: np.ndar
     if roots.min() > FAINT**2 * roots.max():
         return
     matrix = problem.pencil.matrix
-    direct = sp.issparse(matrix) and not fills_in(matrix, problem.pencil.hermitian)
+    order = "COLAMD" if sp.issparse(matrix) and not fills_in(matrix, problem.pencil.hermitian) else None
 
     def mend(column: int) -> None:
         rate, vector = rates[column], vectors[:, column].copy()
@@ -119,6 +129,6 @@ def mend_light_states(problem: Eigenproblem, rates: np.ndarray, vectors: np.ndar
         noisy = errors > 1e-7 * np.maximum(np.abs(vector), abs(vector[peak])) * scale
         lightest_kept = min(FAINT * roots[peak], 10 * roots[noisy].max(initial=0))
         if len(unknown := np.flatnonzero((roots < lightest_kept) & (seen < FAINT * seen[peak]))):
-            complete(problem, rates, vectors, [column], unknown, direct)
+            complete(problem, rates, vectors, [column], unknown, order)
 
     parallel_map(mend, range(len(rates)))

@@ -30,7 +30,7 @@ def slowest(problem: Eigenproblem) -> Modes:
     found: list[Modes] = []
     shift, done = 0.0, 0
     while True:
-        rates, vectors = _dominant(problem, _inverse(problem, factor, -shift, null))
+        rates, vectors = _dominant(problem, replace(_inverse(problem, factor, -shift, null), staged=True))
         limit = abs(rates[0] + shift) / RANGE
         unresolved = np.flatnonzero(~(np.abs(rates + shift) <= limit))
         reach = unresolved[0] if len(unresolved) else len(rates)

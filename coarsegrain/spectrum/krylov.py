@@ -37,6 +37,8 @@ class Operator:
     """On a residual, relative to its eigenvalue."""
     inverse: bool = True
     """One more application damps the errors that matter most. It comes free (Ericsson and Ruhe 1980)."""
+    staged: bool = False
+    """If some wanted eigenvalues are out of `RANGE`, the small ones are not converged, but given as 0."""
 
 
 def krylov_schur(problem: Eigenproblem, operator: Operator, width: int, depth: int, steps: int) -> Modes:
@@ -108,6 +110,9 @@ def _iterate(problem: Eigenproblem, operator: Operator, width: int, capacity: in
         count = problem.needed(operator.rates(values))
         residuals = projection[used : used + width, :used] @ vectors[:, :count]
         values, floor = values[:count], RANGE * np.abs(values).max()
+        if operator.staged and abs(values[problem.count - 1]) < floor:
+            large = abs(values) >= 10 * floor
+            values, residuals = values * large, residuals * large
         if np.all(np.linalg.norm(residuals, axis=0) <= operator.tolerance * np.maximum(abs(values), floor)):
             step = operator.inverse * residuals / np.where(abs(values) > floor, values, np.inf)
             return values, _combine(basis[: used + width], np.vstack([vectors[:, :count], step]))

@@ -154,9 +154,10 @@ def race(name, links, kind, count, peers, patience=PATIENCE):
         if (outcome := within(limit + 0.2, partial(recipes[peer], links, kind, count))) is None:
             continue
         if (difference := float(np.abs(outcome[1] / rates - 1).max())) > 1e-6:
-            wrong.append(peer)
+            wrong.append(f"{peer} ({outcome[0]:.2g} s, by {difference:.0e})")
         elif winner is None or outcome[0] < limit:
             limit, winner, gap = outcome[0], peer, difference
+    bounds = ("-", "-") if len(wrong) == len(peers) else (f"over {limit:.1f}", f"over {limit / seconds:.1f}")
     return {
         "input": name,
         "matrix": kind,
@@ -164,9 +165,9 @@ def race(name, links, kind, count, peers, patience=PATIENCE):
         "modes": count,
         "our solver": solver,
         "ours (s)": seconds,
-        "fastest peer": winner or "none finished",
-        "peer (s)": limit if winner else f"over {limit:.1f}",
-        "speed-up": limit / seconds if winner else f"over {limit / seconds:.1f}",
+        "fastest peer": winner or "none",
+        "peer (s)": limit if winner else bounds[0],
+        "speed-up": limit / seconds if winner else bounds[1],
         "eigenvalues differ by": gap,
         "other eigenvalues from": ", ".join(wrong) or "-",
     }

@@ -137,3 +137,12 @@ def test_a_sharded_chain_with_transient_states(size, side):
     found = find_modes(replace(pencil, matrix=Shards.of(pencil.matrix)), Selection(count=4, side=side))
     assert found.trivial == 3
     assert_leading(pencil, found, 4)
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_a_citation_graph_with_a_core_and_cliques(side):
+    rng, cliques = np.random.default_rng(0), [1 - np.eye(size) for size in (5, 6)]
+    blocks = [cliques[0], sp.csr_array((100, 100)), random_graph(250, directed=True), cliques[1]]
+    onward = sp.triu(sp.random_array((361, 361), density=0.01, rng=rng), 1)
+    pencil = matrix_pencil(sp.block_diag(blocks) + onward)
+    assert_leading(pencil, find_modes(pencil, Selection(count=5, side=side)), 5)
