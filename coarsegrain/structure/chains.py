@@ -16,8 +16,9 @@ from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Structure
+from coarsegrain.markov.balance import LIGHTEST
 from coarsegrain.markov.memberships import soft_memberships
-from coarsegrain.markov.stationary import LIGHTEST, LongRun, long_run, teleported
+from coarsegrain.markov.stationary import LongRun, long_run, teleported
 from coarsegrain.spectrum import components
 from coarsegrain.spectrum.classes import TRANSIENT, closed_classes, links_of
 from coarsegrain.spectrum.factor import share

@@ -21,8 +21,10 @@ def built(matrix, holder, structure=None, directed=True):
 
 
 @pytest.mark.parametrize("holder", HOLDERS)
-@given(st.sampled_from(chains.FAMILIES), st.integers(3, 40), st.integers(0, 9999), st.booleans())
-@settings(max_examples=60)
+@given(
+    st.sampled_from(chains.FAMILIES), st.integers(3, 40) | st.just(230), st.integers(0, 9999), st.booleans()
+)
+@settings(max_examples=40)
 def test_masses_visits_and_classes(holder, family, n, seed, continuous):
     matrix = chains.random_chain(family, n, seed, continuous)
     system = built(matrix, holder, Generator() if continuous else Stochastic())
@@ -40,9 +42,11 @@ def test_masses_visits_and_classes(holder, family, n, seed, continuous):
     [
         chains.birth_death(40),
         chains.coupled_blocks([10, 20, 5], 1e-14),
-        chains.four_wells(16, force=1, barrier=12),
+        chains.four_wells(20, force=1, barrier=30),
+        chains.four_wells(20, barrier=30),
+        chains.coupled_blocks([150, 90], 1e-14),
     ],
-    ids=["light tail", "weak links", "high barriers"],
+    ids=["light tail", "weak links", "driven barriers", "high barriers", "large blocks"],
 )
 def test_stiff_chains_are_right_in_relative_terms(matrix, holder):
     assert np.allclose(built(matrix, holder).masses, chains.stationary(matrix), rtol=1e-8, atol=0)

@@ -1,0 +1,171 @@
+"""Occupancies at which each state's inflow equals its outflow, from passes over row blocks alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import LinearOperator, gcrotmk
+
+from coarsegrain.core.algebra import (
+    diagonal,
+    indicator,
+    laplacian,
+    product,
+    row_sums,
+    sandwich,
+    scaled,
+    transposed_product,
+)
+from coarsegrain.core.blocks import Matrix, stack_rows, transform, transposed
+from coarsegrain.core.data import Pencil
+from coarsegrain.core.errors import ConvergenceError
+from coarsegrain.spectrum.classes import closed_classes, entry_rows, kept_entries, links_of
+from coarsegrain.spectrum.connectivity import heaviest
+from coarsegrain.spectrum.factor import Factor, factorise, grounded, share
+
+LIGHTEST = 1e-280
+"""Smaller masses are raised to this, so that every weight is a usable number."""
+BALANCED = 1e-12
+"""The iteration ends once each state's inflow and outflow differ by this share."""
+PLAIN_TURNS = 3
+"""A chain that mixes quickly is done after these, without the basins' part in each product."""
+FEW_BASINS, MOST_BASINS = 200, 2000
+OPEN = 0.01
+"""A basin stops growing once less than this share of its flux leaves it."""
+
+Correction = Callable[[np.ndarray], np.ndarray]
+
+
+def pinned_factor(stiffness: sp.csr_array, classes: np.ndarray, guess: np.ndarray) -> Factor:
+    """With a heavy state of each closed class pinned. `grounded` moves a pin that the guess put wrong."""
+    pencil = Pencil(stiffness, np.ones(len(classes)), False, "smallest", conserving=True)
+    share(pencil, factorise(stiffness, pinned=heaviest(classes, guess)))
+    return grounded(pencil, classes)
+
+
+class Balance:
+    """Of a chain's Laplacian, whose rows sum to `jumps`."""
+
+    def __init__(self, stiffness: Matrix, jumps: np.ndarray) -> None:
+        self.outflow, self.jumps = diagonal(stiffness), jumps
+        self.links = scaled(links_of(stiffness), -np.ones(len(self.outflow)))
+        self.incoming = transposed(self.links)
+
+    def solved(self, states: np.ndarray, source: np.ndarray) -> np.ndarray:
+        """The positive x on `states` whose outflow equals its inflow from them plus `source`.
+
+        Each turn solves for a correction relative to the last x, so that light states count like heavy ones.
+        """
+        outflow, own = self.outflow[states], source[states] / self.outflow[states]
+
+        def fed(x: np.ndarray) -> np.ndarray:
+            return product(self.incoming, _spread(x, states))[states] / outflow
+
+        x = own if own.any() else 1 / outflow
+        for turn in range(1, 61):
+            for _ in range(8):
+                x = np.maximum(0.1 * x + 0.9 * (fed(x) + own), LIGHTEST)
+            if turn.bit_count() == 1:  # the basins settle as x does
+                basins = _Basins(self, states, x)
+            factors, coarse = basins.balanced(x, source[states])
+            x = x * factors
+            imbalance = np.where(x > 1e10 * LIGHTEST, (fed(x) + own) / x - 1, 0)
+            if np.abs(imbalance).max() < BALANCED and np.abs(factors - 1).max() < 100 * BALANCED:
+                return x
+
+            def excess(
+                y: np.ndarray, x: np.ndarray = x, coarse: Correction = coarse, turn: int = turn
+            ) -> np.ndarray:
+                return y - fed(x * y) / x + (coarse(x * y) if turn > PLAIN_TURNS else 0)
+
+            relative = LinearOperator((len(x),) * 2, excess, dtype=float)
+            step = gcrotmk(relative, imbalance, rtol=1e-5, atol=BALANCED / 10, maxiter=60, m=20, k=8)[0]
+            x = x * np.maximum(1 + step, 1e-6)
+        raise ConvergenceError(
+            "the stationary distribution did not converge: a state's inflow and outflow still differ by "
+            f"{np.abs(imbalance).max():.1g} of them; a small `structure.teleport` makes the chain mix faster"
+        )
+
+
+class _Basins:
+    """The chain between sets of states that mix quickly inside (Koury, McAllister and Stewart's aggregation).
+
+    No state's own balance shows that a whole basin is too heavy. The flux that crosses between basins does.
+    """
+
+    def __init__(self, chain: Balance, states: np.ndarray, x: np.ndarray) -> None:
+        self.states, self.labels = states, _basins(chain.links, _spread(x, states), chain.outflow)
+        self.homes, self.count = self.labels[states], int(self.labels[states].max()) + 1
+        self.crossing = transform(chain.links, _crossing, self.labels, self.count + 1)
+        self.jumps = chain.jumps[states]
+        self.leaving = row_sums(self.crossing)[states] + self.jumps
+
+    def balanced(self, x: np.ndarray, source: np.ndarray) -> tuple[np.ndarray, Correction]:
+        """Factors on x that balance the basins, and a map from a change to the factors that it amounts to."""
+        homes, count = self.homes, self.count
+        if count > MOST_BASINS:
+            return np.ones(len(x)), np.zeros_like
+        members = scaled(indicator(self.labels, count + 1), _spread(x, self.states))
+        flux = sandwich(members.T, self.crossing, sp.eye_array(count + 1, format="csr"))[:count]
+        between = laplacian(flux[:, :count])
+        if source.any():
+            leak = np.bincount(homes, x * self.jumps) + flux[:, [count]].toarray()[:, 0]
+            factor = factorise(between, leak)
+            factors = factor.solve(np.bincount(homes, source), transpose=True)
+        else:
+            classes, totals = closed_classes(between), np.bincount(homes, x)
+            factor = pinned_factor(between, classes, totals)
+            factors = factor.null_vector()
+            factors *= (np.bincount(classes, totals) / np.bincount(classes, totals * factors))[classes]
+
+        def coarse(change: np.ndarray) -> np.ndarray:
+            arriving = transposed_product(self.crossing, _spread(change, self.states))[:count]
+            net = np.bincount(homes, change * self.leaving) - arriving
+            return (factor.solve(net, transpose=True) / factors)[homes]
+
+        return factors[homes], coarse
+
+
+def _basins(links: Matrix, occupancy: np.ndarray, outflow: np.ndarray) -> np.ndarray:
+    """(n,) labels, by Borůvka's rounds: each open basin joins the one that its strongest flux enters.
+
+    States without occupancy all get the last label.
+    """
+    inside = occupancy > 0
+    labels = np.where(inside, np.cumsum(inside) - 1, inside.sum())
+    while (count := int(labels[inside].max()) + 1) > FEW_BASINS:
+        leaving, strongest, targets = stack_rows(links, _ways_out, labels, count).T
+        exits = heaviest(labels, occupancy * strongest)[:count]
+        is_open = np.bincount(labels, occupancy * (leaving - OPEN * outflow))[:count] > 0
+        if not is_open.any():
+            break
+        ends = np.flatnonzero(is_open), targets[exits[is_open]].astype(int)
+        labels = connected_components(sp.coo_array((np.ones(len(ends[0])), ends), (count + 1,) * 2))[1][
+            labels
+        ]
+    return labels
+
+
+def _ways_out(block: sp.csr_array, start: int, labels: np.ndarray, outside: int) -> np.ndarray:
+    """For each state: its rate into other basins, its strongest such link, and the basin that this enters."""
+    rows, entered = entry_rows(block), labels[block.indices]
+    rates = np.where((entered != labels[start + rows]) & (entered != outside), block.data, 0)
+    found = np.zeros((3, block.shape[0]))
+    found[0] = np.bincount(rows, rates, block.shape[0])
+    np.maximum.at(found[1], rows, rates)
+    strongest = rates == found[1, rows]
+    found[2, rows[strongest]] = entered[strongest]
+    return found.T
+
+
+def _crossing(block: sp.csr_array, start: int, labels: np.ndarray, count: int) -> sp.csr_array:
+    """The rates from each state into each other basin."""
+    across = kept_entries(block, labels[block.indices] != labels[entry_rows(block, start)])
+    return across @ indicator(labels, count)
+
+
+def _spread(x: np.ndarray, states: np.ndarray) -> np.ndarray:
+    whole = np.zeros(len(states))
+    whole[states] = x
+    return whole
