@@ -65,6 +65,14 @@ def test_absorbing_states_stay_apart_and_nothing_is_dropped():
     assert (system["closed_classes"], system["absorbing_states"], system["transient_states"]) == (4, 4, 20)
 
 
+@pytest.mark.parametrize("rest", [0.0, 0.5])
+def test_a_one_way_path_reduces_though_its_matrix_is_defective(rest):
+    matrix = chains.with_diagonal(sp.diags_array(np.full(99, 1 - rest), offsets=1).tocsr())
+    result = cg.coarsen(matrix, size=6)
+    chains.assert_valid(result.matrix, np.eye(6)[5])
+    assert (result.labels == 5).sum() == 1
+
+
 def test_closed_classes_share_groups_when_the_size_is_too_small():
     result = cg.coarsen(chains.absorbing_path(20, ends=4), size=3)
     assert result.matrix.shape == (3, 3) and not set(result.labels[:20]) & set(result.labels[20:])
