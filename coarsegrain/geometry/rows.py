@@ -48,9 +48,10 @@ class Rows(GeometryBuilder):
     weights: Literal["uniform", "strength", "stationary", "input"] | NodeValues | None = Field(
         None, union_mode="left_to_right"
     )
-    """How much each node counts: `uniform`, `strength` (the weight of the links in use), `stationary`,
-    `input` (the node weights that were loaded), or your own, as a node attribute, a `node,weight` file, a
-    mapping or a list. By default `stationary` for a chain, `input` if there are any, else `strength`."""
+    """How much each node counts: `uniform`, `strength` (the weight of the links in use), `stationary`
+    (on transient states, the expected visits), `input` (the node weights that were loaded), or your own,
+    as a node attribute, a `node,weight` file, a mapping or a list. By default `stationary` for a chain,
+    `input` if there are any, else `strength`."""
     links: Literal["out", "in", "both"] | None = None
     """Whose rows to compare. By default `both` for a directed graph at lag 1, else `out`."""
     normalize: bool = True
@@ -120,7 +121,7 @@ class Rows(GeometryBuilder):
                 return strengths
             case "stationary":
                 is_chain = features.CHAIN in system.structure.provided()
-                return (system if is_chain else Stochastic().build(graph)).masses
+                return (system if is_chain else Stochastic().build(graph)).weights
             case "input":
                 if graph.node_weights is None:
                     raise InputError("geometry.weights is `input`, but no node weights were loaded")

@@ -62,7 +62,8 @@ def cheapest_mergers(cloud: Cloud, labels: np.ndarray, excess: int) -> np.ndarra
     """(c, 2) disjoint pairs of groups, cheapest first, that remove some of the `excess` groups."""
     first, second, costs = cloud.mergers(labels)
     order = np.argsort(costs, kind="stable")
-    taken, pairs, ceiling = set(), [], costs[order[min(2 * excess, len(order)) - 1]]
+    taken: set[int] = set()
+    pairs, ceiling = [], costs[order[min(2 * excess, len(order)) - 1]]
     exact = True
     for pair in np.c_[first, second][order[costs[order] <= ceiling]].tolist():
         if taken.isdisjoint(pair):

@@ -60,6 +60,13 @@ def test_a_chain_defaults_to_its_out_rows_and_stationary_weights():
     assert_holds(coarsened(WALK), "kl", WALK, stationary(WALK))
 
 
+def test_transient_states_count_by_their_visits():
+    graph, groups = rows.supernode_graph(40, 0)
+    leaking = np.block([[graph, np.full((40, 1), 0.1)], [np.zeros(40), 1]])
+    result = coarsened(leaking / leaking.sum(axis=1, keepdims=True), 5)
+    assert result.labels.tolist() == [*groups, 4] and 0.9 < result.report["distortion"]["explained"] < 1
+
+
 def test_a_chains_in_rows_are_those_of_its_reversal():
     masses = stationary(WALK)
     assert_holds(coarsened(WALK, links="in"), "kl", WALK.T * masses / masses[:, None], masses)

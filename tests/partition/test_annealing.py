@@ -243,8 +243,15 @@ def test_faint_groups_in_nearly_equal_rows(distance, contrast):
     assert by_rows(1 + contrast * graph, distance, size=4).labels.tolist() == groups.tolist()
 
 
-def test_equal_rows_share_a_group():
-    result = by_rows(star(20), size=5)
+@each_distance
+def test_rows_that_are_all_equal_need_one_group(distance):
+    result = by_rows(np.outer(np.arange(1, 8), np.arange(3, 10) / 7), distance, "out", tolerance=0.01)
+    assert result.size == 1 and explained(result) == 1
+
+
+@pytest.mark.parametrize("backend", [Threads(), InShards()], ids=["local", "sharded"])
+def test_equal_rows_share_a_group(backend):
+    result = by_rows(star(20), size=5, backend=backend)
     assert result.labels.tolist() == [0] + [1] * 19 and explained(result) == pytest.approx(1)
     assert by_rows(cycle(20), size=5).size == 5
 

@@ -23,6 +23,7 @@ _ALWAYS_SOFT, _MOST_SHARES = 32, 1 << 26
 _DENSE_BLOCK = 1 << 14
 _DISTANCES_AT_ONCE = 1 << 21
 _NUDGE = 1e-3
+_ROUNDING = 1e-13
 _PRUNED = 30.0
 _MERGE_RIVALS = 6
 
@@ -93,7 +94,11 @@ class Cloud:
 
     @cached_property
     def whole_distortion(self) -> float:
-        return self.distortion(np.zeros(len(self.weights), np.int64))
+        """That of one group. It is 0 if the points differ by no more than rounding."""
+        labels = np.zeros(len(self.weights), np.int64)
+        whole, centre = self.distortion(labels), _dense(self.centres(labels))
+        like_points = centre if isinstance(self.points, np.ndarray) else sp.csr_array(centre)
+        return whole if whole > _ROUNDING * _measured(self.distance, like_points, centre / 2)[0, 0] else 0.0
 
     def is_estimated(self) -> bool:
         """Whether `distortion` comes from a sample of the points."""
@@ -230,7 +235,8 @@ def node_cloud(geometry: Geometry) -> Cloud:
 def distortions(geometry: Geometry, labels: np.ndarray) -> tuple[float, float]:
     """The distortion of the groups, and of one group of all nodes."""
     cloud = node_cloud(geometry)
-    return cloud.distortion(labels), cloud.whole_distortion
+    left, whole = cloud.distortion(labels), cloud.whole_distortion
+    return (left, whole) if whole else (0.0, 0.0)
 
 
 def weighted_indicator(labels: np.ndarray, weights: np.ndarray, size: int | None = None) -> sp.csr_array:

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.blocks import csr_view
+from coarsegrain.core.blocks import Sharded, csr_view, stack_rows, transform
 from coarsegrain.core.data import Geometry
 from coarsegrain.geometry.clouds.base import Cloud, cloud_of, node_cloud
 from coarsegrain.geometry.clouds.sparse import SparseCloud
@@ -14,7 +14,7 @@ _RUN = 1 << 14
 
 
 def distinct_cloud(geometry: Geometry) -> tuple[Cloud, np.ndarray]:
-    """The cloud in which equal points are one, and each node's point in it. Sharded rows stay as they are."""
+    """The cloud in which equal points are one, and each node's point in it. Sharded rows keep their order."""
     points, weights = geometry.points, geometry.weights
     if isinstance(points, np.ndarray):
         points, owners = _distinct_coordinates(points)
@@ -24,6 +24,10 @@ def distinct_cloud(geometry: Geometry) -> tuple[Cloud, np.ndarray]:
         )
     else:
         owners = np.arange(len(weights))
+        if isinstance(points, Sharded):
+            kept, owners = _owners(stack_rows(points, _contents), owners)
+            if len(kept) < len(owners):
+                points = transform(points, _chosen, by_row=[np.isin(np.arange(len(owners)), kept)])
     weights = np.bincount(owners, weights)
     if sp.issparse(points):  # sums in another order differ in their last bits
         mantissas, exponents = np.frexp(weights)
@@ -74,8 +78,8 @@ def _distinct_rows(
     points: sp.csr_array, weights: np.ndarray, anonymous: bool
 ) -> tuple[sp.csr_array, np.ndarray]:
     """The columns are put in order too if they are `anonymous`. A plugin's distance may tell them apart."""
-    contents, rows, columns = _colours(points, weights)
-    kept, owners = _owners(contents, _longest_first(np.diff(points.indptr), rows))
+    rows, columns = _colours(points, weights)
+    kept, owners = _owners(stack_rows(points, _contents), _longest_first(np.diff(points.indptr), rows))
     if anonymous and 1e-15 < np.abs(points.data).max(initial=0) < 1e15:  # no more digits count in sweeps
         points = csr_view(points.data.astype("f4"), points.indices, points.indptr, points.shape[1])
     points = points[kept]
@@ -84,7 +88,7 @@ def _distinct_rows(
         places = np.empty(len(lengths), points.indices.dtype)
         places[_longest_first(lengths, columns)] = np.arange(len(lengths))
         points = csr_view(
-            points.data, places[points.indices], points.indptr, max(np.count_nonzero(lengths), 1)
+            points.data, places[points.indices], points.indptr, int(np.count_nonzero(lengths)) or 1
         )
         points.sort_indices()
     return points, owners
@@ -96,14 +100,27 @@ def _longest_first(lengths: np.ndarray, colours: np.ndarray) -> np.ndarray:
     return np.argsort((~lengths.astype(np.uint64) << np.uint64(64 - bits)) | (colours >> bits))
 
 
-def _colours(points: sp.csr_array, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A hash of each row as it stands, and colours of the rows and the columns (Weisfeiler–Leman)."""
-    height, width = points.shape
+def _chosen(block: sp.csr_array, start: int, chosen: np.ndarray) -> sp.csr_array:
+    return block[chosen]
+
+
+def _coded(points: sp.csr_array) -> sp.csr_array:
     codes = np.empty(points.nnz, np.uint64)
     for first in range(0, len(codes), _RUN):
         codes[first : first + _RUN] = _mixed(_bits(points.data[first : first + _RUN])) | np.uint64(1)
-    links = csr_view(codes, points.indices, points.indptr, width)
-    contents = links @ _mixed(_mixed(np.arange(width, dtype=np.uint64)))
+    return csr_view(codes, points.indices, points.indptr, points.shape[1])
+
+
+def _contents(block: sp.csr_array, start: int) -> np.ndarray:
+    """A hash of each row as it stands."""
+    codes = _coded(block)
+    codes.data *= _mixed(_mixed(block.indices.astype(np.uint64)))
+    return np.diff(np.r_[np.uint64(0), np.cumsum(codes.data)][block.indptr])
+
+
+def _colours(points: sp.csr_array, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Colours of the rows and the columns (Weisfeiler–Leman)."""
+    links, (height, width) = _coded(points), points.shape
     copies = width // height if width % height == 0 else 0  # the columns are the nodes again
     rows, found = _mixed(_bits(weights)), 0
     for _ in range(max(_LEAST_ROUNDS, _REFINING_WORK // (points.nnz + height + 4096))):
@@ -113,7 +130,7 @@ def _colours(points: sp.csr_array, weights: np.ndarray) -> tuple[np.ndarray, np.
             own += rows * np.uint64(2 * copy + 3)
             rows = _mixed(rows + own)
         rows = _mixed(rows + links @ _mixed(columns))
-        before, found = found, np.count_nonzero(np.diff(np.sort(rows))) + 1
+        before, found = found, int(np.count_nonzero(np.diff(np.sort(rows)))) + 1
         if found in (before, height):
             break
-    return contents, rows, _mixed(columns + links.T @ rows)
+    return rows, _mixed(columns + links.T @ rows)

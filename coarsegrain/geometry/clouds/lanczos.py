@@ -44,8 +44,8 @@ def leading_modes(
     tridiagonal[:, along, along], tridiagonal[:, along[1:], along[:-1]] = diagonals[:, 1:], lengths[:, 1:-1]
     values, vectors = np.linalg.eigh(tridiagonal)
     mix = (vectors[:, :, -1] * np.where(vectors[:, :1, -1] < 0, -1, 1)).astype(np.float32)
-    mode = sum(np.repeat(mix[:, step], counts) * basis[step + 1] for step in range(steps))
-    _advance(bounds, roots, np.asarray(mode, float), basis, 0, diagonals, lengths)
+    mixed = sum(np.repeat(mix[:, step], counts) * basis[step + 1] for step in range(steps))
+    _advance(bounds, roots, np.asarray(mixed, float), basis, 0, diagonals, lengths)
     return np.maximum(values[:, -1], 0), basis[1].astype(float)
 
 

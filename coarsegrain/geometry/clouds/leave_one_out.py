@@ -13,6 +13,7 @@ from coarsegrain.core.threads import parallel_map, thread_count
 from coarsegrain.geometry.clouds import sweeps
 from coarsegrain.geometry.clouds.base import Mixture, kept_alive
 from coarsegrain.geometry.clouds.lanes import aligned_zeros
+from coarsegrain.spectrum.panels import NARROW, products
 
 if TYPE_CHECKING:
     from coarsegrain.geometry.clouds.sparse import SparseCloud
@@ -134,8 +135,9 @@ class LeaveOneOut(Mixture):
         return moved / _AWAKE
 
     def _gather(self) -> None:
-        held = self.shares * self.weights.astype("f4")[:, None]
-        self.sums[:, : held.shape[1]] = stack_rows(self.cloud.columns, _gathered, self.unit, held)
+        used = slice(0, -(-self.shares.shape[1] // NARROW) * NARROW)
+        held = self.table[:, used] * self.weights.astype("f4")[:, None]
+        self.sums[:, used] = products(self.cloud.single_columns, held, used)(slice(None))
 
 
 def _answers(
@@ -146,7 +148,3 @@ def _answers(
     rows = block.indptr, block.indices, block.data, unit, weights, table, asleep.astype(np.int8)
     sweeps.respond(*rows, sums, totals.copy(), *law, np.empty_like(table))
     return table[:, : shares.shape[1]].copy()
-
-
-def _gathered(block: sp.csr_array, start: int, unit: float, held: np.ndarray) -> np.ndarray:
-    return csr_view((block.data * unit).astype("f4"), block.indices, block.indptr, block.shape[1]) @ held

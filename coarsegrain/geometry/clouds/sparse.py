@@ -67,6 +67,10 @@ class SparseCloud(Cloud):
         """Xᵀ. On a cluster its blocks give rows of Sᵀ, where those of X would each give a whole term."""
         return transposed(self.points)
 
+    @cached_property
+    def single_columns(self) -> Matrix:
+        return transform(self.columns, _single, self.unit)
+
     def sums(self, labels: np.ndarray) -> sp.csr_array:
         """S = Qᵀ diag(w) X, (m, d), with columns in no order."""
         known, sums = self._latest
@@ -193,6 +197,10 @@ def _potentials(block: sp.csr_array, start: int, distance: Any) -> np.ndarray:
 
 def _mean_potentials(block: sp.csr_array, start: int, masses: np.ndarray, distance: Any) -> np.ndarray:
     return distance.potential(divided(block, start, masses))
+
+
+def _single(block: sp.csr_array, start: int, unit: float) -> sp.csr_array:
+    return csr_view((block.data * unit).astype("f4"), block.indices, block.indptr, block.shape[1])
 
 
 def _largest(block: sp.csr_array, start: int) -> float:

@@ -4,12 +4,15 @@ Row i has weight w, flows f = w·x and associations q. The statistics are the su
 and `totals`, (2, width): the masses, and the norms, which are Σ S for KL and the expected ‖S‖² otherwise.
 """
 
+from typing import Any
+
 import numpy as np
-from numba import float32
+from numpy import float32
 
 from coarsegrain.core.jit import kernel
 from coarsegrain.geometry.clouds import lanes
-from coarsegrain.geometry.clouds.lanes import LANES, add_to, at_least, larger, load, spread, store
+from coarsegrain.geometry.clouds.lanes import LANES, at_least, larger, spread
+from coarsegrain.spectrum.lanes import add_product, load, prefetch, store
 
 _PRUNED = -8.0
 _STILL = 2e-3
@@ -54,45 +57,49 @@ def respond(
             if naps[fetched] == 0 and fetched > i:
                 for e in range(pointers[fetched], pointers[fetched + 1]):
                     for k in range(0, width, LANES):
-                        lanes.prefetch(sums, columns[np.uint64(e)] * width + k)
+                        prefetch(sums, columns[np.uint64(e)] * width + k)
             fetched += 1
         first, last = np.uint64(pointers[i]), np.uint64(pointers[i + 1])
         w, scale, best = float32(weights[i]), weights[i] * unit, spread(-np.inf)
         for k in range(0, width, LANES):
-            held, overlap, own = load(shares, i * width + k), spread(0), float32(0)
-            mass = larger(load(totals, k) - held * w, 0) + w * float32(1e-4)
+            held, overlap, own = load(shares, i * width + k, LANES), spread(0), float32(0)
+            mass = larger(load(totals, k, LANES) - held * w, 0) + w * float32(1e-4)
             if kl:
                 for e in range(first, last):
                     f = float32(values[e] * scale + _TINY)
-                    others = larger(load(sums, columns[e] * width + k) - held * f, 0)
+                    others = larger(load(sums, columns[e] * width + k, LANES) - held * f, 0)
                     overlap = overlap + lanes.log(_joined(others, f)) * f
                     own += f
-                density = larger(load(totals, width + k) - held * own, 0) / mass
+                density = larger(load(totals, width + k, LANES) - held * own, 0) / mass
                 joint = lanes.log(mass + w)
                 score = overlap - joint * own - density * w * (lanes.log(_joined(mass, w)) - joint + 1)
                 grown = spread(own)
             else:
                 for e in range(first, last):
                     f = float32(values[e] * scale)
-                    overlap = overlap + (load(sums, columns[e] * width + k) - held * f) * f
+                    overlap = overlap + (load(sums, columns[e] * width + k, LANES) - held * f) * f
                     own += f * f
                 grown = overlap * 2 + own
-                score = (grown - larger(load(totals, width + k) - held * grown, 0) * w / mass) / (mass + w)
-            score = score + load(absent, k)
+                score = (grown - larger(load(totals, width + k, LANES) - held * grown, 0) * w / mass) / (
+                    mass + w
+                )
+            score = score + load(absent, k, LANES)
             store(scores, k, score)
             store(growth, k, grown)
             best = larger(best, score)
 
         top, sharpness, odds = lanes.largest(best), min(coldness / w, 1e30), spread(0)
         for k in range(0, width, LANES):
-            exponent = larger((load(scores, k) - top) * sharpness, 2 * _PRUNED)
-            gibbs = lanes.exp(exponent) * at_least(exponent, _PRUNED) * larger(load(totals, k), w * 1e-3)
+            exponent = larger((load(scores, k, LANES) - top) * sharpness, 2 * _PRUNED)
+            gibbs = (
+                lanes.exp(exponent) * at_least(exponent, _PRUNED) * larger(load(totals, k, LANES), w * 1e-3)
+            )
             store(scores, k, gibbs)
             odds = odds + gibbs
         scaling, shift, peak = float32(1) / lanes.total(odds), spread(0), spread(0)
         for k in range(0, width, LANES):
-            share = load(scores, k) * scaling
-            change = share - load(shares, i * width + k)
+            share = load(scores, k, LANES) * scaling
+            change = share - load(shares, i * width + k, LANES)
             store(scores, k, change)
             shift, peak = shift + larger(change, 0), larger(peak, share)
         step = lanes.total(shift)
@@ -102,22 +109,28 @@ def respond(
 
         moved += w * step
         for k in range(0, width, LANES):
-            change = load(scores, k)
+            change = load(scores, k, LANES)
             if width > LANES and lanes.largest(change * change) == 0:
                 continue
-            add_to(shares, i * width + k, change)
-            add_to(totals, k, change * w)
-            add_to(totals, width + k, change * load(growth, k))
+            _add_to(shares, i * width + k, change)
+            _add_to(totals, k, change * w)
+            _add_to(totals, width + k, change * load(growth, k, LANES))
             if at_once:
                 for e in range(first, last):
-                    add_to(sums, columns[e] * width + k, change * float32(values[e] * scale))
+                    _add_to(sums, columns[e] * width + k, change * float32(values[e] * scale))
             else:
                 store(changes, i * width + k, change)
     return moved
 
 
+@kernel
+def _add_to(array: np.ndarray, at: int, terms: Any) -> None:
+    """Adds in the array's own precision."""
+    store(array, at, add_product(load(array, at, LANES), 1.0, terms))
+
+
 @kernel(inline="always")
-def _joined(others, own):  # type: ignore[no-untyped-def]
+def _joined(others: Any, own: float32) -> Any:
     """y such that f·(log y + 1) is close to (s + f)·log(s + f) − s·log s."""
     return others + own * float32(0.5) - own * float32(0.132) * (own / (others * float32(3.2) + own))
 
@@ -139,13 +152,13 @@ def scatter(
     for i in range(len(weights)):
         scale = weights[i] * unit
         for k in range(0, width, LANES):
-            change = load(changes, i * width + k)
+            change = load(changes, i * width + k, LANES)
             if lanes.largest(change * change) > 0:
                 for e in range(np.uint64(pointers[i]), np.uint64(pointers[i + 1])):
                     ahead = columns[min(e + np.uint64(_AHEAD), end)]
-                    lanes.prefetch(sums, min(max(ahead, low), high) * width + k)
+                    prefetch(sums, min(max(ahead, low), high) * width + k)
                     if low <= columns[e] < high:
-                        add_to(sums, columns[e] * width + k, change * float32(values[e] * scale))
+                        _add_to(sums, columns[e] * width + k, change * float32(values[e] * scale))
 
 
 @kernel
@@ -156,7 +169,7 @@ def column_sums(table: np.ndarray, weights: np.ndarray, logarithms: bool) -> np.
     for i in range(len(table)):
         weight = weights[i] if len(weights) else 1.0
         for k in range(0, width, LANES):
-            term = larger(load(table, i * width + k), 0) if logarithms else load(table, i * width + k)
-            add_to(found, k, term * weight)
-            add_to(found, width + k, term * weight * (lanes.log(term + _TINY) if logarithms else term))
+            term = larger(load(table, i * width + k, LANES), 0 if logarithms else -np.inf)
+            _add_to(found, k, term * weight)
+            _add_to(found, width + k, term * weight * (lanes.log(term + _TINY) if logarithms else term))
     return found

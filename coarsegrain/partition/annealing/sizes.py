@@ -60,13 +60,13 @@ def _above_noise(annealer: Annealer, cloud: SparseCloud, most: int) -> Stage:
 
 def _before_widest_gap(annealer: Annealer, most: int) -> int:
     """The size that lasts through the widest range of temperatures."""
-    stage, critical = annealer.root, []
+    stage = annealer.root
+    critical: list[float] = []
     while stage.size <= min(most, annealer.count // 2):
         splits = annealer.probe(stage)
         critical.append(max(splits.temperatures.max(), 1e-9 * max(critical, default=1e-290)))
-        stage = annealer.split(
-            stage, splits, splits.temperatures.argmax()[None] if splits.temperatures.any() else splits.best(1)
-        )
+        hottest = np.argsort(-splits.temperatures)[:1] if splits.temperatures.any() else splits.best(1)
+        stage = annealer.split(stage, splits, hottest)
     if len(critical) < 2:
         return min(most, annealer.count)
     return int(np.argmax(np.divide(critical[:-1], critical[1:]))) + 2
