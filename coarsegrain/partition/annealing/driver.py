@@ -119,7 +119,7 @@ class Annealer:
         if self.cloud.is_soft(size):
             successors = np.arange(stage.size)
             successors[chosen] = np.arange(stage.size, size)
-            leaving = 0.5 + 0.5 * np.tanh(splits.places)
+            leaving = 0.5 + 0.5 * np.tanh(splits.places, dtype="f4")
             shares = weighted_indicator(stage.labels, 1 - leaving, size)
             shares += weighted_indicator(successors[stage.labels], leaving, size)
         children = stage.born + np.arange(len(chosen))
