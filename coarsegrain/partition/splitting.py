@@ -52,7 +52,9 @@ def find_splits(cloud: Cloud, labels: np.ndarray, start: np.ndarray, steps: int)
         leaving[stuck[np.unique(labels[stuck], return_index=True)[1]]] = True
         leaving &= counts[labels] > 1
     spreads, divisible = cloud.spreads(labels), np.flatnonzero(counts > 1)
-    splits = Splits(temperatures, places.clip(-20, 20).astype("f2"), leaving, np.full(len(counts), -np.inf), spreads.sum())
+    splits = Splits(
+        temperatures, places.clip(-20, 20).astype("f2"), leaving, np.full(len(counts), -np.inf), spreads.sum()
+    )
     halves = cloud.spreads(splits.applied(labels, divisible))
     splits.gains[divisible] = spreads[divisible] - halves[divisible] - halves[len(counts) :]
     return splits

@@ -26,10 +26,12 @@ class DenseCloud(Cloud):
 
     def spreads(self, labels: np.ndarray) -> np.ndarray:
         centres = self.centres(labels)
-        return np.bincount(labels, self.weights * _offsets(self.points, labels, centres, centres, True))
+        return np.bincount(
+            labels, self.weights * _offsets(self.points, labels.astype(int), centres, centres, True)
+        )
 
     def response(self, labels: np.ndarray, roots: np.ndarray) -> Operator:
-        centres = self.centres(labels)
+        centres, labels = self.centres(labels), labels.astype(int)
 
         def respond(vector: np.ndarray) -> np.ndarray:
             pull = roots * vector

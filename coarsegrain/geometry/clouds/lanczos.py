@@ -9,9 +9,14 @@ from coarsegrain.core.jit import kernel
 _BREAKDOWN = 1e-5
 
 
+def narrowed(labels: np.ndarray, size: int) -> np.ndarray:
+    """In the least memory. Narrow integers also get NumPy's radix sort."""
+    return labels.astype(np.min_scalar_type(size), copy=False)
+
+
 def by_group(labels: np.ndarray, size: int) -> np.ndarray:
-    """The order that puts each group's points together. Narrow integers get NumPy's radix sort."""
-    return np.argsort(labels.astype(np.min_scalar_type(size)), kind="stable")
+    """The order that puts each group's points together."""
+    return np.argsort(narrowed(labels, size), kind="stable")
 
 
 def leading_modes(

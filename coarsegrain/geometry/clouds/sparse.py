@@ -21,6 +21,7 @@ from coarsegrain.geometry.clouds.leave_one_out import LeaveOneOut
 _CHIEF = 48
 _SEARCH_WORK = 1 << 24
 _SETTLED = 2e-4
+_RUN = 1 << 18
 _DENSE, _FAINT = 0.1, 0.02
 
 
@@ -196,7 +197,13 @@ def _potentials(block: sp.csr_array, start: int, distance: Any) -> np.ndarray:
 
 
 def _mean_potentials(block: sp.csr_array, start: int, masses: np.ndarray, distance: Any) -> np.ndarray:
-    return distance.potential(divided(block, start, masses))
+    """φ of each row over its mass. One row of S may be very long, so it is taken in runs."""
+    potentials = np.zeros(len(masses))
+    for first in range(0, block.nnz, _RUN):
+        entries, pointers = slice(first, first + _RUN), np.clip(block.indptr - first, 0, _RUN)
+        run = csr_view(block.data[entries], block.indices[entries], pointers, block.shape[1])
+        potentials += distance.potential(divided(run, start, masses))
+    return potentials
 
 
 def _single(block: sp.csr_array, start: int, unit: float) -> sp.csr_array:
@@ -247,7 +254,7 @@ def _links(
     pointers, diagonals = np.zeros(len(order) + 1, index), np.empty((len(order), 2))
     slots, entries = np.empty(block.nnz + 1, index), np.empty(block.nnz + 1, np.float32)
     tallies.shared_entries(
-        *(block.indptr, block.indices, block.data, weights, labels, order),
+        *(block.indptr, block.indices, block.data, weights, labels.astype(int), order),
         *(sums.indptr, sums.indices, sums.data, *metric, np.zeros(block.shape[1], index)),
         *(pointers, slots, entries, diagonals),
     )
@@ -297,6 +304,7 @@ def _best_rivals(
     chief: sp.csr_array,
     *shared: Any,
 ) -> tuple[np.ndarray, np.ndarray]:
+    labels = labels.astype(int)
     rivals, costs = labels.copy(), np.zeros(len(labels))
     tallies.best_rivals(
         *(block.indptr, block.indices, block.data, weights, labels, awake),

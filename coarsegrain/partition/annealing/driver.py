@@ -11,6 +11,7 @@ from coarsegrain.core.journal import progress
 from coarsegrain.core.memory import require_memory
 from coarsegrain.geometry.clouds import Cloud, Mixture
 from coarsegrain.geometry.clouds.base import MOST_SOFT, kept_alive, weighted_indicator
+from coarsegrain.geometry.clouds.lanczos import narrowed
 from coarsegrain.partition.splitting import Splits, cheapest_mergers, find_splits, merged_numbers
 
 DEPTH = 0.55
@@ -57,7 +58,7 @@ class Annealer:
         self.cycles = cycles
         # Lanczos needs an irregular start. It is tied to the cloud's order, not to the nodes' numbers.
         self.start = np.random.default_rng(0).standard_normal(self.count, np.float32)
-        root = Stage(np.zeros(self.count, np.int64), np.inf, np.zeros(1, np.int64), 1, ())
+        root = Stage(np.zeros(self.count, np.uint8), np.inf, np.zeros(1, np.int64), 1, ())
         splits = self.probe(root)
         first = _transition("start", splits.temperatures[0], np.ones(1), splits.distortion, 0.0)
         self.root = replace(root, path=(first,))
@@ -115,7 +116,7 @@ class Annealer:
         """Cools to below the chosen groups' critical temperatures, and lets each part along its axis."""
         critical, size = splits.temperatures[chosen], stage.size + len(chosen)
         temperature = min(stage.temperature, DEPTH * critical[critical > 0].min(initial=np.inf))
-        labels, shares = splits.applied(stage.labels, chosen), None
+        labels, shares = narrowed(splits.applied(stage.labels, chosen), size), None
         if self.cloud.is_soft(size):
             successors = np.arange(stage.size)
             successors[chosen] = np.arange(stage.size, size)
@@ -202,6 +203,7 @@ class Annealer:
             self._sweep(mixture, stage.temperature, sweeps)
             labels = kept_alive(stage.labels, mixture.strongest(), self.cloud.weights)
             state = mixture.masses(), mixture.distortion(), mixture.entropy()
+        labels = narrowed(labels, stage.size)
         return replace(
             stage, labels=labels, path=(*stage.path, _transition(event, stage.temperature, *state) | news)
         )
