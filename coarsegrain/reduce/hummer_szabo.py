@@ -34,12 +34,13 @@ class HummerSzabo(Reducer):
         full, small = Chain(lumped.system.pencil), Chain.reduced(lumped, lumped.lumped)
         matrix = -_inverse_off_the_null_space(_integrals(full, lumped), small)
         np.fill_diagonal(matrix, 0)
-        matrix[np.abs(matrix) < 1e-13 * np.abs(matrix).max(axis=1, keepdims=True)] = 0
+        matrix[np.abs(matrix) < 1e-12 * np.abs(matrix).max(axis=1, keepdims=True)] = 0
         recurrent = small.classes != TRANSIENT
         matrix[recurrent[:, None] & (small.classes[:, None] != small.classes)] = 0
-        np.fill_diagonal(matrix, full.pencil.origin - matrix.sum(axis=1))
+        staying = full.pencil.origin - matrix.sum(axis=1)
+        np.fill_diagonal(matrix, np.where(np.abs(staying) < 1e-13 * full.pencil.origin, 0, staying))
         transitions = matrix[~np.eye(size, dtype=bool)] if full.continuous else matrix
-        negative, least = int((transitions < -1e-15).sum()), float(transitions.min(initial=0))
+        negative, least = int((transitions < 0).sum()), float(transitions.min(initial=0))
         if negative:
             note(
                 f"The Hummer–Szabo matrix is not a valid chain: it has negative entries ({negative:,}, "

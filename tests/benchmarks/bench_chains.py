@@ -6,6 +6,7 @@ pyGPCCA pins an old jinja2 that it does not use, so: `pip install --no-deps pygp
 import json
 import sys
 import warnings
+from itertools import product
 
 import numpy as np
 from scipy.sparse.linalg import eigs
@@ -101,26 +102,31 @@ def against_deeptime(seed):
 _MILLION = """
 import json, sys, time
 import coarsegrain as cg
-from tests.chains import four_wells, timescales
-matrix = four_wells(1000, float(sys.argv[1]))
+from tests import chains
+matrix = chains.four_wells(1000, float(sys.argv[1]))
 start = time.perf_counter()
-result = cg.coarsen(matrix, size=4, seed=int(sys.argv[2]))
-kinetics = result.report["kinetics"]
-worst = abs(timescales(result.matrix, 3) / kinetics["timescales"]["full"] - 1).max()
-print(json.dumps([time.perf_counter() - start, worst, kinetics["chapman_kolmogorov"]["error"]]))
+result = cg.coarsen(matrix, size=int(sys.argv[2]), seed=int(sys.argv[3]))
+seconds, kinetics = time.perf_counter() - start, result.report["kinetics"]
+masses, scales = result.L.T @ result.masses, kinetics["timescales"]["full"][:3]
+assert abs(masses @ matrix / masses - 1).max() < 1e-12
+chains.assert_valid(result.matrix, result.masses)
+assert abs(chains.stationary(result.matrix) - result.masses).max() < 1e-9
+worst = abs(chains.timescales(result.matrix, len(scales)) / scales - 1).max()
+print(json.dumps([seconds, worst, kinetics["chapman_kolmogorov"]["error"]]))
 """
 
 
 def million(seed):
-    """Four wells, 10⁶ states, to 4 states, in a process of its own"""
-    for name, force in FORCES.items():
-        _, peak, output = whole_process([sys.executable, "-c", _MILLION, force, seed])
+    """Four wells, 10⁶ states, each run in a process of its own and checked to give a valid chain"""
+    for size, (name, force) in product((3, 4, 5, 6, 12), FORCES.items()):
+        _, peak, output = whole_process([sys.executable, "-c", _MILLION, force, size, seed])
         seconds, worst, error = json.loads(output)
         yield {
+            "groups": size,
             "walk": name,
             "seconds": seconds,
             "peak GB": peak,
-            "worst timescale error (reported)": f"{worst:.2%}",
+            "worst of 3 timescales (reported)": f"{worst:.2%}",
             "CK error (reported)": error,
         }
 

@@ -66,9 +66,13 @@ def test_the_report_tells_fitted_from_lumped():
     assert result.report["error"] > 1 and "fitted" in result.report["reduce"]["caution"]
 
 
-def test_negative_entries_of_hummer_szabo_are_flagged():
-    result = cg.coarsen(chains.four_wells(20), size=4, reduce="hummer-szabo")
-    assert result.report["reduce"]["negative_entries"] == (result.matrix.toarray() < 0).sum() > 0
+@pytest.mark.parametrize("pace", [None, 1, 1e-15])
+def test_negative_entries_of_hummer_szabo_are_flagged(pace):
+    matrix = chains.four_wells(20).toarray()
+    matrix = matrix if pace is None else pace * (matrix - np.eye(400))
+    result = cg.coarsen(matrix, size=4, reduce="hummer-szabo")
+    negative = result.matrix.toarray()[~np.eye(4, dtype=bool)] < 0
+    assert result.report["reduce"]["negative_entries"] == negative.sum() > 0
     assert any("not a valid chain" in each for each in result.report["notes"])
 
 
