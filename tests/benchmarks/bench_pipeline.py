@@ -8,6 +8,7 @@ import scipy.sparse as sp
 import yaml
 
 import coarsegrain as cg
+from coarsegrain.report.page import page
 from tests.benchmarks import inputs
 from tests.benchmarks.harness import COMMAND, timed, whole_process
 from tests.graphs import DATA, ROOT, planted
@@ -35,13 +36,14 @@ FEATURES = [
     ("partition", "annealing", inputs.arcs, ROWS | {"partition": "annealing"}),
     ("partition", "metastable", inputs.chain, CHAIN | {"partition": "metastable"}),
     *(("projector", name, inputs.mesh, QUICK | {"projector": name}) for name in ("structural", "exact")),
+    ("projector", "mean", inputs.arcs, ROWS),
     *(
         ("reduce", name, inputs.chain, CHAIN | {"reduce": name})
         for name in ("galerkin", "hummer-szabo", "calibrated")
     ),
     *(
         ("evaluate", name, inputs.mesh, QUICK | {"evaluate": name})
-        for name in ("eigenvalues", "eigenvectors")
+        for name in ("eigenvalues", "eigenvectors", "bounds", "structure")
     ),
     ("evaluate", "kinetics", inputs.chain, CHAIN | {"evaluate": "kinetics"}),
     ("evaluate", "distortion", inputs.arcs, ROWS | {"evaluate": "distortion"}),
@@ -78,8 +80,9 @@ def features(seed):
                 memory.append(gigabytes)
             yield row | {
                 "stage alone": own[-1],
-                "last step": f"×{own[-1] / own[-2]:.1f}",
+                "time grew": f"×{own[-1] / own[-2]:.1f}",
                 "peak GB": memory[-1],
+                "memory grew": f"×{memory[-1] / memory[-2]:.1f}",
             }
 
 
@@ -118,6 +121,7 @@ def _default_run(name, path, *flags):
             "partition": stages["partition"],
             "evaluate": stages["evaluate"],
             "write": writing,
+            "of which report": timed(lambda: page(result), 1)[0],
             "report kB": round(Path(folder, "out/report.html").stat().st_size / 1e3),
             "peak GB": gigabytes,
         }
