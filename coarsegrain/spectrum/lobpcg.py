@@ -125,7 +125,8 @@ class Iteration:
                 for right, out in ((moves, sums[:total]), (images(span), sums[total:-1])):
                     inner(own, right, False, out[:width])
                     inner(moves, right, True, out[width:])
-                sums[-1] = self.null[span] @ moves
+                with np.errstate(invalid="ignore"):  # an overflow is reported below
+                    sums[-1] = self.null[span] @ moves
                 return sums
 
             sums = summed(measure, self.size)

@@ -96,7 +96,8 @@ class Polynomial:
         """The spectrum of D⁻¹ A lies in [0, 2]. A shift must not push it far below 0."""
         degree = min(max(10, known.step - 15), 60)
         depth = 16 / degree**2  # reached first by the lowest mode on light nodes, or by the null vector
-        shift = np.minimum(values, min(known.values[0] + depth * self.least, depth * self.mean))
+        lowest = min(known.values[0], self.least)  # Fiedler's bound, while the Ritz value is far too high
+        shift = np.minimum(values, min(lowest + depth * self.least, depth * self.mean))
         return shift, np.full(len(values), 3 / degree**2), np.full(len(values), 2.0), degree
 
 

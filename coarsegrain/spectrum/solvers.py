@@ -28,6 +28,8 @@ CORRIDOR = 200
 """A graph with more breadth-first levels than this is long."""
 FILL = 11
 """If the factor is more times larger than the matrix, multigrid is faster."""
+UNEVEN = 1e5
+"""A ratio of the strongest link to the weakest."""
 
 
 class Dense(Eigensolver):
@@ -194,4 +196,7 @@ class Auto(Eigensolver):
             return ShiftInvert(), *last, Lobpcg()
         if survey(matrix).widest < MESH_LEVEL * problem.size:
             return multigrid, ShiftInvert(), Lobpcg(), *last
+        if matrix.data.min() < UNEVEN * matrix.data.max(where=matrix.data < 0, initial=-np.inf):
+            # Strong links make tight clusters, which multigrid handles and a diagonal may not.
+            return Lobpcg(steps=40), multigrid, Lobpcg(steps=150), ShiftInvert(), *last
         return Lobpcg(steps=150), multigrid, ShiftInvert(), *last

@@ -117,3 +117,12 @@ modules = [module for name, module in sys.modules.items() if name.startswith("co
 assert not [each for module in modules for each in vars(module).values() if getattr(each, "signatures", 0)]
 """
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("solver", ["polynomial", "multigrid"])
+def test_weights_over_eight_decades_on_an_expander(solver):
+    links = sp.triu(random_graph(800), format="csr")
+    links.data = 10 ** np.random.default_rng(0).uniform(-4, 4, links.nnz)
+    pencil = laplacian_pencil(links + links.T)
+    assert_leading(pencil, find_modes(pencil, Selection(count=6), SOLVERS[solver]), 6)
