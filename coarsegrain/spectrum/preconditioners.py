@@ -121,8 +121,9 @@ class Multigrid:
         steps = np.arange(size + 1, dtype=np.int32)
         spread = sp.csr_array((null / coarse_null[groups], groups, steps), (size, len(coarse_null)))
         rough = matrix @ spread
-        # Smoothing the interpolation pays on a mesh. Where groups have many neighbours it fills the matrix.
-        if np.mean(np.bincount(groups, np.diff(rough.indptr)) ** 2) * size < 1e4 * matrix.nnz:
+        # Smoothing the interpolation pays on a mesh. Where nodes touch many groups it fills the next matrix.
+        terms = np.diff(matrix.indptr) @ np.diff(rough.indptr).astype(float) ** 2
+        if terms < 150 * matrix.nnz or len(coarse_null) ** 2 < matrix.nnz:
             spread = spread - scaled(rough, 4 / 3 * damping)
             rough = matrix @ spread
         gather = spread.T.tocsr()

@@ -198,5 +198,5 @@ class Auto(Eigensolver):
             return multigrid, ShiftInvert(), Lobpcg(), *last
         if matrix.data.min() < UNEVEN * matrix.data.max(where=matrix.data < 0, initial=-np.inf):
             # Strong links make tight clusters, which multigrid handles and a diagonal may not.
-            return Lobpcg(steps=40), multigrid, Lobpcg(steps=150), ShiftInvert(), *last
+            return Lobpcg(steps=40), multigrid, Lobpcg(), ShiftInvert(), *last
         return Lobpcg(steps=150), multigrid, ShiftInvert(), *last
