@@ -29,7 +29,8 @@ def merged_down(task: Task, labels: np.ndarray, classes: np.ndarray, size: int) 
         order = np.argsort(gaps / (1 / weights[first] + 1 / weights[second]), kind="stable")
         quota = min(count - size, max(count // 16, 1))
         order = order[: 2 * quota]
-        parents, taken = np.arange(count), set()
+        parents = np.arange(count)
+        taken: set[int] = set()
         for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
             if len(taken) < 2 * quota and a not in taken and b not in taken:
                 parents[b] = a

@@ -81,25 +81,27 @@ def loukas(seed):
 def small_sizes(seed):
     """The default's largest shift over the better of `optimal` and `kmeans`, at sizes up to n / 2"""
     for name in SMALL_GRAPHS + CHAINS:
-        graph, ratios, runs = load(Load(path=DATA / name)), [], 0
+        graph, pairs = load(Load(path=DATA / name)), []
         with tempfile.TemporaryDirectory() as cache:
             for count in (1, 3, 9):
                 options = {"load": {"kind": graph.kind}, "geometry": _eigen(count) | {"cache": cache}}
                 error = partial(_error, graph.matrix, reduce="galerkin", seed=seed, **options)
                 sizes = {count + 1, count + 2, 2 * count + 2, 3 * count + 4, 10 * count + 10, graph.size // 2}
                 for size in (size for size in sizes if count < size <= graph.size // 2):
-                    runs += 1
-                    if (own := error(size)) >= 1e-4:
-                        ratios.append(
-                            own / min(error(size, partition=each) for each in ("optimal", "kmeans"))
-                        )
+                    own = error(size)
+                    rivals = (error(size, partition=each) for each in ("optimal", "kmeans"))
+                    pairs.append((own, min(rivals) if own >= 1e-4 else np.nan))
+        own, best = np.transpose(pairs)
+        tiny, lost = own < 1e-4, np.isinf(own) & np.isinf(best)
+        ratios = own[~tiny & ~lost] / best[~tiny & ~lost]
         yield {
             "input": Path(name).name,
             "nodes": graph.size,
-            "runs": runs,
-            "under 1e-4": runs - len(ratios),
+            "runs": len(pairs),
+            "under 1e-4": int(tiny.sum()),
+            "all three lose a mode": int(lost.sum()),
             "median ratio of the rest": float(np.median(ratios)),
-            "worst ratio": max(ratios),
+            "worst ratio": float(ratios.max()),
         }
 
 

@@ -55,7 +55,7 @@ class Coarsener:
         """`whole_size` counts the settled groups too."""
         if size >= len(self.classes):
             return np.arange(len(self.classes))
-        if size < (least := np.count_nonzero(self.members)):
+        if size < (least := int(np.count_nonzero(self.members))):
             least += whole_size - size
             raise SizeError(
                 f"connected groups need a size of at least {least:,} here, not {whole_size:,}; "
@@ -117,7 +117,8 @@ class Coarsener:
         tight = size <= few and len(self.classes) <= MOST_RIVALLED_NODES
         if self.connected or not 0 < count < size or not (tight or modes.selection.count is None):
             return {}
-        rivals, level = {}, self._finest()
+        level = self._finest()
+        rivals: dict[str, np.ndarray] = {}
         for name, labels in plain_rivals(self.task, size + self.pooled).items():
             labels = renumbered(labels[self.nodes]).astype(np.int32)
             if labels.max() + 1 == size and np.bincount(labels).max() <= hierarchy.cap:

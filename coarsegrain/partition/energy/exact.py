@@ -72,8 +72,6 @@ def exact_merges(level: Level, cap: int, room: np.ndarray, connected: bool) -> n
             allowed[classes == classes[one]] = False
         for array in (names, counts, classes, floors, field, freedom, allowed, freedom.T, allowed.T):
             array[two] = array[-1]
-        names, counts, classes, floors, field = (
-            each[:-1] for each in (names, counts, classes, floors, field)
-        )
-        freedom, allowed = freedom[:-1, :-1], allowed[:-1, :-1]
+        names, counts, classes, floors = names[:-1], counts[:-1], classes[:-1], floors[:-1]
+        field, freedom, allowed = field[:-1], freedom[:-1, :-1], allowed[:-1, :-1]
     return np.array(made, np.int32).reshape(-1, 2)

@@ -96,9 +96,8 @@ class Hierarchy:
 
         groups = None
         for index in range(len(steps), -1, -1):
-            if level := levels.get(index):
-                groups = groups or settled(level, labels)
-                labels, groups = self.polish(level, labels, groups)
+            if index in levels:
+                labels, groups = self.polish(levels[index], labels, groups or settled(levels[index], labels))
             if index:
                 labels = labels[steps[index - 1]]
         return labels

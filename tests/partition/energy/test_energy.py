@@ -70,6 +70,17 @@ def test_it_is_about_as_good_as_the_papers_methods_at_small_sizes(file, count, s
 
 
 @needs_data
+@pytest.mark.parametrize(("count", "size"), [(1, 20), (3, 8)])
+def test_the_default_keeps_up_on_a_chain_that_is_not_reversible(count, size):
+    file, options = DATA / "chains" / "cluster.sm.tra", {"geometry": eigen(count), "reduce": "galerkin"}
+    own, *rivals = (
+        cg.coarsen(file, size=size, **options, **each).report["error"]
+        for each in ({}, {"partition": "kmeans"}, {"partition": "optimal"})
+    )
+    assert own <= 1.1 * min(rivals)
+
+
+@needs_data
 def test_a_mode_on_leaves_does_not_starve_the_others():
     arcs = load(Load(path=DATA / "directed" / "celegansneural.gml")).matrix
     own, rival = (
