@@ -22,7 +22,7 @@ _LIGHTEST = 1e-9
 _THREADED = 1 << 22
 _WAVE = 1 << 18
 _PIECES = 8
-_SETTLED = 5e-4
+_SETTLED = 1e-3
 _AWAKE = 0.75
 _UNWEIGHTED = np.empty(0)
 

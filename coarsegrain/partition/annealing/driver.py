@@ -26,6 +26,8 @@ FAINT = 1e-3
 """Memberships below this are left out of the result."""
 SMALL, LARGE = 1 << 17, 1 << 22
 """Work below which extra care costs next to nothing, and above which it is spared."""
+CYCLE_WORK = 3 << 16
+"""The work, for each of up to 12 groups, that further cycles may take."""
 STEPS = 8
 
 
@@ -73,7 +75,8 @@ class Annealer:
         if not self.cloud.is_soft(size + surplus):
             surplus = size // 8
         best = self.cooled(self.shrunk(self.grown(min(size + surplus, self.count)), size))
-        cycles = self.cycles or min(1 + SMALL // 2 * min(size, 16) // (work + 256 * size), 6)
+        cost = work + 12 * sum(self.cloud.points.shape) + 256 * size
+        cycles = self.cycles or min(1 + CYCLE_WORK * min(size, 12) // cost, 6)
         for cycle in range(1, cycles):
             most = min(size + max(surplus >> cycle % 3, 1), self.count)
             again = replace(best, born=best.born + cycle)  # which also varies the Lanczos start
