@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from coarsegrain import search
 from coarsegrain.config.choice import planned, with_structure
@@ -48,7 +48,7 @@ def run(config: Config, data: Any = None) -> Result:
             levels = [_finish(plan, trial) for trial in trials]
         else:
             trials = search.smallest(attempt, plan.tolerance, system.graph.size)
-            levels = [_finish(plan, trials[-1])]
+            levels = [_finish(plan, cast(Attempt, trials[-1]))]
     result = run_result(levels, {trial.size: trial.error for trial in trials}, journal)
     if config.output:
         result.save(config.output)

@@ -85,8 +85,8 @@ def test_a_random_run_is_sound_or_refused(seed, tmp_path):
     assert np.allclose(result.memberships.sum(axis=1), 1, atol=1e-5)
     if result.report["chosen"]["projector"] == "structural" and settings.get("reduce") != "hummer-szabo":
         assert result.report.get("structure", {}).get("holds", True), result.report["structure"]
-    if result.report["chosen"]["structure"] in ("adjacency", "laplacian", "matrix"):
-        if result.report["input"]["kind"] in ("graph", "matrix"):
-            assert result.graph.sum() == pytest.approx(matrix.sum())
+    is_chain = result.report["chosen"]["structure"] in ("stochastic", "generator")
+    if not is_chain and result.report["input"]["kind"] in ("graph", "matrix"):
+        assert result.graph.sum() == pytest.approx(matrix.sum())
     again = cg.run(cg.open_result(tmp_path / "out").config, matrix)
     assert np.array_equal(again.labels, result.labels) and (again.matrix != result.matrix).nnz == 0

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from coarsegrain.report.charts import HEIGHT, WIDTH
@@ -14,7 +15,8 @@ LEFT, RIGHT, TOP, BOTTOM = 16, WIDTH - 84, 12, HEIGHT - 44
 def draw_tree(path: Sequence[Mapping[str, Any]], clusters: Sequence[int]) -> Figure:
     """`clusters` gives each group's number in the path. Branches that were merged away are left out."""
     splits = [{**split, "step": step} for step, each in enumerate(path) for split in each["splits"]]
-    groups, lasting = Counter(clusters), []
+    groups = Counter(clusters)
+    lasting: list[dict[str, Any]] = []
     for split in reversed(splits):
         if groups[split["child"]]:
             lasting.insert(0, split)
@@ -29,18 +31,17 @@ def draw_tree(path: Sequence[Mapping[str, Any]], clusters: Sequence[int]) -> Fig
     y = {cluster: TOP + (BOTTOM - TOP) * (place + 0.5) / len(rows) for place, cluster in enumerate(rows)}
     starts = {0: float(LEFT)} | {split["child"]: x[split["step"]] for split in shown}
     last_forks = {split["parent"]: x[split["step"]] for split in shown}
-    canvas, pen = Canvas(WIDTH, HEIGHT), {"stroke": PALETTE[0], "stroke_width": 1.6}
+    canvas = Canvas(WIDTH, HEIGHT)
+    branch = partial(canvas.line, stroke=PALETTE[0], stroke_width=1.6)
     for cluster, start in starts.items():
-        canvas.line(
-            (start, y[cluster]), (RIGHT if groups[cluster] else last_forks[cluster], y[cluster]), **pen
-        )
+        branch((start, y[cluster]), (RIGHT if groups[cluster] else last_forks[cluster], y[cluster]))
         if groups[cluster] == 1 and cluster in clusters:
             canvas.text(RIGHT + 6, y[cluster], f"group {clusters.index(cluster)}", "start", font_size=11)
         elif groups[cluster]:
             canvas.text(RIGHT + 6, y[cluster], f"{groups[cluster]:,} more", "start", font_size=11)
     for split in shown:
         across, height = x[split["step"]], y[split["parent"]]
-        canvas.line((across, height), (across, y[split["child"]]), **pen)
+        branch((across, height), (across, y[split["child"]]))
         tip = f"critical temperature {split['critical_temperature']:.4g}"
         canvas.add("circle", tip, cx=across, cy=height, r=3.5, fill=PALETTE[1])
     for step in steps[:: 1 + len(steps) // 8]:
