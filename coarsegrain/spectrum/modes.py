@@ -287,5 +287,4 @@ def _normalise(vectors: np.ndarray) -> None:
     lengths = np.sqrt(summed(lambda span: (np.abs(vectors[span] * scales) ** 2).sum(axis=0), size))
     scales /= lengths
     each(lambda span: np.multiply(vectors[span], scales, out=vectors[span]), size)
-    if vectors.dtype.kind == "c":
-        vectors[rows, columns] = (1 + 1e-15) / lengths  # still the largest if others have its modulus
+    vectors[rows, columns] = (1 + 1e-15) / lengths  # still the largest if others have its modulus
