@@ -32,6 +32,9 @@ class Plan:
     offsets: np.ndarray
     """Where each block begins among the factor's entries."""
 
+    def operations(self) -> float:
+        return float(np.diff(self.offsets) @ np.diff(self.starts))
+
 
 def fills_in(matrix: sp.csr_array, symmetric: bool = False) -> bool:
     """Whether iterating would be cheaper than factorising. If not, the ordering is kept for `factorise`."""

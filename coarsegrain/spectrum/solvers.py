@@ -28,8 +28,10 @@ CORRIDOR = 200
 """A graph with more breadth-first levels than this is long."""
 FILL = 11
 """If the factor is more times larger than the matrix, multigrid is faster."""
-UNEVEN = 1e5
-"""A ratio of the strongest link to the weakest."""
+CYCLES = 200
+"""So it is on even links, if the factor takes more operations than this for each entry and mode."""
+EVEN, UNEVEN = 30, 1e5
+"""Ratios of the strongest link to the weakest."""
 
 
 class Dense(Eigensolver):
@@ -192,11 +194,14 @@ class Auto(Eigensolver):
     def _for_slow_modes(self, problem: Eigenproblem, last: list[Dense]) -> tuple[Eigensolver, ...]:
         matrix, multigrid = problem.pencil.matrix, Lobpcg(preconditioner="multigrid", steps=150)
         plan = plan_for(matrix, affordable=True, symmetric=True)
+        spread = float(matrix.data.min()) / float(matrix.data.max(where=matrix.data < 0, initial=-np.inf))
         if plan and (problem.strictness < 1 or plan.offsets[-1] < FILL * matrix.nnz):
-            return ShiftInvert(), *last, Lobpcg()
+            costly = plan.operations() > CYCLES * max(problem.count, 10) * matrix.nnz
+            first = [multigrid] if costly and spread < EVEN and problem.strictness == 1 else []
+            return *first, ShiftInvert(), *last, Lobpcg()
         if survey(matrix).widest < MESH_LEVEL * problem.size:
             return multigrid, ShiftInvert(), Lobpcg(), *last
-        if matrix.data.min() < UNEVEN * matrix.data.max(where=matrix.data < 0, initial=-np.inf):
+        if spread > UNEVEN:
             # Strong links make tight clusters, which multigrid handles and a diagonal may not.
             return Lobpcg(steps=40), multigrid, Lobpcg(), ShiftInvert(), *last
         return Lobpcg(steps=150), multigrid, ShiftInvert(), *last

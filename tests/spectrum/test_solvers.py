@@ -126,3 +126,9 @@ def test_weights_over_eight_decades_on_an_expander(solver):
     links.data = 10 ** np.random.default_rng(0).uniform(-4, 4, links.nnz)
     pencil = laplacian_pencil(links + links.T)
     assert_leading(pencil, find_modes(pencil, Selection(count=6), SOLVERS[solver]), 6)
+
+
+def test_a_large_even_mesh_takes_multigrid():
+    found = find_modes(laplacian_pencil(grid(640, 650)), Selection(count=2))
+    assert found.details["solver"] == "lobpcg"
+    np.testing.assert_allclose(found.rates, 2 - 2 * np.cos(np.pi / np.array([650, 640])), rtol=1e-6)
