@@ -48,7 +48,7 @@ def eigenpairs(data: Any, **settings: Any) -> Eigenpairs:
     with config.backend.session():
         system = pipeline.build_system(config, pipeline.load_graph(config, data))
         with running(config.geometry):
-            return config.geometry.fitted(system, None, None).modes(system, config.seed)
+            return config.geometry.fitted(system, (), None).modes(system, config.seed)
 
 
 def settings_of(config: str | PathLike[str] | Mapping[str, Any]) -> Settings:

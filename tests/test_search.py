@@ -121,3 +121,9 @@ def test_idle_components_do_not_raise_the_suggested_sizes():
     found = suggestions(Laplacian(), Graph(links, np.arange(540)))
     assert "gap" in found[4] and 81 not in found
     assert cg.coarsen(links, size=4, geometry={"count": 2}).report["error"] < 0.1
+
+
+def test_every_level_has_an_error_under_the_default_count():
+    result = cg.coarsen(random_graph(400), size=[10, 50, 200])
+    errors = [point["error"] for point in result.report["curve"]]
+    assert result.config["geometry"]["count"] == 9 and errors == sorted(errors, reverse=True)

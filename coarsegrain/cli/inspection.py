@@ -22,7 +22,7 @@ def inspection(config: Config, spectrum: bool) -> dict[str, Any]:
             if spectrum:
                 system = build_system(config, graph)
                 eigen = config.geometry if isinstance(config.geometry, Eigen) else Eigen()
-                modes = eigen.fitted(system, None, None).modes(system, config.seed)
+                modes = eigen.fitted(system, (), None).modes(system, config.seed)
                 facts |= {"structure": system.structure.label, "spectrum": modes.values}
                 facts["suggested_sizes"] = suggested_sizes(modes, system)
         except CoarsegrainError as fault:  # what was read is still worth showing

@@ -64,9 +64,9 @@ def planned(config: Config, system: System) -> Plan:
         config = config.model_copy(update={"evaluate": list(fitting.values())})
     _check_against_data(config, graph, facts)
     plan = Plan.model_construct(**dict(config))
-    size = max(plan.sizes(graph.size), default=None) or plan.partition.known_size(graph)
-    modes = plan.projector.modes_wanted(size) or plan.partition.modes_wanted()
-    return plan.model_copy(update={"geometry": plan.geometry.fitted(system, size, modes)})
+    sizes = plan.sizes(graph.size) or list(filter(None, [plan.partition.known_size(graph)]))
+    modes = plan.projector.modes_wanted(max(sizes, default=None)) or plan.partition.modes_wanted()
+    return plan.model_copy(update={"geometry": plan.geometry.fitted(system, sizes, modes)})
 
 
 def _facts(graph: Graph) -> dict[Feature, bool]:

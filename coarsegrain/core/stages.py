@@ -61,10 +61,10 @@ class GeometryBuilder(Component):
     error_meaning: ClassVar[str] = "error"
     """What `error` is, as a noun phrase for the report."""
 
-    def fitted(self, system: System, size: int | None, modes: int | None) -> Self:
+    def fitted(self, system: System, sizes: Sequence[int], modes: int | None) -> Self:
         """Itself, with the options that depend on the run filled in.
 
-        `size` is None while it is unknown. `modes` is the number of eigenpairs that a later stage wants.
+        `sizes` is empty while unknown. `modes` is the number of eigenpairs that a later stage wants.
         """
         return self
 

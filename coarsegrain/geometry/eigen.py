@@ -1,6 +1,7 @@
 """The eigen-embedding: node i sits at (v₁(i), ..., v_k(i))."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
@@ -66,13 +67,15 @@ class Eigen(GeometryBuilder):
     def runs_on_blocks(self) -> bool:
         return not self.near and min(self.ranks or [1]) > 0 and self.solver.runs_on_blocks()
 
-    def fitted(self, system: System, size: int | None, modes: int | None) -> Self:
+    def fitted(self, system: System, sizes: Sequence[int], modes: int | None) -> Self:
         if self.count or self.ranks or self.near:
             return self
-        if size is None:
+        if not sizes:
             count = MODES_WITHOUT_A_SIZE
-        else:
-            count = size - 1 if features.CHAIN in system.structure.provided() else math.ceil(size / 5)
+        elif features.CHAIN in system.structure.provided():
+            count = max(sizes) - 1
+        else:  # every level is judged on the same modes, so the smallest must have room for them
+            count = min(math.ceil(max(sizes) / 5), min(sizes) - 1)
         return self.model_copy(update={"count": modes or max(1, min(MOST_DEFAULT_MODES, count))})
 
     def modes(self, system: System, seed: int) -> Eigenpairs:

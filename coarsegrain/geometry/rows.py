@@ -1,5 +1,6 @@
 """Each node as its row of links (Xu, Salapaka and Beck, §II and §IV)."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
@@ -71,7 +72,7 @@ class Rows(GeometryBuilder):
         walks = self.lag > 1 or (isinstance(self.weights, str) and self.weights == "stationary")
         return {features.NON_NEGATIVE} if walks else set()
 
-    def fitted(self, system: System, size: int | None, modes: int | None) -> Self:
+    def fitted(self, system: System, sizes: Sequence[int], modes: int | None) -> Self:
         graph, is_chain = system.graph, features.CHAIN in system.structure.provided()
         usual = "stationary" if is_chain else "strength" if graph.node_weights is None else "input"
         return self.model_copy(
@@ -84,7 +85,7 @@ class Rows(GeometryBuilder):
         )
 
     def build(self, system: System, seed: int) -> Geometry:
-        options = self.fitted(system, None, None)
+        options = self.fitted(system, (), None)
         assert options.distance
         rows = options._rows(system)
         if features.DISTRIBUTIONS in options.distance.needed():
