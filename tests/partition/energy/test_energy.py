@@ -212,7 +212,7 @@ def test_levels_that_cannot_nest_under_the_cap_say_so():
 
 
 def test_a_level_too_small_for_the_modes_says_how_to_measure_it():
-    result = cg.coarsen(grid(13, 9), size=[4, 40])
+    result = cg.coarsen(grid(13, 9), size=[4, 40], geometry={"count": 8})
     assert "geometry.count" in notes(result.at(4))
 
 
