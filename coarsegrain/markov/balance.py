@@ -31,6 +31,7 @@ BALANCED = 1e-12
 PLAIN_TURNS = 3
 """A chain that mixes quickly is done after these, without the basins' part in each product."""
 FEW_BASINS, MOST_BASINS = 200, 2000
+MOST_ROUNDS = 40
 OPEN = 0.01
 """A basin stops growing once less than this share of its flux leaves it."""
 
@@ -69,9 +70,10 @@ class Balance:
             if turn.bit_count() == 1:  # the basins settle as x does
                 basins = _Basins(self, states, x)
             factors, coarse = basins.balanced(x, source[states])
-            x = x * factors
+            settled = np.abs(factors - 1).max() < 100 * BALANCED
+            x = x if settled else x * factors  # the rounding of a large basin's sums would unbalance it
             imbalance = np.where(x > 1e10 * LIGHTEST, (fed(x) + own) / x - 1, 0)
-            if np.abs(imbalance).max() < BALANCED and np.abs(factors - 1).max() < 100 * BALANCED:
+            if np.abs(imbalance).max() < BALANCED and settled:
                 return x
 
             def excess(
@@ -134,16 +136,21 @@ def _basins(links: Matrix, occupancy: np.ndarray, outflow: np.ndarray) -> np.nda
     """
     inside = occupancy > 0
     labels = np.where(inside, np.cumsum(inside) - 1, inside.sum())
-    while (count := int(labels[inside].max()) + 1) > FEW_BASINS:
+    leak = outflow - product(links, inside.astype(float))
+    for _ in range(MOST_ROUNDS):
+        if (count := int(labels[inside].max()) + 1) <= FEW_BASINS:
+            break
         leaving, strongest, targets = stack_rows(links, _ways_out, labels, count).T
         exits = heaviest(labels, occupancy * strongest)[:count]
         is_open = np.bincount(labels, occupancy * (leaving - OPEN * outflow))[:count] > 0
-        if not is_open.any():
+        drains = ~is_open & (np.bincount(labels, occupancy * (leak - OPEN * outflow))[:count] > 0)
+        if not is_open.any() and drains.sum() < 2:
             break
-        ends = np.flatnonzero(is_open), targets[exits[is_open]].astype(int)
-        labels = connected_components(sp.coo_array((np.ones(len(ends[0])), ends), (count + 1,) * 2))[1][
-            labels
-        ]
+        # Dead ends hold nothing back, so they share a basin; an open one would take them in one by one.
+        joins = np.flatnonzero(is_open | drains)
+        ends = joins, np.where(drains, drains.argmax(), targets[exits].astype(int))[joins]
+        mergers = sp.coo_array((np.ones(len(joins)), ends), (count + 1,) * 2)
+        labels = connected_components(mergers)[1][labels]
     return labels
 
 

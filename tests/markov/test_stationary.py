@@ -71,3 +71,17 @@ def test_a_chain_that_would_fill_in_is_iterated():
     system = built(random_graph(6000, degree=10, directed=True), "whole")
     assert system.details["stationary_method"] == "iteration"
     assert np.allclose(system.masses @ system.matrix, system.masses, rtol=1e-11, atol=0)
+
+
+def test_pagerank_of_a_graph_that_is_mostly_dead_ends():
+    rng, n = np.random.default_rng(0), 40_000
+    arcs = sp.csr_array(
+        (np.ones(2 * n), (rng.integers(n // 4, size=2 * n), rng.integers(n, size=2 * n))), (n, n)
+    )
+    walk = sp.diags_array(0.85 / np.maximum(arcs.sum(axis=1), 1)) @ arcs
+    ranks = np.ones(n)
+    for _ in range(200):
+        ranks = 1 + ranks @ walk
+    system = built(arcs, "whole", Stochastic(teleport=0.15))
+    assert system.details["stationary_method"] == "iteration"
+    np.testing.assert_allclose(system.masses, ranks / ranks.sum(), rtol=1e-9)
