@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
-from coarsegrain.core.algebra import transposed_product
+from coarsegrain.core.algebra import scaled, transposed_product
 from coarsegrain.core.blocks import Matrix
 from coarsegrain.core.errors import ConvergenceError
 from coarsegrain.markov.balance import LIGHTEST, Balance, pinned_factor
@@ -69,6 +69,19 @@ def teleported(stiffness: Matrix, jumps: np.ndarray) -> LongRun:
     else:
         visits, method = Balance(stiffness, jumps).solved(np.ones(len(jumps), bool), start), "iteration"
     return LongRun(visits / visits.sum(), visits / visits.sum(), method)
+
+
+def without_faint_drift(flux: sp.csr_array, run: LongRun, classes: np.ndarray) -> sp.csr_array:
+    """The flux of a chain whose faintest masses were raised to `LIGHTEST`; symmetric if it is reversible.
+
+    Raising them unbalances their links, and rounding would swamp the eigenvalues of such a drift.
+    So a faint state's drift goes straight to the heaviest state of its class.
+    """
+    faint, reversible = run.masses == LIGHTEST, run.method == "detailed balance"
+    kept = flux.minimum(flux.T) if reversible else scaled(flux, np.where(faint, 1e-8, 1))
+    ends = np.flatnonzero(faint), heaviest(classes, run.masses)[classes[faint]]
+    home = sp.csr_array(((flux - kept).sum(axis=1)[faint], ends), flux.shape)
+    return sp.csr_array(kept + home + home.T if reversible else kept + home)
 
 
 def _detailed_balance(links: sp.csr_array, classes: np.ndarray) -> tuple[np.ndarray, bool]:

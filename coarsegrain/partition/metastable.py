@@ -30,6 +30,7 @@ MOST_FATES = 12
 """The heaviest closed classes, whose absorption probabilities count as slow modes."""
 SWEEPS = 50
 MILD_DISCOUNT, STEEP_DISCOUNT = 0.5, 2.0
+MOST_HOPS = 50
 STRAY = 0.02
 """A fragment with less than this share of the mass of its group's core, and of its pull on the centre."""
 UNRESOLVED = 0.25
@@ -183,7 +184,7 @@ class _Contest:
         if not stray.any():
             return labels
         between = sandwich(indicator(pieces).T, links, indicator(pieces).T)
-        while stray.any():
+        for _ in range(MOST_HOPS):
             pull = between[stray] @ scaled(indicator(homes), (~stray).astype(float))
             linked = pull.sum(axis=1) > 0
             if not linked.any():

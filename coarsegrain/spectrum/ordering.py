@@ -56,7 +56,7 @@ def _plainly_dense(matrix: sp.csr_array, operations: float) -> bool:
     size = matrix.shape[0]
     if size <= DENSE_SIZE or matrix.nnz < 4 * size:  # nearly a tree: wide levels, yet little fill
         return False
-    width = survey(matrix).widest
+    width = survey(matrix).widest - int(np.diff(matrix.indptr).max())  # one hub's neighbours need not fill
     return width**3 > 2 * operations or (width > 500 and 50 * size > MOST_ENTRIES)
 
 

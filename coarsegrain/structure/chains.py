@@ -18,7 +18,7 @@ from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Structure
 from coarsegrain.markov.balance import LIGHTEST
 from coarsegrain.markov.memberships import soft_memberships
-from coarsegrain.markov.stationary import LongRun, long_run, teleported
+from coarsegrain.markov.stationary import LongRun, long_run, teleported, without_faint_drift
 from coarsegrain.spectrum import components
 from coarsegrain.spectrum.classes import TRANSIENT, closed_classes, links_of
 from coarsegrain.spectrum.factor import share
@@ -86,11 +86,14 @@ class Chain(Oriented):
             back = transposed(flux)
             if hermitian := all(map_rows(flux, _is_close, by_row=[back])):
                 flux = transform(flux, _mean, by_row=[back])
-        pencil = self._pencil(
-            laplacian(flux) if hermitian else scaled(stiffness, run.weights), run.weights, hermitian
-        )
-        if run.factor and not hermitian:
-            share(pencil, run.factor.rescaled(run.weights))
+        weighted, factor = laplacian(flux) if hermitian else scaled(stiffness, run.weights), run.factor
+        if not hermitian and (run.masses == LIGHTEST).any() and sp.issparse(weighted):
+            note("The eigenvalues and kinetics leave out what happens among the states of least mass.")
+            weighted = laplacian(without_faint_drift(-links_of(weighted), run, classes))
+            hermitian, factor = run.method == "detailed balance", None
+        pencil = self._pencil(weighted, run.weights, hermitian)
+        if factor and not hermitian:
+            share(pencil, factor.rescaled(run.weights))
         details = self._details(graph, classes, run, hermitian)
         kept_apart = classes if classes.any() else None
         return System(graph, self, matrix, pencil, flux, run.masses, kept_apart, turned, details)

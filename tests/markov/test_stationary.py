@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import coarsegrain as cg
 from coarsegrain.core.data import Graph
 from coarsegrain.structure.chains import Generator, Stochastic
 from tests import chains
@@ -85,3 +86,23 @@ def test_pagerank_of_a_graph_that_is_mostly_dead_ends():
     system = built(arcs, "whole", Stochastic(teleport=0.15))
     assert system.details["stationary_method"] == "iteration"
     np.testing.assert_allclose(system.masses, ranks / ranks.sum(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("n, up, down", [(400, 0.05, 0.5), (2000, 0.05, 0.5), (5000, 0.3, 0.4)])
+@pytest.mark.parametrize("continuous", [False, True])
+def test_a_queue_whose_masses_underflow_keeps_its_real_slow_rates(n, up, down, continuous):
+    matrix = chains.birth_death(n, up, down) - continuous * sp.eye_array(n)
+    exact = up + down - 2 * np.sqrt(up * down) * np.cos(np.pi * np.arange(1, 4) / n)
+    np.testing.assert_allclose(cg.eigenpairs(matrix, count=3).rates, exact, rtol=2e-3)
+    report = cg.coarsen(matrix, size=4).report
+    assert report["system"]["reversible"] and report["structure"]["holds"]
+
+
+@pytest.mark.parametrize("n", [600, 3000])
+def test_so_does_one_with_batch_arrivals(n):
+    """The edge of a banded Toeplitz spectrum is the least value of its symbol on the positive axis."""
+    matrix = chains.with_diagonal(sp.diags_array([0.5, 0.03, 0.01], offsets=[-1, 1, 2], shape=(n, n)).tocsr())
+    z = np.linspace(1, 5, 10_000)
+    edge = 0.46 + (0.5 / z + 0.03 * z + 0.01 * z**2).min()
+    report = cg.coarsen(matrix, size=4).report
+    np.testing.assert_allclose(report["eigenvalues"]["original"], edge, rtol=1e-3)
