@@ -15,6 +15,7 @@ from coarsegrain.spectrum.inversion import nearest, outermost, slowest, with_tri
 from coarsegrain.spectrum.krylov import RANGE, Operator, krylov_schur
 from coarsegrain.spectrum.ordering import fills_in, plan_for
 from coarsegrain.spectrum.panels import products
+from coarsegrain.spectrum.powers import outermost_by_modulus
 from coarsegrain.spectrum.problem import Eigenproblem, Eigensolver, Modes
 from coarsegrain.spectrum.rivals import leading
 from coarsegrain.spectrum.survey import survey
@@ -106,7 +107,10 @@ class Krylov(Eigensolver):
                 block *= problem.support
 
         operator = Operator(apply, dtype, hermitian, np.asarray, problem.scores, problem.trivial, 1e-8, False)
-        rates, vectors = krylov_schur(problem, operator, width=2, depth=20, steps=5000)
+        if problem.aim == "modulus" and dtype.kind != "c" and not hermitian:
+            rates, vectors = outermost_by_modulus(problem, operator)
+        else:
+            rates, vectors = krylov_schur(problem, operator, width=2, depth=20, steps=5000)
         if problem.laplacian and np.abs(rates).min() < 1e-2 * RANGE * problem.radius:
             raise ConvergenceError("the slowest rates are too small to be resolved without a factorisation")
         return with_trivial_part(problem, rates, vectors / roots[:, None])

@@ -7,7 +7,8 @@ import scipy.sparse as sp
 
 from coarsegrain.core.data import Selection
 from coarsegrain.core.errors import ConvergenceError, InputError, PluginError
-from coarsegrain.spectrum import Eigensolver, find_modes
+from coarsegrain.spectrum import Eigensolver, find_modes, powers
+from coarsegrain.spectrum.krylov import krylov_schur
 from coarsegrain.spectrum.solvers import Dense, Krylov, Lobpcg, ShiftInvert
 from tests.graphs import ROOT, cycle, grid, planted, random_graph, star
 from tests.pencils import assert_leading, laplacian_pencil, matrix_pencil, walk_pencil
@@ -132,3 +133,14 @@ def test_a_large_even_mesh_takes_multigrid():
     found = find_modes(laplacian_pencil(grid(640, 650)), Selection(count=2))
     assert found.details["solver"] == "lobpcg"
     np.testing.assert_allclose(found.rates, 2 - 2 * np.cos(np.pi / np.array([650, 640])), rtol=1e-6)
+
+
+def test_crowded_modes_come_from_a_power(monkeypatch):
+    def no_plain_iteration(problem, operator, width, depth, steps):
+        if steps != 2000:
+            raise ConvergenceError("too slow")
+        return krylov_schur(problem, operator, width, depth, steps)
+
+    monkeypatch.setattr(powers, "krylov_schur", no_plain_iteration)
+    pencil = walk_pencil(random_graph(600, 6, directed=True))
+    assert_leading(pencil, find_modes(pencil, Selection(count=12), Krylov()), 12)
