@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import dijkstra
 
 from coarsegrain.core.algebra import scaled, transposed_product
 from coarsegrain.core.blocks import Matrix
 from coarsegrain.core.errors import ConvergenceError
 from coarsegrain.markov.balance import LIGHTEST, Balance, pinned_factor
-from coarsegrain.spectrum.classes import TRANSIENT, entry_rows, links_of
+from coarsegrain.spectrum.classes import TRANSIENT, links_of
 from coarsegrain.spectrum.connectivity import heaviest
 from coarsegrain.spectrum.factor import Factor, factorise, fills_in
+from coarsegrain.spectrum.reversible import detailed_balance
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ def long_run(
     start = np.full(len(classes), 1 / len(classes)) if start is None else start
     recurrent, factor, method = classes != TRANSIENT, None, "symmetry"
     if shape is None and isinstance(stiffness, sp.csr_array):
-        guess, exact = _detailed_balance(abs(links_of(stiffness)), classes)
+        guess, exact = detailed_balance(abs(links_of(stiffness)), classes)
         if exact:
             shape, method = guess, "detailed balance"
         elif not fills_in(stiffness):
@@ -82,23 +82,6 @@ def without_faint_drift(flux: sp.csr_array, run: LongRun, classes: np.ndarray) -
     ends = np.flatnonzero(faint), heaviest(classes, run.masses)[classes[faint]]
     home = sp.csr_array(((flux - kept).sum(axis=1)[faint], ends), flux.shape)
     return sp.csr_array(kept + home + home.T if reversible else kept + home)
-
-
-def _detailed_balance(links: sp.csr_array, classes: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The masses that balance each link of a spanning forest, and whether they balance all links."""
-    reverse = links.T.tocsr()
-    if not (np.array_equal(links.indptr, reverse.indptr) and np.array_equal(links.indices, reverse.indices)):
-        return reverse.sum(axis=1) / (links.sum(axis=1) + 1e-16 * links.data.max()), False
-    rows, climbs = entry_rows(links), np.log(reverse.data) - np.log(links.data)
-    roots = heaviest(classes, np.zeros(len(classes)))
-    above = dijkstra(links, indices=roots, min_only=True, unweighted=True, return_predecessors=True)[1]
-    above[roots] = roots
-    logs, in_tree = np.zeros(len(classes)), links.indices == above[rows]
-    logs[rows[in_tree]] = climbs[in_tree]
-    while not np.array_equal(further := above[above], above):
-        logs, above = logs + logs[above], further
-    mismatch = np.abs(logs[rows] - logs[links.indices] - climbs).max(initial=0)
-    return np.exp(logs - logs[heaviest(classes, logs)][classes]), bool(mismatch < 1e-11)
 
 
 def _by_iteration(stiffness: Matrix, classes: np.ndarray, start: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from coarsegrain.core.journal import note
 from coarsegrain.spectrum.completion import extend, mend_light_states
 from coarsegrain.spectrum.pieces import Pieces
 from coarsegrain.spectrum.problem import TIE, Aim, Eigenproblem, Eigensolver, ties
+from coarsegrain.spectrum.reversible import drifting_modes
 from coarsegrain.spectrum.solvers import Auto
 from coarsegrain.spectrum.tall import each, summed
 
@@ -156,7 +157,7 @@ def _first(pieces: Pieces, whole: Eigenproblem, solver: Eigensolver) -> list[Mod
 def _solved(pieces: Pieces, whole: Eigenproblem, solver: Eigensolver, piece: int) -> list[Mode]:
     problem, nodes = pieces.problem(whole, piece)
     if isinstance(solver, Auto) or problem.size <= max(problem.most + 3, 8):
-        name, (rates, vectors) = Auto().attempt(problem)
+        name, (rates, vectors) = drifting_modes(problem) or Auto().attempt(problem)
     else:
         name, (rates, vectors) = solver.name, _asked(solver, problem)
     real = problem.pencil.matrix.dtype.kind != "c"

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.linalg import eigvalsh_tridiagonal
 
 import coarsegrain as cg
 from coarsegrain.core.errors import InputError
@@ -180,3 +181,26 @@ def test_the_number_of_threads_changes_nothing():
     matrix = chains.four_wells(40, force=1)
     one, many = (cg.coarsen(matrix, size=5, backend={"method": "threads", "threads": t}) for t in (1, 3))
     assert np.array_equal(one.labels, many.labels) and not sp.csr_array(one.matrix != many.matrix).nnz
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+@pytest.mark.parametrize("n", [100, 250, 400, 1200])
+def test_a_gamblers_ruin_has_its_known_eigenvalues(n, side):
+    bets = sp.diags_array([0.5, 0.3], offsets=[-1, 1], shape=(n, n)).tolil()
+    bets[[0, n - 1]] = 0
+    matrix = chains.with_diagonal(bets.tocsr())
+    exact = 0.8 - 2 * 0.15**0.5 * np.cos(np.pi * np.arange(1, 4) / (n - 1))
+    np.testing.assert_allclose(cg.eigenpairs(matrix, count=3, side=side).rates, exact, rtol=1e-7)
+    assert cg.coarsen(matrix, size=6).report["structure"]["holds"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_rough_drift_towards_absorption_matches_the_symmetric_tridiagonal(seed):
+    rng, n = np.random.default_rng(seed), 700
+    force = rng.uniform(-0.5, 0.5) + 0.4 * np.sin(np.linspace(0, 15, n)) + rng.normal(0, 0.2, n)
+    up, down = 0.45 / (1 + np.exp(force)), 0.45 / (1 + np.exp(-force))
+    steps = sp.diags_array([down[1:], up[:-1]], offsets=[-1, 1]).tolil()
+    steps[[0, n - 1]] = 0
+    exact = eigvalsh_tridiagonal((up + down)[1:-1], np.sqrt(up[1:-2] * down[2:-1]))[:3]
+    found = cg.eigenpairs(chains.with_diagonal(steps.tocsr()), count=3, side=("left", "right")[seed % 2])
+    np.testing.assert_allclose(found.rates[:3], exact, rtol=1e-5, atol=1e-14)
