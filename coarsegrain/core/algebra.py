@@ -38,6 +38,20 @@ def laplacian(links: Matrix, sign: float = 1.0) -> Matrix:
     return transform(links, _laplacian, sign)
 
 
+def averaged(arcs: Matrix, reverse: Matrix) -> Matrix:
+    return transform(arcs, _mean, by_row=[reverse])
+
+
+def without_zeros(matrix: Matrix) -> Matrix:
+    return transform(matrix, _without_zeros)
+
+
+def entry_rows(block: sp.csr_array, start: int = 0) -> np.ndarray:
+    """The row of each stored entry."""
+    rows = np.arange(start, start + block.shape[0], dtype=block.indices.dtype)
+    return np.repeat(rows, np.diff(block.indptr))
+
+
 def sandwich(left: sp.sparray, matrix: Matrix, right: sp.sparray) -> sp.csr_array:
     """L M R* for L and R of shape (m, n)."""
     total = sum_rows(matrix, _sandwich, right.conj().T.tocsr(), by_row=[left.T.tocsr()])
@@ -94,11 +108,20 @@ def _plus_diagonal(block: sp.csr_array, start: int, values: np.ndarray) -> sp.cs
 
 
 def _laplacian(block: sp.csr_array, start: int, sign: float) -> sp.csr_array:
-    rows = np.arange(start, start + block.shape[0], dtype=block.indices.dtype)
     data = block.data * -sign
-    data[block.indices == np.repeat(rows, np.diff(block.indptr))] = 0
+    data[block.indices == entry_rows(block, start)] = 0
     links = csr_view(data, block.indices, block.indptr, block.shape[1])
     return _plus_diagonal(links, start, -(links @ np.ones(block.shape[1])))
+
+
+def _mean(block: sp.csr_array, start: int, reverse: sp.csr_array) -> sp.csr_array:
+    return (block + reverse) / 2
+
+
+def _without_zeros(block: sp.csr_array, start: int) -> sp.csr_array:
+    block = block.copy()
+    block.eliminate_zeros()
+    return block
 
 
 def _sandwich(block: sp.csr_array, start: int, left: sp.csr_array, right: sp.csr_array) -> sp.csr_array:

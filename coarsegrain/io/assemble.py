@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import diagonal, plus_diagonal, scaled
+from coarsegrain.core.algebra import averaged, diagonal, plus_diagonal, scaled
 from coarsegrain.core.blocks import Matrix, map_rows, sum_rows
 from coarsegrain.core.data import Graph, Kind
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
 from coarsegrain.io.checks import require_entries, require_nodes, require_square
-from coarsegrain.io.direction import ROUNDING, averaged, oriented
+from coarsegrain.io.direction import ROUNDING, oriented
 from coarsegrain.io.kinds import Verdict, judge
 from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, Trajectories

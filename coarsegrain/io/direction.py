@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.core.algebra import averaged
 from coarsegrain.core.blocks import Matrix, csr_view, map_rows, sum_rows, transform
 from coarsegrain.core.journal import note
 
@@ -34,10 +35,6 @@ def asymmetry(arcs: Matrix, reverse: Matrix) -> float:
     return max(map_rows(arcs, _asymmetry, by_row=[reverse]))
 
 
-def averaged(arcs: Matrix, reverse: Matrix) -> Matrix:
-    return transform(arcs, _mean, by_row=[reverse])
-
-
 def _asymmetry(block: sp.csr_array, start: int, reverse: sp.csr_array) -> float:
     if not (np.array_equal(block.indptr, reverse.indptr) and np.array_equal(block.indices, reverse.indices)):
         return np.inf
@@ -53,10 +50,6 @@ def _pattern(block: sp.csr_array) -> sp.csr_array:
 def _mutual_pairs(block: sp.csr_array, start: int, reverse: sp.csr_array) -> int:
     both = _pattern(block).multiply(_pattern(reverse))
     return both.nnz and both.nnz - np.count_nonzero(both.diagonal(start))
-
-
-def _mean(block: sp.csr_array, start: int, reverse: sp.csr_array) -> sp.csr_array:
-    return (block + reverse) / 2
 
 
 def _joined(block: sp.csr_array, start: int, reverse: sp.csr_array) -> sp.csr_array:

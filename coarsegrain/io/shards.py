@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.blocks import Matrix, map_rows, transform, transposed
+from coarsegrain.core.algebra import without_zeros
+from coarsegrain.core.blocks import Matrix, map_rows, transposed
 from coarsegrain.core.data import Graph
 from coarsegrain.core.errors import InputError
 from coarsegrain.io.assemble import settled
@@ -189,7 +190,7 @@ def graph_of(arcs: Matrix, nodes: np.ndarray, rows: int, layout: ShardLayout, op
 
     duplicates, weighted = rows - arcs.nnz, layout.columns[2] is not None
     if weighted and any(map_rows(arcs, _holds_zeros)):
-        arcs = transform(arcs, _without_zeros)
+        arcs = without_zeros(arcs)
     reading = Reading(sp.coo_array(arcs.shape), nodes, listed=True, weighted=weighted, **layout.said)
     with about_file(layout.said["facts"]["path"]):
         graph = settled(reading, arcs, transposed(arcs), duplicates, options)
@@ -198,12 +199,6 @@ def graph_of(arcs: Matrix, nodes: np.ndarray, rows: int, layout: ShardLayout, op
 
 def _holds_zeros(block: sp.csr_array, start: int) -> bool:
     return not block.data.all()
-
-
-def _without_zeros(block: sp.csr_array, start: int) -> sp.csr_array:
-    block = block.copy()
-    block.eliminate_zeros()
-    return block
 
 
 def _natural(path: Path) -> list[Any]:

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import LinearOperator, gcrotmk
 
 from coarsegrain.core.algebra import (
     diagonal,
+    entry_rows,
     indicator,
     laplacian,
     product,
@@ -20,7 +21,7 @@ from coarsegrain.core.algebra import (
 from coarsegrain.core.blocks import Matrix, stack_rows, transform, transposed
 from coarsegrain.core.data import Pencil
 from coarsegrain.core.errors import ConvergenceError
-from coarsegrain.spectrum.classes import closed_classes, entry_rows, kept_entries, links_of
+from coarsegrain.spectrum.classes import closed_classes, kept_entries, links_of
 from coarsegrain.spectrum.connectivity import heaviest
 from coarsegrain.spectrum.factor import Factor, factorise, grounded, share
 

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import laplacian, scaled
+from coarsegrain.core.algebra import entry_rows, laplacian, scaled
 from coarsegrain.core.errors import ConvergenceError
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.krylov import by_krylov
-from coarsegrain.spectrum.classes import entry_rows
 
 DENSE_SIZE = 150
 """Up to here, powers of the whole matrix cost less than solves."""

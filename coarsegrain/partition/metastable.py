@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from coarsegrain.core import features
-from coarsegrain.core.algebra import indicator, renumbered, sandwich, scaled
+from coarsegrain.core.algebra import entry_rows, indicator, renumbered, sandwich, scaled
 from coarsegrain.core.contracts import prepared
 from coarsegrain.core.data import Geometry, Partition, Task
 from coarsegrain.core.journal import recording
@@ -23,7 +23,7 @@ from coarsegrain.partition.contest import MOST_RIVALLED_NODES, most_accurate, pl
 from coarsegrain.partition.kmeans import KMeans
 from coarsegrain.partition.pooling import crossed
 from coarsegrain.partition.separation import merged_down
-from coarsegrain.spectrum.classes import TRANSIENT, entry_rows, kept_entries, links_of
+from coarsegrain.spectrum.classes import TRANSIENT, kept_entries, links_of
 from coarsegrain.spectrum.connectivity import components, heaviest
 
 MOST_FATES = 12

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.core.algebra import entry_rows
 from coarsegrain.core.blocks import Matrix, csr_view, stack_rows, transform, transposed
 from coarsegrain.spectrum.connectivity import classes
 
@@ -44,12 +45,6 @@ def _highest_reachable(links: Matrix) -> np.ndarray:
         if np.array_equal(found, highest):
             return highest
         highest = found
-
-
-def entry_rows(block: sp.csr_array, start: int = 0) -> np.ndarray:
-    """The row of each stored entry."""
-    rows = np.arange(start, start + block.shape[0], dtype=block.indices.dtype)
-    return np.repeat(rows, np.diff(block.indptr))
 
 
 def kept_entries(block: sp.csr_array, keep: np.ndarray) -> sp.csr_array:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import breadth_first_order
 
-from coarsegrain.core.algebra import product
+from coarsegrain.core.algebra import entry_rows, product
 from coarsegrain.core.blocks import Sharded, map_rows
 from coarsegrain.core.data import Pencil
 from coarsegrain.spectrum.classes import TRANSIENT, closed_classes
@@ -81,8 +81,7 @@ class Pieces:
         rows, leak = self.local[nodes], None
         inside = self.labels[rows.indices] == piece
         if self.pencil.conserving and not self.closed[piece]:
-            sources = np.repeat(np.arange(len(nodes)), np.diff(rows.indptr))
-            leak = -np.bincount(sources[~inside], rows.data[~inside], len(nodes))
+            leak = -np.bincount(entry_rows(rows)[~inside], rows.data[~inside], len(nodes))
         indptr = np.r_[0, np.cumsum(inside)][rows.indptr].astype(rows.indptr.dtype)
         matrix = sp.csr_array(
             (rows.data[inside], self.places[rows.indices[inside]], indptr), (len(nodes),) * 2

@@ -7,9 +7,9 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import spsolve
 
-from coarsegrain.core.algebra import scaled
+from coarsegrain.core.algebra import averaged, entry_rows, scaled
 from coarsegrain.core.errors import ConvergenceError
-from coarsegrain.spectrum.classes import entry_rows, links_of
+from coarsegrain.spectrum.classes import links_of
 from coarsegrain.spectrum.connectivity import heaviest
 from coarsegrain.spectrum.ordering import fills_in
 from coarsegrain.spectrum.problem import Eigenproblem, Modes
@@ -51,7 +51,7 @@ def drifting_modes(problem: Eigenproblem) -> tuple[str, Modes] | None:
         return None
     rows = scaled(pencil.matrix, masses)
     weights = masses * pencil.weights
-    pencil = replace(pencil, matrix=sp.csr_array((rows + rows.T) / 2), weights=weights, hermitian=True)
+    pencil = replace(pencil, matrix=averaged(rows, rows.T.tocsr()), weights=weights, hermitian=True)
     try:
         name, (rates, vectors) = Auto().attempt(
             replace(problem, pencil=pencil, leak=masses * problem.leak, left=False)

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from pydantic import Field
 
 from coarsegrain.core import features
-from coarsegrain.core.algebra import laplacian, plus_diagonal, row_sums, scaled
-from coarsegrain.core.blocks import Matrix, map_rows, transform, transposed
+from coarsegrain.core.algebra import averaged, laplacian, plus_diagonal, row_sums, scaled, without_zeros
+from coarsegrain.core.blocks import Matrix, map_rows, transposed
 from coarsegrain.core.data import Graph, Pencil, Reduction, System
 from coarsegrain.core.errors import InputError
 from coarsegrain.core.journal import note
@@ -81,11 +81,11 @@ class Chain(Oriented):
         flux = scaled(links_of(matrix) if self.continuous else matrix, run.masses)
         hermitian = shape is not None
         if not run.masses.all():
-            flux = transform(flux, _without_zeros)
+            flux = without_zeros(flux)
         elif not hermitian:
             back = transposed(flux)
             if hermitian := all(map_rows(flux, _is_close, by_row=[back])):
-                flux = transform(flux, _mean, by_row=[back])
+                flux = averaged(flux, back)
         weighted, factor = laplacian(flux) if hermitian else scaled(stiffness, run.weights), run.factor
         if not hermitian and (run.masses == LIGHTEST).any() and sp.issparse(weighted):
             note("The eigenvalues and kinetics leave out what happens among the states of least mass.")
@@ -238,11 +238,7 @@ def _named(graph: Graph, states: np.ndarray) -> str:
 
 
 def _symmetrised(matrix: Matrix) -> Matrix:
-    return transform(matrix, _mean, by_row=[transposed(matrix)])
-
-
-def _mean(block: sp.csr_array, start: int, other: sp.csr_array) -> sp.csr_array:
-    return (block + other) / 2
+    return averaged(matrix, transposed(matrix))
 
 
 def _is_close(block: sp.csr_array, start: int, other: sp.csr_array) -> bool:
@@ -250,12 +246,6 @@ def _is_close(block: sp.csr_array, start: int, other: sp.csr_array) -> bool:
         return False
     block, other = (each if each.has_sorted_indices else each.sorted_indices() for each in (block, other))
     return np.array_equal(block.indices, other.indices) and np.allclose(block.data, other.data, REVERSIBLE, 0)
-
-
-def _without_zeros(block: sp.csr_array, start: int) -> sp.csr_array:
-    block = block.copy()
-    block.eliminate_zeros()
-    return block
 
 
 @hookimpl
