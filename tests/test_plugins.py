@@ -1,6 +1,8 @@
 import os
+import runpy
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -216,3 +218,16 @@ def test_scaffolded_plugins_install_pass_their_tests_and_run_from_yaml(tmp_path)
 def test_bad_scaffolds_are_refused(tmp_path, name, kind):
     assert command("new-plugin", name, "--kind", kind, "-o", tmp_path).status == 2
     assert not list(tmp_path.iterdir())
+
+
+def test_the_scaffolded_distance_never_makes_a_whole_block_dense(tmp_path):
+    assert command("new-plugin", "wide", "--kind", "distance", "-o", tmp_path).status == 0
+    module = runpy.run_path(str(tmp_path / "coarsegrain-wide/coarsegrain_wide.py"))
+    (distance,) = module["coarsegrain_distances"]()
+    points, centres = path(8000), np.full((2, 8000), 1 / 8000)
+    tracemalloc.start()
+    found = distance().to_centres(points, centres)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 8000**2 / 2
+    assert np.allclose(found[::999], distance().to_centres(points[::999].toarray(), centres))
