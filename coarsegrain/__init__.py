@@ -8,11 +8,11 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that `import coarsegrain` and `--help` are instant.
 _HOMES = {
     "api": ("coarsen", "eigenpairs", "run", "sweep"),
-    "partition.optimal": ("optimal_partition",),
+    "cluster.optimal": ("optimal_partition",),
     "output.result": ("Result",),
     "output.folder": ("open_result",),
     "core.registry": ("register",),
-    "core.errors": ("CoarsegrainError", "ConfigError", "ConvergenceError", "InputError", "PluginError"),
+    "_util.errors": ("CoarsegrainError", "ConfigError", "ConvergenceError", "InputError", "PluginError"),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from coarsegrain.api import eigenpairs as eigenpairs
     from coarsegrain.api import run as run
     from coarsegrain.api import sweep as sweep
+    from coarsegrain.cluster.optimal import optimal_partition as optimal_partition
     from coarsegrain.output.folder import open_result as open_result
     from coarsegrain.output.result import Result as Result
-    from coarsegrain.partition.optimal import optimal_partition as optimal_partition
 
 
 def __getattr__(name: str) -> Any:

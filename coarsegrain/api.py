@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from coarsegrain import pipeline
+from coarsegrain._util.errors import ConfigError
 from coarsegrain.config.source import Settings
 from coarsegrain.core.contracts import running
-from coarsegrain.core.data import Eigenpairs
-from coarsegrain.core.errors import ConfigError
-from coarsegrain.geometry.eigen import Eigen
+from coarsegrain.linalg.pencil import Eigenpairs
 from coarsegrain.output.result import Result
+from coarsegrain.stages.geometry.eigen import Eigen
 from coarsegrain.sweeping import run_sweep
 
 

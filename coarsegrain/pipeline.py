@@ -6,18 +6,18 @@ from functools import partial
 from typing import Any, cast
 
 from coarsegrain import search
+from coarsegrain._util.run_log import note, recording, stage
 from coarsegrain.config.choice import planned, with_structure
 from coarsegrain.config.model import Config, Plan
 from coarsegrain.core import contracts
 from coarsegrain.core.contracts import running
 from coarsegrain.core.data import Geometry, Graph, Partition, Reduction, System
-from coarsegrain.core.journal import note, recording, stage
 from coarsegrain.core.lumping import lumped
 from coarsegrain.io import load
 from coarsegrain.output.assemble import level_result, run_result
 from coarsegrain.output.folder import check_destination
 from coarsegrain.output.result import Result
-from coarsegrain.partition import constraints
+from coarsegrain.stages.partition import constraints
 
 
 @dataclass(frozen=True, eq=False)

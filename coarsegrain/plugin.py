@@ -1,22 +1,12 @@
 """Everything that a plugin needs, in one import. These names are stable; other modules are not."""
 
-from coarsegrain.core import algebra, blocks, features
-from coarsegrain.core.data import (
-    Eigenpairs,
-    Geometry,
-    Graph,
-    Partition,
-    Pencil,
-    Projector,
-    Reduction,
-    Selection,
-    System,
-    Task,
-)
-from coarsegrain.core.errors import CoarsegrainError, ConfigError, InputError
-from coarsegrain.core.jit import kernel
-from coarsegrain.core.journal import note, progress, recording
-from coarsegrain.core.memory import require_memory
+from coarsegrain._util.errors import CoarsegrainError, ConfigError, InputError
+from coarsegrain._util.jit import kernel
+from coarsegrain._util.memory import require_memory
+from coarsegrain._util.run_log import note, progress, recording
+from coarsegrain._util.threads import using_threads
+from coarsegrain.core import features
+from coarsegrain.core.data import Geometry, Graph, Partition, Projector, Reduction, System, Task
 from coarsegrain.core.paths import FilePath
 from coarsegrain.core.registry import hookimpl, register
 from coarsegrain.core.stages import (
@@ -29,10 +19,11 @@ from coarsegrain.core.stages import (
     Reducer,
     Structure,
 )
-from coarsegrain.core.threads import using_threads
 from coarsegrain.io import Load, Loader, NodeValues, Source, from_edges, node_values, shards
-from coarsegrain.spectrum import Eigenproblem, Eigensolver
-from coarsegrain.structure.graphs import Adjacency, Laplacian
+from coarsegrain.linalg import algebra, blocks
+from coarsegrain.linalg.eigen.problem import Eigenproblem, Eigensolver
+from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
+from coarsegrain.stages.structure.graphs import Adjacency, Laplacian
 
 __all__ = [
     "Adjacency",

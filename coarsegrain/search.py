@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from coarsegrain.core.data import Eigenpairs, System
-from coarsegrain.core.errors import InputError, SizeError
-from coarsegrain.partition.pooling import carriers
-from coarsegrain.spectrum import components
+from coarsegrain._util.errors import InputError, SizeError
+from coarsegrain.core.data import System
+from coarsegrain.linalg.components import components
+from coarsegrain.linalg.pencil import Eigenpairs
+from coarsegrain.stages.partition.allocation import carriers
 
 FIRST_SIZE = 32
 RESOLUTION = 1.02

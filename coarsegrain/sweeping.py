@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from coarsegrain import pipeline
-from coarsegrain.backend import Threads
+from coarsegrain._util.errors import CoarsegrainError, ConfigError, InputError
+from coarsegrain._util.formatting import aligned
+from coarsegrain._util.run_log import progress
 from coarsegrain.config.model import Config
 from coarsegrain.config.source import Settings
-from coarsegrain.core.errors import CoarsegrainError, ConfigError, InputError
-from coarsegrain.core.journal import progress
-from coarsegrain.core.wording import aligned
 from coarsegrain.output.files import write_table
+from coarsegrain.stages.backend import Threads
 
 MOST_RUNS = 10_000
 MOST_SHIFT_COLUMNS = 3

@@ -16,14 +16,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain import pipeline
+from coarsegrain._util.errors import InputError, PluginError
+from coarsegrain._util.run_log import recording
 from coarsegrain.api import coarsen, eigenpairs, with_input
 from coarsegrain.config.choice import planned
 from coarsegrain.config.source import Settings
 from coarsegrain.core import contracts, features
-from coarsegrain.core.algebra import indicator
 from coarsegrain.core.data import System, Task
-from coarsegrain.core.errors import InputError, PluginError
-from coarsegrain.core.journal import recording
+from coarsegrain.linalg.algebra import indicator
 from coarsegrain.output.result import Result
 
 SIZE = 6

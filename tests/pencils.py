@@ -4,8 +4,8 @@ import numpy as np
 import scipy.linalg as la
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import laplacian
-from coarsegrain.core.data import Pencil
+from coarsegrain.linalg.algebra import laplacian
+from coarsegrain.linalg.pencil import Pencil
 
 
 def laplacian_pencil(links, weights=None):

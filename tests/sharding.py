@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.blocks import Sharded
+from coarsegrain.linalg.blocks import Sharded
 
 
 class Shards(Sharded):

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import coarsegrain as cg
+from coarsegrain._util.errors import InputError, SizeError
 from coarsegrain.core.data import Graph
-from coarsegrain.core.errors import InputError, SizeError
-from coarsegrain.geometry import eigen
 from coarsegrain.search import Trial, smallest, suggested_sizes
-from coarsegrain.structure.chains import Stochastic
-from coarsegrain.structure.graphs import Laplacian
+from coarsegrain.stages.geometry import eigen
+from coarsegrain.stages.structure.chains import Stochastic
+from coarsegrain.stages.structure.graphs import Laplacian
 from tests import chains
 from tests.graphs import DATA, cycle, grid, needs_data, planted, random_graph
 from tests.spectra import shifts

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from coarsegrain import __version__
-from coarsegrain.core.errors import CoarsegrainError, InputError
-from coarsegrain.core.journal import listener
-from coarsegrain.core.wording import printable
+from coarsegrain._util.errors import CoarsegrainError, InputError
+from coarsegrain._util.formatting import printable
+from coarsegrain._util.run_log import listener
 
 app = typer.Typer(
     add_completion=False,

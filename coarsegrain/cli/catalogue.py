@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+from coarsegrain._util.errors import InputError
 from coarsegrain.config.model import Config
 from coarsegrain.core.component import Component
-from coarsegrain.core.errors import InputError
 from coarsegrain.core.registry import PROJECT, is_built_in, registry, suggestion
 from coarsegrain.io import Load
-from coarsegrain.partition.constraints import Constraints
+from coarsegrain.stages.partition.constraints import Constraints
 
 WIDTH = 100
 _TYPE_WORDS = {

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from coarsegrain._util.errors import CoarsegrainError
+from coarsegrain._util.formatting import number
+from coarsegrain._util.run_log import note, recording
 from coarsegrain.config.model import Config
-from coarsegrain.core.errors import CoarsegrainError
-from coarsegrain.core.journal import note, recording
-from coarsegrain.core.wording import number
-from coarsegrain.geometry.eigen import Eigen
 from coarsegrain.io import describe
 from coarsegrain.output.assemble import plain
 from coarsegrain.pipeline import build_system, load_graph
 from coarsegrain.search import suggested_sizes
+from coarsegrain.stages.geometry.eigen import Eigen
 
 
 def inspection(config: Config, spectrum: bool) -> dict[str, Any]:

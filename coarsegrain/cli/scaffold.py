@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from string import Template
 
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.core.registry import is_built_in, registry
 
 TEMPLATES = Path(__file__).parent / "templates"

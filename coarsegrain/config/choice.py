@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from coarsegrain._util.errors import ConfigError, InputError
 from coarsegrain.config.model import SIZE_KEYS, Config, Plan
 from coarsegrain.core import features
 from coarsegrain.core.component import Component
 from coarsegrain.core.contracts import title
 from coarsegrain.core.data import Graph, System
-from coarsegrain.core.errors import ConfigError, InputError
 from coarsegrain.core.features import Feature
 from coarsegrain.core.registry import components
 from coarsegrain.core.stages import Structure

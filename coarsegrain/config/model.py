@@ -13,9 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from coarsegrain.backend import Threads
+from coarsegrain._util.errors import ConfigError, InputError
 from coarsegrain.core.component import Options
-from coarsegrain.core.errors import ConfigError, InputError
 from coarsegrain.core.paths import FilePath
 from coarsegrain.core.stages import (
     Backend,
@@ -27,7 +26,8 @@ from coarsegrain.core.stages import (
     Structure,
 )
 from coarsegrain.io import Load
-from coarsegrain.partition.constraints import Constraints
+from coarsegrain.stages.backend import Threads
+from coarsegrain.stages.partition.constraints import Constraints
 
 SIZE_KEYS = ("size", "ratio", "tolerance")
 Ratio = Annotated[float, Field(gt=0, le=1)]

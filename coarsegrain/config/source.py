@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from coarsegrain._util.errors import ConfigError
 from coarsegrain.config.choice import check
 from coarsegrain.config.model import SIZE_KEYS, Config
 from coarsegrain.config.yaml import Key, parse_yaml, read_yaml
-from coarsegrain.core.errors import ConfigError
 from coarsegrain.core.paths import located, relative_to
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from coarsegrain.core.errors import ConfigError
+from coarsegrain._util.errors import ConfigError
 
 MOST_BYTES = 4 << 20
 MOST_DEPTH = 32

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, model_serializer, model_validator
 
-from coarsegrain.core.errors import ConfigError
+from coarsegrain._util.errors import ConfigError
 from coarsegrain.core.features import Feature
 from coarsegrain.core.registry import components, find, suggestion, unambiguous_name
 

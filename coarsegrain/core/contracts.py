@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import renumbered
+from coarsegrain._util.errors import CoarsegrainError, PluginError
+from coarsegrain._util.run_log import stage
 from coarsegrain.core.component import Component
 from coarsegrain.core.data import Geometry, Partition, Projector, Reduction, System, Task
-from coarsegrain.core.errors import CoarsegrainError, PluginError
-from coarsegrain.core.journal import stage
 from coarsegrain.core.registry import is_built_in, provider_of
 from coarsegrain.core.stages import Partitioner
+from coarsegrain.linalg.algebra import renumbered
 
 
 def title(component: Component) -> str:

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.blocks import Matrix
+from coarsegrain.linalg.blocks import Matrix
+from coarsegrain.linalg.pencil import Eigenpairs, Pencil
 
 if TYPE_CHECKING:
     from coarsegrain.core.stages import Distance, Structure
@@ -47,62 +48,6 @@ class Graph:
     @property
     def size(self) -> int:
         return len(self.nodes)
-
-
-@dataclass(frozen=True, eq=False)
-class Pencil:
-    """The eigenproblem K v = μ diag(w) v behind a structure's M = origin · I + sign · diag(w)⁻¹ K.
-
-    The rate μ is what a relative shift is measured on: λ for a graph, 1 − λ for a chain.
-    """
-
-    matrix: Matrix
-    weights: np.ndarray
-    """(n,), positive."""
-    hermitian: bool
-    """K equals its conjugate transpose, up to rounding."""
-    leading: Literal["smallest", "largest", "modulus"]
-    """Which modes come first: smallest Re μ, largest Re μ, or largest |λ|."""
-    conserving: bool = False
-    """K is a Laplacian: zero row sums, no positive entry off the diagonal. Its zero modes are trivial."""
-    origin: float = 0.0
-    sign: float = 1.0
-    jumps: tuple[np.ndarray, np.ndarray] | None = None
-    """(a, b), each (n,): teleportation, kept apart so that the matrices stay sparse. Then
-    K = matrix − a bᵀ, and the system's M and flux lack the terms (a / w) bᵀ and a bᵀ."""
-
-    def eigenvalues(self, rates: np.ndarray) -> np.ndarray:
-        return self.origin + self.sign * rates
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which non-trivial eigenpairs to find. Exactly one of the first three is set."""
-
-    count: int | None = None
-    """The leading ones; fewer if there are no more."""
-    ranks: tuple[int, ...] = ()
-    """1 is the leading one and -1 the last."""
-    near: tuple[complex, ...] = ()
-    """A different eigenpair for each value, the one whose λ is nearest."""
-    side: Literal["right", "left"] = "right"
-    widen: bool = True
-    """Let `count` grow rather than cut an eigenspace or a conjugate pair."""
-
-
-@dataclass(frozen=True, eq=False)
-class Eigenpairs:
-    values: np.ndarray
-    """(k,) eigenvalues λ of M, real where all are. Of a conjugate pair, Im λ > 0 comes first."""
-    vectors: np.ndarray
-    """(n, k), each of unit 2-norm with its largest component real and positive."""
-    rates: np.ndarray
-    """(k,) the μ of the pencil, which keep their relative accuracy where 1 − λ would not."""
-    selection: Selection
-    trivial: int = 0
-    """The number of zero modes that were skipped."""
-    details: Mapping[str, Any] = field(default_factory=dict)
-    """For the report: solver, residual."""
 
 
 @dataclass(frozen=True, eq=False)

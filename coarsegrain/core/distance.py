@@ -39,5 +39,5 @@ class Distance(Component):
         return type(self).statistics is Distance.statistics and type(self).centres is Distance.centres
 
     def cloud(self, points: Any, weights: np.ndarray) -> Any:
-        """A `geometry.clouds.Cloud` with faster sweeps for these points, or None for the general one."""
+        """A `geometry.clouds.PointSet` with faster sweeps for these points, or None for the general one."""
         return None

@@ -3,14 +3,14 @@
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import indicator, laplacian, sandwich
+from coarsegrain._util.memory import require_memory
 from coarsegrain.core.data import Projector, System
-from coarsegrain.core.memory import require_memory
+from coarsegrain.linalg.algebra import indicator, laplacian, triple_product
 
 
 def lumped(system: System, projector: Projector) -> sp.csr_array:
     """L M R*, (m, m)."""
-    reduced = sandwich(projector.L, system.matrix, projector.R)
+    reduced = triple_product(projector.L, system.matrix, projector.R)
     if jumps := system.pencil.jumps:
         return reduced + _outer(projector.L @ (jumps[0] / system.weights), projector.R.conj() @ jumps[1])
     if system.pencil.conserving and system.pencil.origin == 0:
@@ -23,7 +23,7 @@ def lumped(system: System, projector: Projector) -> sp.csr_array:
 def flux_between(system: System, labels: np.ndarray) -> sp.csr_array:
     """Qᵀ F Q, (m, m): the total weight, or stationary flux, from each group to each."""
     groups = indicator(labels).T
-    total = sandwich(groups, system.flux, groups)
+    total = triple_product(groups, system.flux, groups)
     if jumps := system.pencil.jumps:
         return total + _outer(groups @ jumps[0], groups @ jumps[1])
     return total

@@ -11,7 +11,7 @@ from typing import Any
 
 import pluggy
 
-from coarsegrain.core.errors import ConfigError, PluginError
+from coarsegrain._util.errors import ConfigError, PluginError
 
 PROJECT = "coarsegrain"
 HOOKS = {
@@ -29,29 +29,29 @@ HOOKS = {
 BUILT_IN = (
     "io",
     "io.random_models",
-    "structure.graphs",
-    "structure.chains",
-    "geometry.eigen",
-    "geometry.rows",
-    "geometry.distances",
-    "spectrum",
-    "partition.energy",
-    "partition.annealing",
-    "partition.kmeans",
-    "partition.metastable",
-    "partition.one_dimensional",
-    "partition.given",
-    "projector.structural",
-    "projector.spectral",
-    "projector.mean",
-    "reduce.galerkin",
-    "reduce.hummer_szabo",
-    "reduce.calibrated",
-    "evaluate.spectral",
-    "evaluate.structure",
-    "evaluate.distortion",
-    "evaluate.kinetics",
-    "backend",
+    "stages.structure.graphs",
+    "stages.structure.chains",
+    "stages.geometry.eigen",
+    "stages.geometry.rows",
+    "stages.geometry.distances",
+    "stages.geometry.eigensolvers",
+    "stages.partition.energy",
+    "stages.partition.annealing",
+    "stages.partition.kmeans",
+    "stages.partition.metastable",
+    "stages.partition.one_dimensional",
+    "stages.partition.given",
+    "stages.projector.structural",
+    "stages.projector.spectral",
+    "stages.projector.mean",
+    "stages.reduce.galerkin",
+    "stages.reduce.hummer_szabo",
+    "stages.reduce.calibrated",
+    "stages.evaluate.spectral",
+    "stages.evaluate.structure",
+    "stages.evaluate.distortion",
+    "stages.evaluate.kinetics",
+    "stages.backend",
 )
 IN_SESSION = "this program"
 

@@ -10,11 +10,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import scaled
-from coarsegrain.core.blocks import Matrix
 from coarsegrain.core.component import Component
-from coarsegrain.core.data import Geometry, Graph, Partition, Pencil, Projector, Reduction, System, Task
+from coarsegrain.core.data import Geometry, Graph, Partition, Projector, Reduction, System, Task
 from coarsegrain.core.distance import Distance
+from coarsegrain.linalg.algebra import scaled
+from coarsegrain.linalg.blocks import Matrix
+from coarsegrain.linalg.pencil import Pencil
 
 __all__ = [
     "Backend",

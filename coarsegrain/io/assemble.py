@@ -5,11 +5,9 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import averaged, diagonal, plus_diagonal, scaled
-from coarsegrain.core.blocks import Matrix, map_rows, sum_rows
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph, Kind
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.journal import note
 from coarsegrain.io.checks import require_entries, require_nodes, require_square
 from coarsegrain.io.direction import ROUNDING, oriented
 from coarsegrain.io.kinds import Verdict, judge
@@ -17,6 +15,8 @@ from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, Trajectories
 from coarsegrain.io.summing import entry_text, summed
 from coarsegrain.io.trajectories import counted
+from coarsegrain.linalg.algebra import averaged, diagonal, plus_diagonal, scaled
+from coarsegrain.linalg.blocks import Matrix, map_rows, sum_rows
 
 CHAINS = ("transitions", "counts", "rates")
 

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.threads import parallel_map
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.threads import parallel_map
 from coarsegrain.io.checks import refuse_first, shown
 from coarsegrain.io.names import numbered, objects, spelling
 from coarsegrain.io.reading import Place

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from coarsegrain.core.errors import CoarsegrainError, InputError
-from coarsegrain.core.journal import note
-from coarsegrain.core.memory import require_memory
+from coarsegrain._util.errors import CoarsegrainError, InputError
+from coarsegrain._util.memory import require_memory
+from coarsegrain._util.run_log import note
 
 MOST_NODES = 2**31 - 1
 BYTES_PER_NODE = 100

@@ -2,8 +2,8 @@
 
 import re
 
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.journal import note
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.run_log import note
 from coarsegrain.io.cells import Cells, is_number, sample, whole_numbers
 from coarsegrain.io.checks import choices, shown
 from coarsegrain.io.headers import counts_rows, end_columns, plain, with_role

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.blocks import Sharded, stack_rows, transform
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.journal import note
 from coarsegrain.io.assemble import first_signed, tally
 from coarsegrain.io.kinds import row_counts
+from coarsegrain.linalg.blocks import Sharded, stack_rows, transform
 
 
 def describe(graph: Graph) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def _among(block: sp.csr_array, start: int, rows: np.ndarray, columns: np.ndarra
 
 
 def _components(graph: Graph, strong: bool) -> np.ndarray:
-    from coarsegrain.spectrum.connectivity import classes, components
+    from coarsegrain.linalg.components import classes, components
 
     if not strong:
         return components(graph.matrix, symmetric=not graph.directed)

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.journal import note
+from coarsegrain._util.run_log import note
 from coarsegrain.io.cells import as_text, blank, joined, numbers, sample, take, whole_numbers
 from coarsegrain.io.checks import refuse_first, require_square, shown
 from coarsegrain.io.columns import holds_names

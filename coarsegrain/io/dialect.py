@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, takewhile
 from typing import Any
 
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.journal import note
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.run_log import note
 from coarsegrain.io.cells import Cells, blank, is_number
 from coarsegrain.io.checks import shown
 from coarsegrain.io.fields import BLANKS, split, unquoted

@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import averaged
-from coarsegrain.core.blocks import Matrix, csr_view, map_rows, sum_rows, transform
-from coarsegrain.core.journal import note
+from coarsegrain._util.run_log import note
+from coarsegrain.linalg.algebra import averaged
+from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, sum_rows, transform
 
 ROUNDING = 1e-12
 """Two weights this close, relatively, are equal."""

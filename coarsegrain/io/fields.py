@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.threads import parallel_map
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.threads import parallel_map
 from coarsegrain.io.cells import TEXT, Cells, joined, matching, narrowed, take, text_between, to_numpy
 from coarsegrain.io.checks import refuse_first, require_entries
 from coarsegrain.io.reading import Place

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import diagonal, row_sums
-from coarsegrain.core.blocks import Matrix, map_rows, stack_rows
 from coarsegrain.core.data import Kind
 from coarsegrain.io.direction import asymmetry
 from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading
+from coarsegrain.linalg.algebra import diagonal, row_sums
+from coarsegrain.linalg.blocks import Matrix, map_rows, stack_rows
 
 NEAR_ONE = 0.0101
 """Wide enough for probabilities rounded to a few decimals. The chain structure judges the rest."""

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.journal import note
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.run_log import note
 from coarsegrain.io.cells import joined, named, numbers, sample
 from coarsegrain.io.checks import refuse_first, shown
 from coarsegrain.io.columns import ROLES, edge_columns, holds_names

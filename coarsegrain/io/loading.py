@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from coarsegrain._util.errors import InputError
 from coarsegrain.core.contracts import blaming
 from coarsegrain.core.data import Graph
-from coarsegrain.core.errors import InputError
 from coarsegrain.io.assemble import assemble
 from coarsegrain.io.checks import about_file
 from coarsegrain.io.connectivity import largest_component

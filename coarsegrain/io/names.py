@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from coarsegrain.core.threads import parallel_map
+from coarsegrain._util.threads import parallel_map
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _REAL = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.journal import note
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.run_log import note
 from coarsegrain.io.checks import chosen_key, refuse_first, shown
 from coarsegrain.io.names import name_array, value_array
 from coarsegrain.io.options import Load

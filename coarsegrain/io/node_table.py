@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.blocks import csr_view, transform
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.journal import note
 from coarsegrain.io.cells import as_text, numbers, text_cells
 from coarsegrain.io.checks import about_file, library_reading, refuse_first, shown
 from coarsegrain.io.dialect import read_table
@@ -24,6 +23,7 @@ from coarsegrain.io.nodes import as_numbers, by_name, in_order
 from coarsegrain.io.options import NodeTable
 from coarsegrain.io.source import Source
 from coarsegrain.io.table import Table
+from coarsegrain.linalg.blocks import csr_view, transform
 
 _MOST_CANDIDATES = 8
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from coarsegrain._util.errors import InputError
 from coarsegrain.core.data import Graph
-from coarsegrain.core.errors import InputError
 from coarsegrain.io.checks import choices, shown
 from coarsegrain.io.names import find_names, objects, value_array
 from coarsegrain.io.options import checked_node_values

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.io.checks import chosen_key, refuse_first, require_nodes, require_square
 from coarsegrain.io.names import name_array, objects
 from coarsegrain.io.networks import from_igraph, from_networkx

@@ -5,9 +5,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveInt, ValidationError
 
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.memory import require_memory
 from coarsegrain.core.component import Options
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.memory import require_memory
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.io.loader import Loader
 from coarsegrain.io.source import Source

@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import without_zeros
-from coarsegrain.core.blocks import Matrix, map_rows, transposed
+from coarsegrain._util.errors import InputError
 from coarsegrain.core.data import Graph
-from coarsegrain.core.errors import InputError
 from coarsegrain.io.assemble import settled
 from coarsegrain.io.checks import about_file, choices
 from coarsegrain.io.formats import Tabular
@@ -23,6 +21,8 @@ from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
 from coarsegrain.io.summing import compressed
+from coarsegrain.linalg.algebra import without_zeros
+from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
 
 if TYPE_CHECKING:
     from coarsegrain.io.table import Table

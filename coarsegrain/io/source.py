@@ -13,9 +13,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.journal import note
-from coarsegrain.core.memory import available_memory
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.memory import available_memory
+from coarsegrain._util.run_log import note
 from coarsegrain.io.checks import choices, library_reading
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.blocks import csr_view
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.threads import parallel_map
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.threads import parallel_map
 from coarsegrain.io.direction import ROUNDING
 from coarsegrain.io.reading import Reading
+from coarsegrain.linalg.blocks import csr_view
 
 
 def summed(reading: Reading, nodes: np.ndarray) -> tuple[sp.csr_array, sp.csr_array, int]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.io.cells import Cells, as_text, joined, mostly_numbers, sample, text_cells
 from coarsegrain.io.checks import choices, shown
 from coarsegrain.io.headers import plain

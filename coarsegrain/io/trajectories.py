@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.journal import note
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.run_log import note
 from coarsegrain.io.names import name_array, numbered
 from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, Trajectories, from_edges

@@ -7,23 +7,23 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, gcrotmk
 
-from coarsegrain.core.algebra import (
+from coarsegrain._util.errors import ConvergenceError
+from coarsegrain.linalg.algebra import (
     diagonal,
     entry_rows,
     indicator,
     laplacian,
     product,
     row_sums,
-    sandwich,
     scaled,
     transposed_product,
+    triple_product,
 )
-from coarsegrain.core.blocks import Matrix, stack_rows, transform, transposed
-from coarsegrain.core.data import Pencil
-from coarsegrain.core.errors import ConvergenceError
-from coarsegrain.spectrum.classes import closed_classes, kept_entries, links_of
-from coarsegrain.spectrum.connectivity import heaviest
-from coarsegrain.spectrum.factor import Factor, factorise, grounded, share
+from coarsegrain.linalg.blocks import Matrix, stack_rows, transform, transposed
+from coarsegrain.linalg.closed_classes import closed_classes, kept_entries, off_diagonal
+from coarsegrain.linalg.components import heaviest
+from coarsegrain.linalg.factor.laplacian import Factor, factorise, grounded, share
+from coarsegrain.linalg.pencil import Pencil
 
 LIGHTEST = 1e-280
 """Smaller masses are raised to this, so that every weight is a usable number."""
@@ -51,7 +51,7 @@ class Balance:
 
     def __init__(self, stiffness: Matrix, jumps: np.ndarray) -> None:
         self.outflow, self.jumps = diagonal(stiffness), jumps
-        self.links = scaled(links_of(stiffness), -np.ones(len(self.outflow)))
+        self.links = scaled(off_diagonal(stiffness), -np.ones(len(self.outflow)))
         self.incoming = transposed(self.links)
 
     def solved(self, states: np.ndarray, source: np.ndarray) -> np.ndarray:
@@ -110,7 +110,7 @@ class _Basins:
         if count > MOST_BASINS:
             return np.ones(len(x)), np.zeros_like
         members = scaled(indicator(self.labels, count + 1), _spread(x, self.states))
-        flux = sandwich(members.T, self.crossing, sp.eye_array(count + 1, format="csr"))[:count]
+        flux = triple_product(members.T, self.crossing, sp.eye_array(count + 1, format="csr"))[:count]
         between = laplacian(flux[:, :count])
         if source.any():
             leak = np.bincount(homes, x * self.jumps) + flux[:, [count]].toarray()[:, 0]

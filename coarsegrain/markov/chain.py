@@ -7,13 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import cg, gcrotmk
 
-from coarsegrain.core.algebra import product
-from coarsegrain.core.data import Pencil, Reduction
-from coarsegrain.core.errors import ConvergenceError
-from coarsegrain.core.threads import parallel_map
-from coarsegrain.spectrum.classes import TRANSIENT, closed_classes, links_of
-from coarsegrain.spectrum.connectivity import heaviest
-from coarsegrain.spectrum.factor import factorise, fills_in
+from coarsegrain._util.errors import ConvergenceError
+from coarsegrain._util.threads import parallel_map
+from coarsegrain.core.data import Reduction
+from coarsegrain.linalg.algebra import product
+from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, off_diagonal
+from coarsegrain.linalg.components import heaviest
+from coarsegrain.linalg.factor.laplacian import factorise, fills_in
+from coarsegrain.linalg.pencil import Pencil
 
 Solver = Callable[[np.ndarray], np.ndarray]
 
@@ -44,7 +45,7 @@ class Chain:
 
     @cached_property
     def classes(self) -> np.ndarray:
-        return np.zeros(self.size, int) if self.pencil.jumps else closed_classes(links_of(self.stiffness))
+        return np.zeros(self.size, int) if self.pencil.jumps else closed_classes(off_diagonal(self.stiffness))
 
     @cached_property
     def can_be_factored(self) -> bool:

@@ -6,9 +6,9 @@ The inverse keeps the modes that last and shrinks the others, so a few solves do
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.errors import ConvergenceError
+from coarsegrain._util.errors import ConvergenceError
+from coarsegrain.linalg.factor.laplacian import grounded
 from coarsegrain.markov.chain import Chain, decay_rates
-from coarsegrain.spectrum.factor import grounded
 
 TOLERANCE = 1e-4
 """The change of the readings, as a share of their sum, at which a basis is large enough."""

@@ -3,8 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import indicator, scaled
-from coarsegrain.core.data import Eigenpairs, Reduction
+from coarsegrain.core.data import Reduction
+from coarsegrain.linalg.algebra import indicator, scaled
+from coarsegrain.linalg.pencil import Eigenpairs
 
 MOST_DENSE_GROUPS = 32
 OWN_LEAD = 1e-6

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from coarsegrain.linalg.closed_classes import TRANSIENT
 from coarsegrain.markov.chain import Chain
-from coarsegrain.spectrum.classes import TRANSIENT
 
 
 def passage_times(chain: Chain, target: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import entry_rows, laplacian, scaled
-from coarsegrain.core.errors import ConvergenceError
+from coarsegrain._util.errors import ConvergenceError
+from coarsegrain.linalg.algebra import entry_rows, laplacian, scaled
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.krylov import by_krylov
 

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import scaled, transposed_product
-from coarsegrain.core.blocks import Matrix
-from coarsegrain.core.errors import ConvergenceError
+from coarsegrain._util.errors import ConvergenceError
+from coarsegrain.linalg.algebra import scaled, transposed_product
+from coarsegrain.linalg.blocks import Matrix
+from coarsegrain.linalg.closed_classes import TRANSIENT, off_diagonal
+from coarsegrain.linalg.components import heaviest
+from coarsegrain.linalg.eigen.reversible import detailed_balance
+from coarsegrain.linalg.factor.laplacian import Factor, factorise, fills_in
 from coarsegrain.markov.balance import LIGHTEST, Balance, pinned_factor
-from coarsegrain.spectrum.classes import TRANSIENT, links_of
-from coarsegrain.spectrum.connectivity import heaviest
-from coarsegrain.spectrum.factor import Factor, factorise, fills_in
-from coarsegrain.spectrum.reversible import detailed_balance
 
 
 @dataclass(frozen=True, eq=False)
-class LongRun:
+class Stationary:
     masses: np.ndarray
     """(n,) the stationary distribution: closed classes mixed by absorption probability, 0 elsewhere."""
     weights: np.ndarray
@@ -31,7 +31,7 @@ class LongRun:
 
 def long_run(
     stiffness: Matrix, classes: np.ndarray, shape: np.ndarray | None = None, start: np.ndarray | None = None
-) -> LongRun:
+) -> Stationary:
     """From the distribution `start`, by default uniform.
 
     `shape`, if known, is the stationary distribution up to a factor on each class. All must then be closed.
@@ -39,7 +39,7 @@ def long_run(
     start = np.full(len(classes), 1 / len(classes)) if start is None else start
     recurrent, factor, method = classes != TRANSIENT, None, "symmetry"
     if shape is None and isinstance(stiffness, sp.csr_array):
-        guess, exact = detailed_balance(abs(links_of(stiffness)), classes)
+        guess, exact = detailed_balance(abs(off_diagonal(stiffness)), classes)
         if exact:
             shape, method = guess, "detailed balance"
         elif not fills_in(stiffness):
@@ -58,20 +58,20 @@ def long_run(
     )
     shares, totals = (np.bincount(classes[recurrent], part[recurrent]) for part in (arrivals, shape))
     masses = np.where(recurrent, np.maximum(shape * (shares / shares.sum() / totals)[classes], LIGHTEST), 0)
-    return LongRun(masses, np.where(recurrent, masses, shape), method, factor)
+    return Stationary(masses, np.where(recurrent, masses, shape), method, factor)
 
 
-def teleported(stiffness: Matrix, jumps: np.ndarray) -> LongRun:
+def teleported(stiffness: Matrix, jumps: np.ndarray) -> Stationary:
     """Of the chain that jumps to a uniformly drawn state at the rates `jumps`: the rows' sums."""
     start = np.full(len(jumps), 1 / len(jumps))
     if isinstance(stiffness, sp.csr_array) and not fills_in(stiffness):
         visits, method = factorise(stiffness, jumps).solve(start, transpose=True), "elimination"
     else:
         visits, method = Balance(stiffness, jumps).solved(np.ones(len(jumps), bool), start), "iteration"
-    return LongRun(visits / visits.sum(), visits / visits.sum(), method)
+    return Stationary(visits / visits.sum(), visits / visits.sum(), method)
 
 
-def without_faint_drift(flux: sp.csr_array, run: LongRun, classes: np.ndarray) -> sp.csr_array:
+def without_faint_drift(flux: sp.csr_array, run: Stationary, classes: np.ndarray) -> sp.csr_array:
     """The flux of a chain whose faintest masses were raised to `LIGHTEST`; symmetric if it is reversible.
 
     Raising them unbalances their links, and rounding would swamp the eigenvalues of such a drift.

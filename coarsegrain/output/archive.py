@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.memory import require_memory
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.memory import require_memory
 from coarsegrain.output.result import Result
 
 FORMAT_VERSION = 1

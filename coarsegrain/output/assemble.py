@@ -9,12 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain import __version__
+from coarsegrain._util.run_log import RunLog
 from coarsegrain.config.model import Plan
-from coarsegrain.core.algebra import diagonal
 from coarsegrain.core.contracts import blaming
 from coarsegrain.core.data import Reduction
-from coarsegrain.core.journal import Journal
 from coarsegrain.core.lumping import flux_between
+from coarsegrain.linalg.algebra import diagonal
 from coarsegrain.output.result import Result
 
 
@@ -59,7 +59,7 @@ def level_result(
     )
 
 
-def run_result(levels: Sequence[Result], errors: Mapping[int, float], journal: Journal) -> Result:
+def run_result(levels: Sequence[Result], errors: Mapping[int, float], journal: RunLog) -> Result:
     """The first level, holding the others, each with what is known of the whole run."""
     curve = plain([{"size": size, "error": errors[size]} for size in sorted(errors)])
     for level in levels:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from coarsegrain.core.errors import CoarsegrainError, InputError
-from coarsegrain.core.threads import parallel_map, using_threads
+from coarsegrain._util.errors import CoarsegrainError, InputError
+from coarsegrain._util.threads import parallel_map, using_threads
 from coarsegrain.output.archive import is_archive, read_archive
 from coarsegrain.output.files import ARCHIVE, WRITERS
 from coarsegrain.output.result import Result

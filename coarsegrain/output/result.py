@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.algebra import indicator
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
+from coarsegrain.linalg.algebra import indicator
 
 
 @dataclass(frozen=True, eq=False, repr=False)

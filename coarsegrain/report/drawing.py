@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse import csgraph
 
-from coarsegrain.core.algebra import indicator
+from coarsegrain.linalg.algebra import indicator
 from coarsegrain.report.svg import INK, MUTED, PALETTE, Canvas, Figure
 
 WIDTH, HEIGHT, MARGIN = 980, 520, 44

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import jinja2
 import numpy as np
 
+from coarsegrain._util.formatting import printable
 from coarsegrain.config.yaml import yaml_text
-from coarsegrain.core.wording import printable
 from coarsegrain.report.figures import Members, figures
 from coarsegrain.report.summary import chosen_line, input_line, input_name
 from coarsegrain.report.verdict import verdict

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from coarsegrain.core.wording import percent, printable
+from coarsegrain._util.formatting import percent, printable
 
 
 def summary(report: Mapping[str, Any]) -> str:

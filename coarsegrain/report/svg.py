@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from xml.etree import ElementTree
 
-from coarsegrain.core.wording import printable
+from coarsegrain._util.formatting import printable
 
 INK, MUTED, GRID = "#1f2933", "#616e7c", "#e4e7eb"
 PALETTE = ("#2f6fb0", "#d9730d", "#2e8b6a", "#b8487f", "#7a62b5", "#8a6d3b")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from coarsegrain.core.wording import percent
+from coarsegrain._util.formatting import percent
 
 GRADES = (("Faithful", "good"), ("Close", "good"), ("Rough", "fair"), ("Coarse", "poor"))
 # The figures up to which a reduction earns each of the first three grades.

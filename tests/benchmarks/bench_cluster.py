@@ -39,7 +39,7 @@ def shards(nodes, edges, seed):
 def driver(folder, settings):
     """Run here, and print what the tables need."""
     import coarsegrain as cg
-    from coarsegrain.core.journal import listener
+    from coarsegrain._util.run_log import listener
 
     traffic = {}
     listener.set(lambda stage: traffic.setdefault(stage, _loopback_bytes()))

@@ -53,9 +53,9 @@ def with_pandas(path, separator):
 
 
 def with_coarsegrain(path, separator):
+    from coarsegrain._util.threads import using_threads
     from coarsegrain.core.registry import registry
-    from coarsegrain.core.threads import using_threads
-    from coarsegrain.io import Load, dialect, layout, load  # noqa: F401  (imports stay out of both timings)
+    from coarsegrain.io import Load, load
 
     registry()
 

@@ -7,7 +7,7 @@ import pytest
 from numba.core import caching
 
 import coarsegrain as cg
-from coarsegrain.core.jit import kernel
+from coarsegrain._util.jit import kernel
 from tests.graphs import grid, planted
 
 GRAPHS = [grid(30, 20), planted(600, 6000, 4, 0.8, 0)[0]]

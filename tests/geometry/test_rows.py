@@ -3,10 +3,10 @@ import pytest
 import scipy.sparse as sp
 
 import coarsegrain as cg
-from coarsegrain.core.errors import InputError
-from coarsegrain.evaluate.distortion import agreement
-from coarsegrain.geometry import rows as rows_module
-from coarsegrain.geometry.clouds import lagged
+from coarsegrain._util.errors import InputError
+from coarsegrain.cluster.points import lagged
+from coarsegrain.stages.evaluate.distortion import agreement
+from coarsegrain.stages.geometry import rows as rows_module
 from tests import rows
 from tests.chains import four_wells, stationary
 from tests.graphs import random_graph

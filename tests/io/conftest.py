@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.journal import recording
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.run_log import recording
 from coarsegrain.io import Load, load
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.io import Load, describe, load
 from tests.graphs import DATA, needs_data
 

@@ -16,8 +16,8 @@ from tests.graphs import ROOT
 UNDER_2_GB = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.threads import using_threads
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.threads import using_threads
 from coarsegrain.io import Load, load
 for path in sys.argv[1:]:
     try:

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
+from coarsegrain._util.errors import InputError
 from coarsegrain.core.component import Options
-from coarsegrain.core.errors import InputError
 from coarsegrain.core.paths import relative_to
 from coarsegrain.io import Load, NodeValues, describe, node_indices, node_values
 from tests.graphs import DATA, needs_data, path

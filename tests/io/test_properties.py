@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.io.cells import TEXT
 from coarsegrain.io.fields import split, unquoted
 from coarsegrain.io.source import Text

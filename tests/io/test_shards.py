@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.io import Load, load
 from coarsegrain.io.shards import expanded
 

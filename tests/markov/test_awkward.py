@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from scipy.linalg import eigvalsh_tridiagonal
 
 import coarsegrain as cg
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from tests import chains
 from tests.command import command
 from tests.graphs import ROOT, random_graph, same_partition

@@ -5,11 +5,11 @@ import pytest
 import scipy.sparse as sp
 
 import coarsegrain as cg
+from coarsegrain._util.errors import ConfigError
 from coarsegrain.core.data import Graph
-from coarsegrain.core.errors import ConfigError
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.propagation import propagated
-from coarsegrain.structure.chains import Generator, Stochastic
+from coarsegrain.stages.structure.chains import Generator, Stochastic
 from tests import chains
 
 

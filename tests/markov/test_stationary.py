@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import coarsegrain as cg
 from coarsegrain.core.data import Graph
-from coarsegrain.structure.chains import Generator, Stochastic
+from coarsegrain.stages.structure.chains import Generator, Stochastic
 from tests import chains
 from tests.graphs import random_graph
 from tests.sharding import Shards

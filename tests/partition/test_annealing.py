@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import coarsegrain as cg
-from coarsegrain.backend import Threads
-from coarsegrain.core import memory
-from coarsegrain.core.errors import InputError
-from coarsegrain.evaluate.distortion import agreement
-from coarsegrain.geometry.clouds import leave_one_out
+from coarsegrain._util import memory
+from coarsegrain._util.errors import InputError
+from coarsegrain.cluster.points import leave_one_out
 from coarsegrain.plugin import Distance
+from coarsegrain.stages.backend import Threads
+from coarsegrain.stages.evaluate.distortion import agreement
 from tests import rows
 from tests.graphs import (
     DATA,

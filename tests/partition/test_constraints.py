@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import coarsegrain as cg
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.core.stages import Partitioner
 from tests import chains
 from tests.graphs import DATA, cycle, grid, needs_data, path, random_graph, same_partition

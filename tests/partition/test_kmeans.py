@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import coarsegrain as cg
+from coarsegrain.cluster.points.canonical import distinct_cloud
 from coarsegrain.core.data import Geometry
-from coarsegrain.geometry.clouds.canonical import distinct_cloud
-from coarsegrain.geometry.distances import Euclidean
-from coarsegrain.partition.kmeans import KMeans
+from coarsegrain.stages.geometry.distances import Euclidean
+from coarsegrain.stages.partition.kmeans import KMeans
 from tests import rows
 from tests.graphs import planted, same_partition
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.core.errors import InputError
-from coarsegrain.core.memory import require_memory
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.memory import require_memory
 from coarsegrain.io.checks import chosen_key, library_reading, require_nodes
 from coarsegrain.io.objects import interpreted
 from coarsegrain.io.reading import Reading, Trajectories, with_facts

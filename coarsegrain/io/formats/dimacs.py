@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coarsegrain.core.journal import note
+from coarsegrain._util.run_log import note
 from coarsegrain.io.cells import matching, numbers, positions
 from coarsegrain.io.checks import declared_sizes, refuse_first, require_count, require_nodes
 from coarsegrain.io.fields import split

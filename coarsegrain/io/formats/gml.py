@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.io.checks import shown, unexpected
 from coarsegrain.io.networks import Declared
 from coarsegrain.io.reading import Reading

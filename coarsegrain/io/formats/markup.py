@@ -4,7 +4,7 @@ import re
 from typing import Any
 from xml.parsers import expat
 
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.io.networks import Declared
 from coarsegrain.io.reading import Reading
 from coarsegrain.io.source import Source

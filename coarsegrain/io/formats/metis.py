@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from coarsegrain.core.journal import note
+from coarsegrain._util.run_log import note
 from coarsegrain.io.cells import numbers, positions, take
 from coarsegrain.io.checks import declared_sizes, refuse_first, require_count, require_nodes, unexpected
 from coarsegrain.io.fields import split

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.io.cells import TEXT, matching, numbers, positions, take
 from coarsegrain.io.checks import declared_sizes, require_count, require_nodes, require_square, unexpected
 from coarsegrain.io.fields import BLANKS, Fields, split, unquoted

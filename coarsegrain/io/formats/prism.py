@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.io.cells import matching, numbers, positions
 from coarsegrain.io.checks import MOST_NODES, declared_sizes, require_count, require_nodes
 from coarsegrain.io.fields import split

@@ -36,7 +36,7 @@ def test_algebra(spread, direct, monkeypatch):
     assert np.allclose(algebra.transposed_product(matrix, vectors), MATRIX.T @ vectors)
     assert np.allclose(dense(algebra.scaled(matrix, vectors[:, 0])), vectors[:, :1] * MATRIX.toarray())
     assert np.allclose(
-        algebra.sandwich(groups, matrix, groups).toarray(), (groups @ MATRIX @ groups.T).toarray()
+        algebra.triple_product(groups, matrix, groups).toarray(), (groups @ MATRIX @ groups.T).toarray()
     )
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
 import coarsegrain as cg
-from coarsegrain.core.errors import InputError
+from coarsegrain._util.errors import InputError
 from coarsegrain.io import Load, load
 from tests import chains
 from tests.graphs import DATA, cycle, from_edges, grid, needs_data, path, planted, random_graph, star

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from coarsegrain.core.data import Graph, Task
-from coarsegrain.geometry.eigen import Eigen
-from coarsegrain.partition.energy.exact import exact_merges
-from coarsegrain.partition.energy.hierarchy import joined
-from coarsegrain.partition.energy.level import contracted, relax
-from coarsegrain.partition.energy.polish import polished, settled
-from coarsegrain.partition.energy.rounds import APART, merges, proposals, spatial_order
-from coarsegrain.partition.energy.start import finest_level
-from coarsegrain.structure.graphs import Laplacian
+from coarsegrain.multilevel.energy.exact import exact_merges
+from coarsegrain.multilevel.energy.hierarchy import joined
+from coarsegrain.multilevel.energy.level import contracted, relax
+from coarsegrain.multilevel.energy.polish import polished, settled
+from coarsegrain.multilevel.energy.rounds import APART, merges, proposals, spatial_order
+from coarsegrain.multilevel.energy.start import finest_level
+from coarsegrain.stages.geometry.eigen import Eigen
+from coarsegrain.stages.structure.graphs import Laplacian
 from tests.graphs import grid, random_graph
 from tests.spectra import between_groups, groups_are_connected, shifts
 

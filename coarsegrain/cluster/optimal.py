@@ -1,0 +1,290 @@
+"""The exact weighted k-means partition of a line, in O(n) memory.
+
+The cost of a run of sorted values is concave Monge. So charge a penalty for each group, solve that
+unconstrained problem in one pass, and adjust the penalty until the number of groups is right
+(Aggarwal, Schieber and Tokuyama 1994).
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.jit import kernel
+from coarsegrain._util.threads import parallel_map
+
+# Prefix sums give a run's cost to about 1e-16 of the total; below these shares that is too coarse.
+LEAST_COST_SHARE, LEAST_WEIGHT_SHARE = 1e-8, 1e-11
+SKETCH_POINTS_PER_GROUP = 64
+
+
+def optimal_partition(values: Any, groups: int, weights: Any = None) -> np.ndarray:
+    """Labels that minimise Σ wᵢ (vᵢ − the mean of i's group)², numbered from the lowest values up.
+
+    Equal values share a group, so fewer than `groups` come back if there are fewer distinct values.
+    """
+    if np.iscomplexobj(values) or (values := np.asarray(values, float)).ndim != 1 or not len(values):
+        raise InputError("values must be a non-empty list of real numbers")
+    if not np.isfinite(values).all():
+        raise InputError("values must be finite")
+    if not isinstance(groups, int | np.integer) or groups < 1:
+        raise InputError(f"groups must be a whole number from 1 up, not {groups!r}")
+    if weights is not None:
+        weights = np.asarray(weights, float)
+        if (
+            weights.shape != values.shape
+            or not np.isfinite(weights).all()
+            or weights.min() < 0
+            or not weights.any()
+        ):
+            raise InputError("weights must be finite and non-negative, one for each value, and not all zero")
+    return OptimalSplits(np.ascontiguousarray(values), weights).labels(int(groups))
+
+
+@dataclass(frozen=True)
+class _Solution:
+    ends: np.ndarray
+    """0, then the end of each run."""
+    cost: float
+    penalty: float
+
+    @property
+    def groups(self) -> int:
+        return len(self.ends) - 1
+
+
+class OptimalSplits:
+    """Sorts one vector once, then splits it into any number of groups."""
+
+    def __init__(self, values: np.ndarray, weights: np.ndarray | None) -> None:
+        self.values = values
+        if weights is None or np.ptp(weights) == 0:
+            ordered, weights = np.sort(values), np.ones(len(values))
+        else:
+            order = np.argsort(values)
+            ordered, weights = values[order], np.maximum(weights[order] / weights.max(), 1e-200)
+        if not (new := ordered[1:] != ordered[:-1]).all():
+            starts = np.r_[0, np.flatnonzero(new) + 1]
+            ordered, weights = ordered[starts], np.add.reduceat(weights, starts)
+        self.distinct = ordered
+        self.line = _Line(np.ldexp(ordered, -np.frexp(max(-ordered[0], ordered[-1]))[1]), weights)
+
+    def labels(self, groups: int) -> np.ndarray:
+        firsts = self.distinct[self.line.split(groups).ends[:-1]]
+        labels = np.empty(len(self.values), np.int64)
+        parts = zip(np.array_split(self.values, 4), np.array_split(labels, 4), strict=True)
+        parallel_map(lambda part: _locate(firsts, *part), parts)
+        return labels
+
+
+class _Line:
+    """Distinct, increasing points with positive weights."""
+
+    def __init__(self, points: np.ndarray, weights: np.ndarray) -> None:
+        self.points, self.weights = points, weights
+        total = weights.sum()
+        self.sums = np.zeros((len(points) + 1, 3))
+        _accumulate(points, weights, points @ weights / total, self.sums)
+        self.spread = self.sums[-1, 2]
+        self.sums_suffice = weights.min() > LEAST_WEIGHT_SHARE * total
+
+    def split(self, groups: int) -> _Solution:
+        n = len(self.points)
+        if groups == 1 or groups >= n:
+            return self._solution(np.array([0, n]) if groups == 1 else np.arange(n + 1), 0.0)
+        penalty = self._first_penalty(groups)
+        if self.sums_suffice and (found := self._search(groups, penalty, self.sums, None)):
+            return found
+        tree = np.zeros((2 * n, 3))
+        tree[n:, 0], tree[n:, 1] = self.weights, self.points
+        _fill_tree(tree)
+        found = self._search(groups, penalty, None, tree)
+        assert found
+        return found
+
+    def _first_penalty(self, groups: int) -> float:
+        """From a sketch of the points where they are many; else the value for a normal distribution."""
+        n, bins = len(self.points), SKETCH_POINTS_PER_GROUP * max(groups, 64)
+        if n < 8 * bins:
+            return 5.4 * self.spread / groups**3
+        marks = np.linspace(self.points[0], self.points[-1], bins // 2, endpoint=False)
+        is_start = np.zeros(n, bool)
+        is_start[:: 2 * n // bins] = is_start[np.searchsorted(self.points, marks)] = True
+        starts = np.flatnonzero(is_start)
+        weights = np.add.reduceat(self.weights, starts)
+        sketch = _Line(np.add.reduceat(self.weights * self.points, starts) / weights, weights)
+        return sketch.split(groups).penalty
+
+    def _search(
+        self, groups: int, penalty: float, sums: np.ndarray | None, tree: np.ndarray | None
+    ) -> _Solution | None:
+        """None if the prefix sums turn out too coarse."""
+        n = len(self.points)
+        few, many = (
+            _Solution(np.array([0, n]), self.spread if tree is None else tree[1, 2], np.inf),
+            _Solution(np.arange(n + 1), 0.0, 0.0),
+        )
+        space, costs = np.empty((4, n + 1), np.int32), np.empty(n + 1)
+        on_chord = False
+        while True:
+            runs = _cheapest(n, penalty, sums, tree, space, costs)
+            found = self._solution(space[2, : runs + 1].astype(np.int64), penalty)
+            if tree is None and found.groups <= groups and found.cost < LEAST_COST_SHARE * self.spread:
+                return None
+            if tree is None and penalty * groups < LEAST_COST_SHARE * self.spread:
+                return None
+            if found.groups == groups:
+                return found
+            closer = few.groups < found.groups < many.groups
+            if on_chord and not closer:  # both ends are optimal at this penalty, and so is their splice
+                return self._solution(_splice(few.ends, many.ends, groups), penalty)
+            if closer:
+                few, many = (found, many) if found.groups < groups else (few, found)
+            penalty *= (found.groups / groups) ** 3
+            on_chord = not (closer and many.penalty < penalty < few.penalty) or many.groups - few.groups < 4
+            if on_chord:
+                penalty = (few.cost - many.cost) / (many.groups - few.groups)
+
+    def _solution(self, ends: np.ndarray, penalty: float) -> _Solution:
+        return _Solution(ends, _cost_of_runs(self.points, self.weights, ends), penalty)
+
+
+def _splice(few: np.ndarray, many: np.ndarray, groups: int) -> np.ndarray:
+    """Follow `many`, then cross to `few` where one of its runs lies inside one of `few`'s."""
+    extra = groups - (len(few) - 1)
+    run = np.flatnonzero(many[extra + 1 : extra + len(few)] <= few[1:])[0]
+    return np.r_[many[: run + extra + 1], few[run + 1 :]]
+
+
+@kernel
+def _accumulate(points: np.ndarray, weights: np.ndarray, mean: float, sums: np.ndarray) -> None:
+    """Prefix sums of w, w x and w x² about the mean, with Kahan's compensation."""
+    carry = np.zeros(3)
+    for i in range(len(points)):
+        term = weights[i]
+        for power in range(3):
+            step = term - carry[power]
+            sums[i + 1, power] = sums[i, power] + step
+            carry[power] = (sums[i + 1, power] - sums[i, power]) - step
+            term *= points[i] - mean
+
+
+@kernel(_nrt=False)
+def _joined(
+    weight: float, mean: float, cost: float, tree: np.ndarray, node: int
+) -> tuple[float, float, float]:
+    """Weight, mean and cost of a set with a tree node's added (Chan's update, which never cancels)."""
+    total, gap = weight + tree[node, 0], tree[node, 1] - mean
+    share = tree[node, 0] / total
+    centre = mean + gap * share if share < 0.5 else tree[node, 1] - gap * (weight / total)
+    return total, centre, cost + tree[node, 2] + gap * gap * share * weight
+
+
+@kernel
+def _fill_tree(tree: np.ndarray) -> None:
+    for node in range(len(tree) // 2 - 1, 0, -1):
+        left = 2 * node
+        tree[node, 0], tree[node, 1], tree[node, 2] = _joined(
+            tree[left, 0], tree[left, 1], tree[left, 2], tree, left + 1
+        )
+
+
+@kernel(_nrt=False)
+def _run_cost(sums: Any, tree: Any, start: int, stop: int) -> float:
+    """Squared error of points[start:stop]: from prefix sums in O(1), or from the segment tree."""
+    weight = mean = cost = 0.0
+    if sums is not None:
+        first, last = np.uint64(start), np.uint64(stop)
+        moment = sums[last, 1] - sums[first, 1]
+        cost = sums[last, 2] - sums[first, 2] - moment * moment / (sums[last, 0] - sums[first, 0])
+    if tree is not None:
+        low, high = start + len(tree) // 2, stop + len(tree) // 2
+        while low < high:
+            if low & 1:
+                weight, mean, cost = _joined(weight, mean, cost, tree, low)
+            if high & 1:
+                weight, mean, cost = _joined(weight, mean, cost, tree, high - 1)
+            low, high = (low + 1) >> 1, high >> 1
+    return cost
+
+
+@kernel(_nrt=False)  # no reference counting in the inner loop
+def _cheapest(
+    n: int, penalty: float, sums: Any, tree: Any, space: np.ndarray, cost: np.ndarray
+) -> np.ndarray:
+    """Minimise cost + penalty · runs. Returns the number of runs, and leaves their ends in `space[2]`.
+
+    A queue holds the starts that can still be best for some later end, each with the end from which it
+    takes over. Cost and count are kept apart, because the penalty may dwarf the cost.
+    """
+    runs, previous, queue, takes_over = space[0], space[1], space[2], space[3]
+    cost[0] = runs[0] = queue[0] = takes_over[0] = 0
+    front = back = 0
+
+    def beats(new: int, old: int, end: int) -> bool:
+        with_new = cost[new] + _run_cost(sums, tree, new, end)
+        with_old = cost[old] + _run_cost(sums, tree, old, end)
+        # A tie within rounding goes to the later start, which can only gain from there on.
+        return with_new - with_old * (1 + 2e-15) + penalty * (runs[new] - runs[old]) <= 0
+
+    for end in range(1, n + 1):
+        while front < back and takes_over[front + 1] <= end:
+            front += 1
+        start = previous[end] = queue[front]
+        cost[end], runs[end] = cost[start] + _run_cost(sums, tree, start, end), runs[start] + 1
+        if end == n:
+            break
+        while back >= front and beats(end, queue[back], max(takes_over[back], end + 1)):
+            back -= 1
+        wins = end + 1
+        if back >= front:  # gallop, then bisect, for the first end at which it wins
+            loses, step = max(takes_over[back], end + 1), 1
+            wins = n + 1
+            if loses == n or (loses + 64 > n and not beats(end, queue[back], n)):
+                continue
+            while wins - loses > 1:
+                probe = min(loses + step, n) if wins > n else (loses + wins) >> 1
+                step *= 4
+                if beats(end, queue[back], probe):
+                    wins = probe
+                else:
+                    loses = probe
+        if wins <= n:
+            back += 1
+            queue[back], takes_over[back] = end, wins
+    queue[runs[n]] = n
+    for run in range(runs[n], 0, -1):
+        queue[run - 1] = previous[queue[run]]
+    return runs[n]
+
+
+@kernel
+def _cost_of_runs(points: np.ndarray, weights: np.ndarray, ends: np.ndarray) -> float:
+    """Measured from each run's heaviest point, so that light points keep their share."""
+    cost = 0.0
+    for run in range(len(ends) - 1):
+        heaviest = ends[run]
+        for i in range(ends[run], ends[run + 1]):
+            if weights[i] > weights[heaviest]:
+                heaviest = i
+        weight = moment = square = 0.0
+        for i in range(ends[run], ends[run + 1]):
+            offset = points[i] - points[heaviest]
+            weight += weights[i]
+            moment += weights[i] * offset
+            square += weights[i] * offset * offset
+        cost += square - moment * moment / weight
+    return cost
+
+
+@kernel
+def _locate(firsts: np.ndarray, values: np.ndarray, labels: np.ndarray) -> None:
+    """The last of `firsts` at or below each value, by a bisection without branches to mispredict."""
+    for i in range(len(values)):
+        low, width = 0, len(firsts)
+        while width > 1:
+            half = width >> 1
+            low += half * (firsts[np.uint64(low + half)] <= values[i])
+            width -= half
+        labels[i] = low

@@ -1,0 +1,133 @@
+"""Dense points under squared Euclidean distance, as in an eigen-embedding."""
+
+import numpy as np
+
+from coarsegrain._util.jit import kernel
+from coarsegrain.cluster.points.base import Mergers, Operator, PointSet, ward, weighted_indicator
+from coarsegrain.core.distance import Distance
+
+_LEAST_RIVALS = 16
+_ALL_PAIRS = 1 << 21
+_SWEEP_WORK = 1 << 24
+_SWEEPS_PER_SEARCH = 4
+_SETTLED = 2e-4
+
+
+class DensePointSet(PointSet):
+    """Moves one point at a time, by the exact change in distortion, among the groups near its own."""
+
+    slowness = 1
+
+    def __init__(self, points: np.ndarray, weights: np.ndarray, distance: Distance) -> None:
+        super().__init__(np.ascontiguousarray(points, float), weights, distance)
+
+    def centres(self, labels: np.ndarray) -> np.ndarray:
+        return weighted_indicator(labels, self.weights / self.masses(labels)[labels]).T @ self.points
+
+    def spreads(self, labels: np.ndarray) -> np.ndarray:
+        centres = self.centres(labels)
+        return np.bincount(
+            labels, self.weights * _offsets(self.points, labels.astype(int), centres, centres, True)
+        )
+
+    def response(self, labels: np.ndarray, roots: np.ndarray) -> Operator:
+        centres, labels = self.centres(labels), labels.astype(int)
+
+        def respond(vector: np.ndarray) -> np.ndarray:
+            pull = roots * vector
+            shifts = (
+                weighted_indicator(labels, pull).T @ self.points
+                - np.bincount(labels, pull)[:, None] * centres
+            )
+            return 2 * roots * _offsets(self.points, labels, centres, shifts, False)
+
+        return respond
+
+    def settle(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
+        labels, spread = labels.astype(np.int64), self.spreads(labels).sum()
+        for sweep in range(sweeps):
+            centres, masses = self.centres(labels), self.masses(labels)
+            if sweep % _SWEEPS_PER_SEARCH == 0 or len(centres) <= _LEAST_RIVALS:
+                rivals, gaps = _neighbours(centres, max(_LEAST_RIVALS, _SWEEP_WORK // self.points.size // 8))
+            saved = _hartigan(self.points, self.weights, labels, centres, masses, rivals, gaps)
+            spread -= saved
+            if saved <= _SETTLED * spread * min(1, self.points.size / _SWEEP_WORK * 16):
+                break
+        return labels
+
+    def mergers(self, labels: np.ndarray) -> Mergers:
+        rivals, gaps = _neighbours(self.centres(labels), _LEAST_RIVALS // 2)
+        groups = np.repeat(np.arange(len(rivals)), rivals.shape[1])
+        return ward(groups, rivals.ravel(), gaps.ravel() ** 2, self.masses(labels))
+
+
+def _neighbours(centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each centre's `count` nearest, itself included, and how far they are."""
+    if len(centres) * centres.size > _ALL_PAIRS // 8:
+        from scipy.spatial import cKDTree
+
+        gaps, rivals = cKDTree(centres).query(centres, min(count, 2 * _LEAST_RIVALS, len(centres)), eps=1.0)
+        return rivals, gaps
+    gaps = np.linalg.norm(centres[:, None] - centres, axis=2)
+    rivals = np.ascontiguousarray(np.argsort(gaps, axis=1, kind="stable")[:, :count])
+    return rivals, np.take_along_axis(gaps, rivals, 1)
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _offsets(
+    points: np.ndarray, labels: np.ndarray, centres: np.ndarray, axes: np.ndarray, squared: bool
+) -> np.ndarray:
+    """Each point's offset from its centre: its squared length, or its product with the group's axis."""
+    products = np.empty(len(labels))
+    for i in range(len(labels)):
+        total, group = 0.0, labels[i]
+        for j in range(points.shape[1]):
+            offset = points[i, j] - centres[group, j]
+            total += offset * (offset if squared else axes[group, j])
+        products[i] = total
+    return products
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _hartigan(
+    points: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    centres: np.ndarray,
+    masses: np.ndarray,
+    rivals: np.ndarray,
+    gaps: np.ndarray,
+) -> float:
+    """One pass of single moves, in place. Returns the distortion saved.
+
+    A point of weight w adds w·m/(m + w)·‖x − z‖² to a group of mass m and centre z.
+    """
+    saved, width = 0.0, points.shape[1]
+    for i in range(len(labels)):
+        weight, home = weights[i], labels[i]
+        rest = masses[home] - weight
+        if rest <= 1e-6 * weight:  # what would remain of the group is lost in rounding
+            continue
+        radius = 0.0
+        for j in range(width):
+            radius += (points[i, j] - centres[home, j]) ** 2
+        staying = radius * masses[home] / rest
+        best, target, radius = staying * (1 - 1e-9), home, np.sqrt(radius)
+        for r in range(rivals.shape[1]):
+            group, clearance = rivals[home, r], max(gaps[home, r] - radius, 0.0)
+            if group == home or clearance * clearance * masses[group] > best * (masses[group] + weight):
+                continue
+            cost = 0.0
+            for j in range(width):
+                cost += (points[i, j] - centres[group, j]) ** 2
+            cost *= masses[group] / (masses[group] + weight)
+            if cost < best:
+                best, target = cost, group
+        if target != home:
+            saved += weight * (staying - best)
+            labels[i], masses[home] = target, rest
+            masses[target] += weight
+            for j in range(width):
+                centres[home, j] -= (points[i, j] - centres[home, j]) * (weight / rest)
+                centres[target, j] += (points[i, j] - centres[target, j]) * (weight / masses[target])
+    return saved

@@ -1,0 +1,1 @@
+"""Sparse linear algebra: row blocks, graph search, factorisation and eigensolvers."""

@@ -1,0 +1,128 @@
+"""Sparse algebra, written once on the backend seam."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.linalg.blocks import Matrix, csr_view, stack_rows, sum_rows, transform
+
+
+def product(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
+    """M X."""
+    return stack_rows(matrix, _product, np.ascontiguousarray(dense))
+
+
+def transposed_product(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
+    """Mᵀ X. Each block returns a full-height term, so transpose M once if this is called often."""
+    return sum_rows(matrix, _transposed_product, by_row=[dense])
+
+
+def row_sums(matrix: Matrix) -> np.ndarray:
+    return stack_rows(matrix, _row_sums)
+
+
+def diagonal(matrix: Matrix) -> np.ndarray:
+    return stack_rows(matrix, _diagonal)
+
+
+def scaled(matrix: Matrix, rows: np.ndarray, columns: np.ndarray | None = None) -> Matrix:
+    """diag(rows) M diag(columns). The result shares M's index arrays."""
+    return transform(matrix, _scaled, columns, by_row=[rows])
+
+
+def plus_diagonal(matrix: Matrix, values: np.ndarray) -> Matrix:
+    return transform(matrix, _plus_diagonal, by_row=[values])
+
+
+def laplacian(links: Matrix, sign: float = 1.0) -> Matrix:
+    """diag(A 1) − A for A = sign · links. The diagonal of `links` is never read, so it cannot cancel."""
+    return transform(links, _laplacian, sign)
+
+
+def averaged(arcs: Matrix, reverse: Matrix) -> Matrix:
+    return transform(arcs, _mean, by_row=[reverse])
+
+
+def without_zeros(matrix: Matrix) -> Matrix:
+    return transform(matrix, _without_zeros)
+
+
+def entry_rows(block: sp.csr_array, start: int = 0) -> np.ndarray:
+    """The row of each stored entry."""
+    rows = np.arange(start, start + block.shape[0], dtype=block.indices.dtype)
+    return np.repeat(rows, np.diff(block.indptr))
+
+
+def triple_product(left: sp.sparray, matrix: Matrix, right: sp.sparray) -> sp.csr_array:
+    """L M R* for L and R of shape (m, n)."""
+    total = sum_rows(matrix, _triple_product, right.conj().T.tocsr(), by_row=[left.T.tocsr()])
+    total.sort_indices()
+    return total
+
+
+def indicator(labels: np.ndarray, size: int | None = None) -> sp.csr_array:
+    """Q of shape (n, m), with Q[i, labels[i]] = 1."""
+    count = len(labels)
+    index = sp.get_index_dtype(maxval=count)
+    columns = int(labels.max()) + 1 if size is None else size
+    return csr_view(np.ones(count), labels.astype(index), np.arange(count + 1, dtype=index), columns)
+
+
+def renumbered(labels: np.ndarray) -> np.ndarray:
+    """The same groups as 0..m-1, in order of first appearance."""
+    count = len(labels)
+    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() > 4 * count:
+        labels = np.unique(labels, return_inverse=True)[1]
+    first = np.full(int(labels.max()) + 1, count)
+    np.minimum.at(first, labels, np.arange(count))
+    number = np.empty(len(first), np.int64)
+    number[np.argsort(first, kind="stable")] = np.arange(len(first))
+    return number[labels]
+
+
+def _product(block: sp.csr_array, start: int, dense: np.ndarray) -> np.ndarray:
+    return block @ dense
+
+
+def _transposed_product(block: sp.csr_array, start: int, dense: np.ndarray) -> np.ndarray:
+    return block.T @ dense
+
+
+def _row_sums(block: sp.csr_array, start: int) -> np.ndarray:
+    return block.sum(axis=1)
+
+
+def _diagonal(block: sp.csr_array, start: int) -> np.ndarray:
+    return block.diagonal(start)
+
+
+def _scaled(block: sp.csr_array, start: int, rows: np.ndarray, columns: np.ndarray | None) -> sp.csr_array:
+    data = block.data * np.repeat(rows, np.diff(block.indptr))
+    if columns is not None:
+        data = data * columns[block.indices]
+    return csr_view(data, block.indices, block.indptr, block.shape[1])
+
+
+def _plus_diagonal(block: sp.csr_array, start: int, values: np.ndarray) -> sp.csr_array:
+    rows = np.arange(len(values) + 1, dtype=block.indices.dtype)
+    return block + csr_view(values, rows[:-1] + start, rows, block.shape[1])
+
+
+def _laplacian(block: sp.csr_array, start: int, sign: float) -> sp.csr_array:
+    data = block.data * -sign
+    data[block.indices == entry_rows(block, start)] = 0
+    links = csr_view(data, block.indices, block.indptr, block.shape[1])
+    return _plus_diagonal(links, start, -(links @ np.ones(block.shape[1])))
+
+
+def _mean(block: sp.csr_array, start: int, reverse: sp.csr_array) -> sp.csr_array:
+    return (block + reverse) / 2
+
+
+def _without_zeros(block: sp.csr_array, start: int) -> sp.csr_array:
+    block = block.copy()
+    block.eliminate_zeros()
+    return block
+
+
+def _triple_product(block: sp.csr_array, start: int, left: sp.csr_array, right: sp.csr_array) -> sp.csr_array:
+    return left.T.tocsr() @ (block @ right)

@@ -1,0 +1,67 @@
+"""One breadth-first search tells a graph's components, its shape, and an order that keeps neighbours near."""
+
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain._util.jit import kernel
+
+_facts: dict[tuple[int, int], dict[str, Any]] = {}
+
+
+class Survey(NamedTuple):
+    order: np.ndarray
+    labels: np.ndarray
+    """(n,) the search that reached each node: its component, if the pattern is symmetric."""
+    widest: int
+    """The size of the largest level."""
+
+
+def facts(matrix: sp.csr_array) -> dict[str, Any]:
+    """What is known of a pattern. Matrices on the same index arrays share it, while those live."""
+    key = id(matrix.indices), id(matrix.indptr)
+    if key not in _facts:
+        for array in (matrix.indices, matrix.indptr):
+            weakref.finalize(array, _facts.pop, key, None)
+    return _facts.setdefault(key, {})
+
+
+def survey(matrix: sp.csr_array) -> Survey:
+    known, size = facts(matrix), matrix.shape[0]
+    if "survey" not in known:
+        order, labels, seen = np.empty(size + 1, np.int32), np.empty(size, np.int32), np.zeros(size, bool)
+        known["survey"] = Survey(
+            order[:size], labels, _search(matrix.indptr, matrix.indices, order, labels, seen)
+        )
+    return known["survey"]
+
+
+@kernel
+def _search(
+    indptr: np.ndarray, indices: np.ndarray, order: np.ndarray, labels: np.ndarray, seen: np.ndarray
+) -> int:
+    head = tail = widest = count = 0
+    for root in range(len(seen)):
+        if seen[root]:
+            continue
+        seen[root] = True
+        order[tail] = root
+        tail += 1
+        while head < tail:
+            level_end = tail
+            widest = max(widest, tail - head)
+            for place in range(head, level_end):
+                node = order[place]
+                labels[node] = count
+                if tail == len(seen):
+                    continue
+                for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
+                    other = np.uint32(indices[entry])
+                    order[np.uint64(tail)] = other
+                    tail += not seen[other]
+                    seen[other] = True
+            head = level_end
+        count += 1
+    return widest

@@ -1,0 +1,83 @@
+"""Components of any matrix, and the classes of a local one."""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from coarsegrain.linalg.algebra import renumbered
+from coarsegrain.linalg.bfs import survey
+from coarsegrain.linalg.blocks import Matrix, Sharded, csr_view, map_rows, stack_rows
+
+LARGE = 20_000
+"""With fewer entries, SciPy is done before a kernel is loaded."""
+
+
+def components(matrix: Matrix, symmetric: bool = False) -> np.ndarray:
+    """(n,) the weak component of each node, numbered by first appearance. A stored zero is no link."""
+    if not isinstance(matrix, Sharded):
+        if symmetric and matrix.nnz > LARGE:
+            return survey(pattern(matrix)).labels
+        count, labels = connected_components(pattern(matrix), connection="strong" if symmetric else "weak")
+        return renumbered(labels) if count > 1 else labels
+    # Two rounds join each node to one neighbour. Few labels are left, so the last, exact round sends little.
+    labels = np.arange(matrix.shape[0], dtype=np.int32)
+    for _ in range(2):
+        labels = _joined(labels, stack_rows(matrix, _least_neighbour, labels), len(labels))[labels]
+    ends = np.concatenate(map_rows(matrix, _forest, labels), axis=1)
+    return renumbered(_joined(ends[0], ends[1], int(labels.max()) + 1)[labels])
+
+
+def classes(matrix: sp.csr_array, symmetric: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The strong component of each node, and whether each is closed. Links lead to lower numbers."""
+    if symmetric:
+        labels = components(matrix, symmetric)
+        return labels, np.ones(labels.max() + 1, bool)
+    links = pattern(matrix)
+    count, labels = connected_components(links, connection="strong")
+    closed = np.ones(count, bool)
+    if count > 1:
+        sources = np.repeat(labels, np.diff(links.indptr))
+        closed[sources[sources != labels[links.indices]]] = False
+    return labels, closed
+
+
+def heaviest(labels: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """The first node of greatest mass under each label that is not negative, by ascending label."""
+    if not labels.any():
+        return np.array([masses.argmax()])
+    order = np.lexsort((-masses, labels))
+    return order[np.diff(labels[order], prepend=-1) > 0]
+
+
+def pattern(matrix: sp.csr_array) -> sp.csr_array:
+    """A real matrix that stores exactly the non-zero entries."""
+    if matrix.dtype == float and matrix.data.all():
+        return matrix
+    links = csr_view(np.abs(matrix.data).astype(float), matrix.indices, matrix.indptr, matrix.shape[1]).copy()
+    links.eliminate_zeros()
+    return links
+
+
+def _joined(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
+    links = sp.csr_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    return connected_components(links, directed=False)[1]
+
+
+def _least_neighbour(block: sp.csr_array, start: int, labels: np.ndarray) -> np.ndarray:
+    links = pattern(block)
+    least = labels[start : start + block.shape[0]].copy()
+    linked = np.flatnonzero(np.diff(links.indptr))
+    least[linked] = np.minimum.reduceat(labels[links.indices], links.indptr[linked])
+    return least
+
+
+def _forest(block: sp.csr_array, start: int, labels: np.ndarray) -> np.ndarray:
+    """(2, k) pairs of labels that join whatever the block's links join."""
+    links = pattern(block)
+    sources = np.repeat(labels[start : start + block.shape[0]], np.diff(links.indptr))
+    targets = labels[links.indices]
+    across = sources != targets
+    joined = _joined(sources[across], targets[across], int(labels.max()) + 1)
+    roots = np.unique(joined, return_index=True)[1][joined]
+    moved = np.flatnonzero(roots != np.arange(len(roots)))
+    return np.array([moved, roots[moved]])

@@ -1,0 +1,1 @@
+"""The eigenpairs of a `Pencil`."""

@@ -1,0 +1,173 @@
+"""What an eigensolver is given, and the order of modes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain._util.memory import require_memory
+from coarsegrain.core.component import Component
+from coarsegrain.linalg.algebra import diagonal, product, scaled, triple_product
+from coarsegrain.linalg.blocks import Matrix, csr_view, stack_rows, transposed
+from coarsegrain.linalg.pencil import Pencil
+
+Aim = Literal["smallest", "largest", "modulus"] | complex
+Modes = tuple[np.ndarray, np.ndarray]
+"""Rates (k,) and vectors (n, k)."""
+
+TIE = 1e-7
+"""Rates that agree to this, relatively, are one repeated eigenvalue."""
+CHEAP = 10_000
+"""Up to this many nodes a few more steps cost nothing, and residuals are made a hundred times smaller."""
+
+
+@dataclass(frozen=True, eq=False)
+class Eigenproblem:
+    """Find `count` pairs K v = μ diag(w) v, for K = `matrix` and w = `weights` of one connected piece."""
+
+    pencil: Pencil
+    count: int
+    aim: Aim
+    """The rates μ to find: of smallest or largest real part, of largest |λ|, or nearest this number."""
+    seed: int = 0
+    left: bool = False
+    """`matrix` is the transpose of the pencil's."""
+    most: int = 0
+    """Modes that tie with the last one are of use, up to this many in all."""
+    leak: np.ndarray | None = None
+    """(n,) the exact row sums of a piece that a Laplacian's walk can leave."""
+    support: np.ndarray | None = None
+    """(n,) the piece as a mask, where a sharded matrix could not be cut down to it."""
+
+    @property
+    def size(self) -> int:
+        return len(self.weights)
+
+    @property
+    def nodes(self) -> int:
+        """The number of nodes in the piece."""
+        return self.size if self.support is None else int(self.support.sum())
+
+    @cached_property
+    def strictness(self) -> float:
+        """The factor on a symmetric solver's tolerance. Light states magnify the standard form's errors."""
+        return 0.01 if self.size <= CHEAP or self.weights.min() < 1e-8 * self.weights.max() else 1.0
+
+    def embedding(self) -> sp.csr_array:
+        """(n, nodes) the columns of the identity that belong to the piece."""
+        identity = sp.eye_array(self.size, format="csr")
+        return identity if self.support is None else identity[:, self.support]
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.pencil.weights
+
+    @property
+    def laplacian(self) -> bool:
+        """K is a Laplacian or a diagonal block of one, so that no rate has a negative real part."""
+        return (self.pencil.conserving or self.leak is not None) and self.pencil.jumps is None
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        """K, but for the pencil's `jumps`. `apply` and `dense` include them."""
+        return transposed(self.pencil.matrix) if self.left else self.pencil.matrix
+
+    @cached_property
+    def roots(self) -> np.ndarray:
+        """(n,) √w. The standard form A = K / (√w √wᵀ) has the eigenvectors √w · v."""
+        return np.sqrt(self.weights)
+
+    @cached_property
+    def trivial(self) -> np.ndarray | None:
+        """(n,) the unit vector that solvers of the standard form stay orthogonal to, if K is conserving."""
+        if not self.pencil.conserving:
+            return None
+        vector = self.roots if self.support is None else self.roots * self.support
+        return vector / np.linalg.norm(vector)
+
+    @cached_property
+    def diagonal(self) -> np.ndarray:
+        return diagonal(self.pencil.matrix)
+
+    @cached_property
+    def radius(self) -> float:
+        """A bound on |μ|."""
+        if self.laplacian:
+            return 2 * float((self.diagonal / self.weights).max())
+        return float((stack_rows(self.pencil.matrix, _absolute_sums) / self.weights).max())
+
+    def apply(self, vectors: np.ndarray) -> np.ndarray:
+        """K V for V (n, k)."""
+        if vectors.dtype == complex and self.matrix.dtype == float:  # SciPy would make the matrix complex
+            result = product(self.matrix, np.ascontiguousarray(vectors).view(float)).view(complex)
+        else:
+            result = product(self.matrix, vectors)
+        if self.pencil.jumps is not None:
+            source, target = self.pencil.jumps[:: -1 if self.left else 1]
+            result -= np.outer(source, target @ vectors)
+        return result
+
+    def standard(self) -> Matrix:
+        """The standard form A, Hermitian if the pencil is, but for the pencil's `jumps`."""
+        return scaled(self.matrix, 1 / self.roots, 1 / self.roots)
+
+    def dense(self) -> np.ndarray:
+        """The standard form A of the piece as an array."""
+        what = f"finding {self.count:,} eigenpairs of {self.nodes:,} nodes densely"
+        require_memory(48.0 * self.nodes**2, what, "ask for fewer, or leave the solver on `auto`")
+        matrix, inside = self.pencil.matrix, slice(None) if self.support is None else self.support
+        if not sp.issparse(matrix):
+            matrix = triple_product(self.embedding().T, matrix, self.embedding().T)
+        array, roots = matrix.toarray(), self.roots[inside]
+        if self.pencil.jumps is not None:
+            array = array - np.outer(*self.pencil.jumps)
+        return (array.T if self.left else array) / roots[:, None] / roots
+
+    def scores(self, rates: np.ndarray) -> np.ndarray:
+        """Lower for the rates that come first."""
+        if self.aim == "modulus":  # |origin| − |λ|, in a form that keeps small rates apart
+            origin, step = self.pencil.origin, self.pencil.sign * rates
+            total = abs(origin) + np.abs(origin + step)
+            scores = -(2 * origin * step.real + np.abs(step) ** 2) / np.where(total > 0, total, 1)
+            return np.where(abs(scores) < 1e-11 * abs(rates), 0, scores)  # a periodic chain's modes tie
+        if isinstance(self.aim, str):
+            return rates.real if self.aim == "smallest" else -rates.real
+        return np.abs(rates - self.aim)
+
+    def needed(self, rates: np.ndarray, closeness: float = 1e-4) -> int:
+        """How many of these ordered estimates to converge: `count`, and those that may tie with the last."""
+        if len(rates) <= self.count:
+            return self.count
+        last, later = rates[self.count - 1], rates[self.count : self.most]
+        close = np.flatnonzero(ties(later, last, closeness))
+        return self.count + (int(close[-1]) + 1 if len(close) else 0)
+
+
+def ties(rates: np.ndarray, rate: complex, closeness: float = TIE, noise: float = 0.0) -> np.ndarray:
+    """Which of `rates` equal `rate` or its conjugate."""
+    return np.hypot(rates.real - rate.real, abs(rates.imag) - abs(rate.imag)) <= closeness * abs(rate) + noise
+
+
+def absolute(block: sp.csr_array, start: int) -> sp.csr_array:
+    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1])
+
+
+def _absolute_sums(block: sp.csr_array, start: int) -> np.ndarray:
+    return absolute(block, start) @ np.ones(block.shape[1])
+
+
+class Eigensolver(Component):
+    """Finds eigenpairs of one connected piece. Splitting, ordering, scaling and checking are done for it."""
+
+    stage = "solver"
+    deflates: ClassVar[bool] = False
+    """It leaves out a conserving pencil's zero mode, and adds the modes that tie with its last.
+
+    Otherwise it is asked for enough more to cover both.
+    """
+
+    def solve(self, problem: Eigenproblem) -> Modes:
+        """At least `problem.count` rates (k,) and their vectors (n, k), in any order and at any scale."""
+        raise NotImplementedError

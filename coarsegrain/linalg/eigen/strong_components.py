@@ -1,0 +1,141 @@
+"""A pencil's spectrum is the union of those of its strongly connected pieces."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import breadth_first_order
+
+from coarsegrain.linalg.algebra import entry_rows, product
+from coarsegrain.linalg.blocks import Sharded, map_rows
+from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes
+from coarsegrain.linalg.components import classes, components, pattern
+from coarsegrain.linalg.eigen.problem import Eigenproblem
+from coarsegrain.linalg.pencil import Pencil
+
+SMALL = 64
+"""Pieces up to this size are screened together, and are fetched from a sharded matrix."""
+BATCH_ENTRIES = 1 << 22
+
+
+class StrongComponents:
+    def __init__(self, pencil: Pencil, left: bool) -> None:
+        """The right (or `left`) vectors of a piece spread only to pieces with lower numbers."""
+        self.pencil, self.left, size = pencil, left, len(pencil.weights)
+        if pencil.jumps is not None:
+            self.labels, closed = np.zeros(size, int), np.ones(1, bool)
+        elif not isinstance(pencil.matrix, Sharded):
+            self.labels, closed = classes(pencil.matrix, pencil.hermitian)
+        elif pencil.conserving and not pencil.hermitian:  # the transient states make one piece
+            self.labels = closed_classes(pencil.matrix)
+            closed = np.arange(self.labels.max() + 1 + (TRANSIENT in self.labels)) <= self.labels.max()
+            self.labels[self.labels == TRANSIENT] = len(closed) - 1
+        else:
+            self.labels = components(pencil.matrix)
+            closed = np.ones(self.labels.max() + 1, bool)
+        if not (left or closed.all()):
+            self.labels, closed = len(closed) - 1 - self.labels, closed[::-1]
+        self.count, self.closed, self.coupled = len(closed), closed, not closed.all()
+        self.sizes = np.bincount(self.labels) if self.count > 1 else np.array([size])
+        self.trivial = closed & pencil.conserving
+        self.modes = self.sizes - self.trivial
+        self.starts = np.r_[0, np.cumsum(self.sizes)]
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        return np.argsort(self.labels, kind="stable")
+
+    def nodes(self, piece: int) -> np.ndarray:
+        return self.order[self.starts[piece] : self.starts[piece + 1]]
+
+    @cached_property
+    def local(self) -> sp.csr_array:
+        """The matrix, or the rows of its small pieces if it is sharded."""
+        matrix = self.pencil.matrix
+        if not isinstance(matrix, Sharded):
+            return matrix
+        return sp.vstack(map_rows(matrix, _kept_rows, by_row=[self.sizes[self.labels] <= SMALL]), "csr")
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """(n,) each node's number within its piece."""
+        places = np.empty(len(self.labels), np.int32)
+        places[self.order] = np.arange(len(places)) - np.repeat(self.starts[:-1], self.sizes)
+        return places
+
+    def problem(self, whole: Eigenproblem, piece: int) -> tuple[Eigenproblem, np.ndarray | slice]:
+        """The question `whole` put to one piece, and the nodes that the rows of its vectors stand for."""
+        modes = int(self.modes[piece])
+        whole = replace(whole, count=min(whole.count, modes), most=min(whole.most, modes))
+        if isinstance(self.pencil.matrix, Sharded) and self.sizes[piece] > SMALL:
+            support = self.labels == piece
+            if not self.closed[piece]:
+                leak = -product(self.pencil.matrix, 1.0 - support) * support
+                whole = replace(whole, pencil=replace(self.pencil, conserving=False), leak=leak)
+            return replace(whole, support=support if self.count > 1 else None), slice(None)
+        if self.count == 1 and self.local is self.pencil.matrix:
+            return whole, slice(None)
+        nodes = self.nodes(piece)
+        rows, leak = self.local[nodes], None
+        inside = self.labels[rows.indices] == piece
+        if self.pencil.conserving and not self.closed[piece]:
+            leak = -np.bincount(entry_rows(rows)[~inside], rows.data[~inside], len(nodes))
+        indptr = np.r_[0, np.cumsum(inside)][rows.indptr].astype(rows.indptr.dtype)
+        matrix = sp.csr_array(
+            (rows.data[inside], self.places[rows.indices[inside]], indptr), (len(nodes),) * 2
+        )
+        weights, conserving = self.pencil.weights[nodes], bool(self.trivial[piece])
+        pencil = replace(self.pencil, matrix=matrix, weights=weights, conserving=conserving)
+        return replace(whole, pencil=pencil, leak=leak), nodes
+
+    def by_promise(self, whole: Eigenproblem) -> Iterator[tuple[int, float, float]]:
+        """Each piece that has a mode, with bounds on its best score. The most promising come first."""
+        best, slack = np.full(self.count, -np.inf), np.zeros(self.count)
+        if self.count > 8:
+            for size in np.unique(self.sizes[(self.sizes <= SMALL) & (self.modes > 0)]):
+                equal = np.flatnonzero((self.sizes == size) & (self.modes > 0))
+                for batch in np.array_split(equal, -(-len(equal) * size**2 // BATCH_ENTRIES)):
+                    rates = self._spectra(batch, size)
+                    scores = whole.scores(rates)
+                    closed = np.flatnonzero(self.trivial[batch])
+                    scores[closed, np.abs(rates[closed]).argmin(axis=1)] = np.inf
+                    best[batch], slack[batch] = scores.min(axis=1), 1e-13 * np.abs(rates).max(axis=1)
+        # Rounding must not reorder equal bounds: of a defective eigenvalue, the first piece has the vector.
+        mantissas, exponents = np.frexp(best - slack)
+        for piece in np.lexsort((-self.sizes, np.ldexp(mantissas.round(8), exponents))):
+            if self.modes[piece]:
+                yield piece, best[piece] - slack[piece], best[piece] + slack[piece]
+
+    def _spectra(self, batch: np.ndarray, size: int) -> np.ndarray:
+        nodes = self.order[self.starts[batch, None] + np.arange(size)].ravel()
+        entries = self.local[nodes].tocoo()
+        inside = self.labels[nodes[entries.row]] == self.labels[entries.col]
+        rows, columns = entries.row[inside], entries.col[inside]
+        weights = self.pencil.weights
+        arrays = np.zeros((len(nodes), size), np.result_type(entries.dtype, float))
+        arrays[rows, self.places[columns]] = (
+            entries.data[inside] / np.sqrt(weights[nodes[rows]]) / np.sqrt(weights[columns])
+        )
+        return (np.linalg.eigvalsh if self.pencil.hermitian else np.linalg.eigvals)(
+            arrays.reshape(-1, size, size)
+        )
+
+    def feeding(self, piece: int) -> np.ndarray:
+        """The nodes outside a piece where its right (or left) vectors need not vanish."""
+        if isinstance(self.pencil.matrix, Sharded):
+            return np.flatnonzero((self.labels < piece) & (self.closed[self.labels] != self.closed[piece]))
+        if self.sizes[piece] > 0.8 * len(self.labels):  # not worth a search
+            return np.flatnonzero(self.labels < piece)
+        links = pattern(self.local)
+        reached = breadth_first_order(
+            links if self.left else links.T, self.nodes(piece)[0], return_predecessors=False
+        )
+        return np.sort(reached[self.labels[reached] != piece])
+
+
+def _kept_rows(block: sp.csr_array, start: int, kept: np.ndarray) -> sp.csr_array:
+    entries = np.repeat(kept, np.diff(block.indptr))
+    indptr = np.r_[0, np.cumsum(np.diff(block.indptr) * kept)].astype(block.indptr.dtype)
+    return sp.csr_array((block.data[entries], block.indices[entries], indptr), block.shape)

@@ -1,0 +1,1 @@
+"""A sparse factorisation of Laplacians that never subtracts."""

@@ -1,0 +1,124 @@
+"""The order in which to eliminate nodes, the pattern of the factor, and whether it is affordable."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain._util.jit import kernel
+from coarsegrain.linalg.bfs import facts, survey
+from coarsegrain.linalg.factor.minimum_degree import minimum_degree
+
+WIDEST = 48
+"""The most pivots in one supernode, so that its rows stay in cache."""
+DENSE_SIZE = 256
+MOST_ENTRIES = 1.5e8
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A factor's pattern. Supernode s is a dense block: pivots first[s]:first[s + 1] by its `columns`."""
+
+    order: np.ndarray
+    """(n,) the node that is eliminated at each step. Everything below counts in steps."""
+    rank: np.ndarray
+    """(n,) the step of each node."""
+    first: np.ndarray
+    owner: np.ndarray
+    """(n,) the supernode of each step."""
+    columns: np.ndarray
+    """Supernode s has columns[starts[s]:starts[s + 1]], ascending, beginning with its own pivots."""
+    starts: np.ndarray
+    offsets: np.ndarray
+    """Where each block begins among the factor's entries."""
+
+    def operations(self) -> float:
+        return float(np.diff(self.offsets) @ np.diff(self.starts))
+
+
+def fills_in(matrix: sp.csr_array, symmetric: bool = False) -> bool:
+    """Whether iterating would be cheaper than factorising. If not, the ordering is kept for `factorise`."""
+    return plan_for(matrix, True, symmetric) is None
+
+
+def plan_for(matrix: sp.csr_array, affordable: bool = False, symmetric: bool = False) -> Plan | None:
+    """The plan for the pattern of K + Kᵀ, kept while K's index arrays live. None if it is too costly."""
+    known = facts(matrix)
+    if "plan" not in known or not (affordable or known["plan"]):
+        budget = 1e8 + 1.5e4 * matrix.nnz if affordable else 2e12 + 1e6 * matrix.nnz
+        plan = None if affordable and _plainly_dense(matrix, budget) else _plan(matrix, budget, symmetric)
+        known["plan"] = None if affordable and plan and plan.offsets[-1] > MOST_ENTRIES else plan
+    return known["plan"]
+
+
+def _plainly_dense(matrix: sp.csr_array, operations: float) -> bool:
+    """A breadth-first level separates the graph, and eliminating a separator costs its size cubed."""
+    size = matrix.shape[0]
+    if size <= DENSE_SIZE or matrix.nnz < 4 * size:  # nearly a tree: wide levels, yet little fill
+        return False
+    width = survey(matrix).widest - int(np.diff(matrix.indptr).max())  # one hub's neighbours need not fill
+    return width**3 > 2 * operations or (width > 500 and 50 * size > MOST_ENTRIES)
+
+
+def _plan(matrix: sp.csr_array, operations: float, symmetric: bool) -> Plan | None:
+    size = matrix.shape[0]
+    if not symmetric:
+        matrix = sp.csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
+        matrix = matrix + matrix.T
+    if size <= DENSE_SIZE:
+        order, widths = np.arange(size, dtype=np.int32), np.array([size])
+    elif found := minimum_degree(matrix, operations):
+        order, widths = found
+    else:
+        return None
+    ends = np.cumsum(widths)
+    begins = np.zeros(size + 1, bool)
+    begins[0] = begins[ends] = True
+    for wide in np.flatnonzero(widths > WIDEST):
+        begins[ends[wide] - widths[wide] : ends[wide] : WIDEST] = True
+    first = np.flatnonzero(begins).astype(np.int32)
+    owner = np.cumsum(begins[:-1], dtype=np.int32) - 1
+    rank = np.empty(size, np.int32)
+    rank[order] = np.arange(size, dtype=np.int32)
+
+    def trace(cursor: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        links = np.full((len(cursor), 2), -1, np.int32)
+        _trace(matrix.indptr, matrix.indices, order, rank, owner, links, cursor, columns)
+        return cursor
+
+    lengths = trace(np.zeros(len(first) - 1, np.int64), np.empty(0, np.int32))
+    starts, offsets = (np.r_[0, np.cumsum(each)] for each in (lengths, lengths * np.diff(first)))
+    columns = np.empty(starts[-1], np.int32)
+    trace(starts[:-1].copy(), columns)
+    return Plan(order, rank, first, owner, columns, starts, offsets)
+
+
+@kernel
+def _trace(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    order: np.ndarray,
+    rank: np.ndarray,
+    owner: np.ndarray,
+    links: np.ndarray,
+    cursor: np.ndarray,
+    columns: np.ndarray,
+) -> None:
+    """Add each step to the supernodes on its paths up the elimination tree; only count if `columns` is empty.
+
+    `links` holds a supernode's parent and the last step that reached it.
+    """
+    for step in range(len(order)):
+        node, home = order[step], owner[step]
+        for entry in range(indptr[node] - 1, indptr[node + 1]):
+            block = home if entry < indptr[node] else owner[rank[indices[entry]]]
+            while block <= home and links[block, 1] != step:
+                links[block, 1] = step
+                if len(columns):
+                    columns[cursor[block]] = step
+                cursor[block] += 1
+                if block == home:
+                    break
+                if links[block, 0] < 0:
+                    links[block, 0] = home
+                block = links[block, 0]

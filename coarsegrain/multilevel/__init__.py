@@ -1,0 +1,1 @@
+"""Multilevel coarsening of graphs: matching, contraction and refinement."""

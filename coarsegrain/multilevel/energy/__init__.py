@@ -1,0 +1,1 @@
+"""Merging that follows a few eigenvectors."""

@@ -1,0 +1,70 @@
+"""The finest level: a pencil and its modes, in the units that the kernels work in."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.memory import require_memory
+from coarsegrain._util.threads import parallel_map
+from coarsegrain.core.data import Task
+from coarsegrain.linalg.blocks import csr_view, row_block
+from coarsegrain.multilevel.energy.level import Level, pieces
+
+GROUNDING = 0.01
+"""The ground's share of the slowest mode's energy."""
+ROUNDING = 1e-13
+"""The ground is also at least this share of a degree, or the diagonal of A would round it away."""
+SINGLE_PRECISION = 1e-9
+"""The least rate, beside the mean degree, that float32 resolves well. It halves memory and time."""
+
+
+def finest_level(task: Task, nodes: np.ndarray | slice, classes: np.ndarray) -> Level:
+    """The level of the task's graph, or of the components that `nodes` lists. `classes` is int32."""
+    modes, stiffness, masses = task.geometry.modes, task.system.pencil.matrix, task.system.weights
+    assert modes is not None and isinstance(stiffness, sp.csr_array)
+    vectors = modes.vectors.real
+    if modes.selection.side == "left":
+        vectors = vectors / masses[:, None]
+    if isinstance(nodes, np.ndarray):
+        stiffness, masses, vectors = stiffness[nodes][:, nodes], masses[nodes], vectors[nodes]
+    size, count = vectors.shape
+    if stiffness.nnz >= 2**31:
+        raise InputError("partition 'energy' takes up to 2³⁰ edges; use `partition: kmeans`")
+    require_memory(16 * stiffness.nnz + size * (100 + 16 * count), "energy merging", "lower `geometry.count`")
+
+    degrees = stiffness.diagonal()
+    unit = degrees.mean() or 1.0
+    rates = np.abs(modes.rates) * (masses.mean() / unit) if count else np.ones(1)
+    masses, degrees = masses / masses.mean(), degrees / unit
+    single = min(rates.min(), masses.min(), degrees[degrees > 0].min(initial=1)) > SINGLE_PRECISION
+    dtype = np.float32 if single else np.float64
+    links = _links(stiffness, unit, dtype)
+    degrees = np.concatenate([row_block(links, rows) @ np.ones(size) for rows in pieces(size, 8)])
+    ground = GROUNDING * rates.min() * masses + ROUNDING * degrees + 1e-150
+
+    field, loads = (np.zeros((size, len(rates)), dtype) for _ in range(2))
+    if count:
+        squares = sum(np.array([masses[rows], ground[rows]]) @ vectors[rows] ** 2 for rows in pieces(size))
+        scale = (np.array([rates, np.ones(count)]) * squares).sum(axis=0).clip(1e-300) ** -0.5
+
+        def fill(rows: slice) -> None:
+            np.multiply(vectors[rows], scale, out=field[rows], casting="same_kind")
+            stiffnesses = np.c_[masses[rows], ground[rows]] @ np.array([rates, np.ones(count)])
+            np.multiply(field[rows], stiffnesses, out=loads[rows], casting="same_kind")
+
+        parallel_map(fill, pieces(size))
+    counts, hints = np.ones(size, np.int32), np.arange(size, dtype=np.int32)
+    return Level(links, ground, degrees + ground, loads, field, np.eye(len(rates)), counts, classes, hints)
+
+
+def _links(stiffness: sp.csr_array, unit: float, dtype: type) -> sp.csr_array:
+    """The edges are a Laplacian's negative entries."""
+    weights: np.ndarray = np.empty(stiffness.nnz, dtype)
+    np.multiply(stiffness.data, -1 / unit, out=weights, casting="same_kind")
+    np.maximum(weights, 0, out=weights)
+    indices, indptr = stiffness.indices.astype(np.int32), stiffness.indptr.astype(np.int32)
+    links = csr_view(weights, indices, indptr, stiffness.shape[1])
+    links.eliminate_zeros()
+    return links

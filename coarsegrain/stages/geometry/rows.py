@@ -1,0 +1,197 @@
+"""Each node as its row of links (Xu, Salapaka and Beck, §II and §IV)."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field, PositiveInt, SerializeAsAny, model_validator
+
+from coarsegrain._util.errors import ConfigError, InputError
+from coarsegrain.cluster.points import distortions
+from coarsegrain.cluster.points.lagged import Power
+from coarsegrain.cluster.points.sparse import divided
+from coarsegrain.core import features
+from coarsegrain.core.contracts import title
+from coarsegrain.core.data import Geometry, Reduction, System
+from coarsegrain.core.registry import hookimpl
+from coarsegrain.core.stages import Distance, GeometryBuilder
+from coarsegrain.io import NodeValues, node_values
+from coarsegrain.linalg.algebra import plus_diagonal, scaled
+from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, stack_rows, transform, transposed
+from coarsegrain.linalg.closed_classes import off_diagonal
+from coarsegrain.stages.geometry.distances import KL, Bregman, Euclidean
+from coarsegrain.stages.structure.chains import Stochastic
+
+MOST_DENSE_STATES = 1500
+MOST_POWER_WORK = 1 << 24
+
+
+class Rows(GeometryBuilder):
+    """Nodes are alike if they link to, and are linked from, the same nodes.
+
+    A graph's rows are its weights. A chain's are its transition probabilities, or its rates of leaving.
+    """
+
+    name = "rows"
+    provides = {features.DISTRIBUTIONS}
+    prefers = {
+        "structure": ["adjacency"],
+        "partition": ["annealing"],
+        "projector": ["mean"],
+        "evaluate": ["distortion"],
+    }
+    error_meaning = "share of the distortion left unexplained"
+    blockwise = True
+
+    distance: SerializeAsAny[Distance] | None = None
+    """How unlike two rows are. By default `kl`, or `euclidean` if weights are negative or complex."""
+    weights: Literal["uniform", "strength", "stationary", "input"] | NodeValues | None = Field(
+        None, union_mode="left_to_right"
+    )
+    """How much each node counts: `uniform`, `strength` (the weight of the links in use), `stationary`
+    (on transient states, the expected visits), `input` (the node weights that were loaded), or your own,
+    as a node attribute, a `node,weight` file, a mapping or a list. By default `stationary` for a chain,
+    `input` if there are any, else `strength`."""
+    links: Literal["out", "in", "both"] | None = None
+    """Whose rows to compare. By default `both` for a directed graph at lag 1, else `out`."""
+    normalize: bool = True
+    """Scale each row to sum to 1, so that only its pattern counts."""
+    lag: PositiveInt = 1
+    """Compare where the random walk is after this many steps, which reveals slow structure."""
+
+    @model_validator(mode="after")
+    def _lag_follows_the_walk(self) -> Self:
+        if self.lag > 1 and (self.links not in (None, "out") or not self.normalize):
+            raise ConfigError(
+                "a lag follows the walk forwards, so it needs links: out and normalize: true", "lag"
+            )
+        return self
+
+    def needed(self) -> set[features.Feature]:
+        walks = self.lag > 1 or (isinstance(self.weights, str) and self.weights == "stationary")
+        return {features.NON_NEGATIVE} if walks else set()
+
+    def fitted(self, system: System, sizes: Sequence[int], modes: int | None) -> Self:
+        graph, is_chain = system.graph, features.CHAIN in system.structure.provided()
+        usual = "stationary" if is_chain else "strength" if graph.node_weights is None else "input"
+        return self.model_copy(
+            update={
+                "distance": self.distance or (Euclidean() if "signed" in graph.source else KL()),
+                "weights": usual if self.weights is None else self.weights,
+                "links": self.links
+                or ("both" if graph.directed and not is_chain and self.lag == 1 else "out"),
+            }
+        )
+
+    def build(self, system: System, seed: int) -> Geometry:
+        options = self.fitted(system, (), None)
+        assert options.distance
+        rows = options._rows(system)
+        if features.DISTRIBUTIONS in options.distance.needed():
+            _refuse_signed(system, rows, options.distance)
+        strengths = stack_rows(rows, _strengths)
+        weights = options._weights(system, strengths)
+        if self.lag > 1:  # as in a chain, a node with no way out is absorbing
+            rows, strengths = plus_diagonal(rows, (strengths == 0) * 1.0), strengths + (strengths == 0)
+        if self.normalize:
+            rows = transform(rows, divided, by_row=[strengths])
+        return Geometry(_power(rows, self.lag, options.distance), weights, options.distance)
+
+    def error(self, reduction: Reduction) -> float:
+        left, whole = distortions(reduction.geometry, reduction.partition.labels)
+        return left / whole if whole else 0.0
+
+    def _rows(self, system: System) -> Matrix:
+        if features.CHAIN not in system.structure.provided():
+            forward = system.graph.matrix
+            backward = forward if self.links == "out" or not system.graph.directed else transposed(forward)
+        else:
+            forward = backward = system.matrix if system.pencil.origin else off_diagonal(system.matrix)
+            if self.links != "out":  # the chain run backwards in time
+                backward = scaled(transposed(forward), 1 / system.weights, system.weights)
+        sides = {"out": [forward], "in": [backward], "both": [forward, backward]}[self.links or "out"]
+        return transform(sides[0], _side_by_side, by_row=sides[1:])
+
+    def _weights(self, system: System, strengths: np.ndarray) -> np.ndarray:
+        graph = system.graph
+        match self.weights if isinstance(self.weights, str) else None:
+            case "uniform":
+                return np.ones(graph.size)
+            case "strength":
+                return strengths
+            case "stationary":
+                is_chain = features.CHAIN in system.structure.provided()
+                return (system if is_chain else Stochastic().build(graph)).weights
+            case "input":
+                if graph.node_weights is None:
+                    raise InputError("geometry.weights is `input`, but no node weights were loaded")
+                return graph.node_weights
+        try:
+            weights = node_values(graph, self.weights, numeric=True)
+        except InputError as fault:
+            raise InputError(
+                f"geometry.weights (uniform, strength, stationary or your own): {fault}"
+            ) from None
+        if (bad := weights < 0).any():
+            node, weight = graph.nodes[bad][0], weights[bad][0]
+            raise InputError(f"geometry.weights must not be negative; node {node} has {weight:g}")
+        if not weights.any():
+            raise InputError("geometry.weights are all 0; give some node a positive weight")
+        return weights
+
+
+def _refuse_signed(system: System, rows: Matrix, distance: Distance) -> None:
+    if system.graph.matrix.dtype.kind == "c" or min(map_rows(rows, _least)) < 0:
+        where = f" ({place})" if (place := system.graph.source.get("signed")) else ""
+        raise InputError(
+            f"{title(distance)} needs non-negative real weights, and the input has others{where}; "
+            "set geometry.distance to euclidean"
+        )
+
+
+def _power(rows: Matrix, lag: int, distance: Distance) -> Matrix | Power:
+    """Pᵗ, formed only while that is cheap."""
+    if lag == 1:
+        return rows
+    if isinstance(rows, sp.csr_array):
+        if rows.shape[0] <= MOST_DENSE_STATES:
+            return sp.csr_array(np.linalg.matrix_power(rows.toarray(), lag))
+        power, work, degrees = rows, 0, np.diff(rows.indptr)
+        for _ in range(lag - 1):
+            work += degrees[power.indices].sum()
+            if work > MOST_POWER_WORK:
+                break
+            power = power @ rows
+        else:
+            return power
+    if not (isinstance(distance, Bregman) and distance.is_linear()):
+        raise InputError(
+            f"the rows at lag {lag:,} are too many to form, and {title(distance)} needs them; "
+            "lower geometry.lag, or set geometry.distance to kl or euclidean"
+        )
+    return Power(rows, lag)
+
+
+def _side_by_side(block: sp.csr_array, start: int, *others: sp.csr_array) -> sp.csr_array:
+    parts = [block, *others]
+    if block.dtype.kind == "c":
+        parts = [half for part in parts for half in (part.real, part.imag)]
+    rows = sp.hstack(parts, format="csr") if len(parts) > 1 else block
+    if not rows.data.all():
+        rows = rows.copy()
+        rows.eliminate_zeros()
+    return rows.astype(float, copy=False)
+
+
+def _strengths(block: sp.csr_array, start: int) -> np.ndarray:
+    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1]).sum(axis=1)
+
+
+def _least(block: sp.csr_array, start: int) -> float:
+    return block.data.min(initial=0)
+
+
+@hookimpl
+def coarsegrain_geometries() -> list[type[GeometryBuilder]]:
+    return [Rows]

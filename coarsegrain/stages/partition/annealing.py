@@ -1,0 +1,93 @@
+"""Deterministic annealing (Xu, Salapaka and Beck, "On reduction of graphs and Markov chain models")."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Literal, Self
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field, PositiveInt, model_validator
+
+from coarsegrain._util.errors import ConfigError
+from coarsegrain._util.run_log import note
+from coarsegrain.cluster import natural_size
+from coarsegrain.cluster.annealing import Annealer, Stage
+from coarsegrain.cluster.points import PointSet, node_cloud
+from coarsegrain.cluster.points.canonical import distinct_cloud
+from coarsegrain.cluster.points.sparse import SparsePointSet
+from coarsegrain.cluster.splitting import reachable_size
+from coarsegrain.core import features
+from coarsegrain.core.data import Geometry, Partition, Task
+from coarsegrain.core.registry import hookimpl
+from coarsegrain.core.stages import Partitioner
+from coarsegrain.linalg.algebra import renumbered
+
+
+class Annealing(Partitioner):
+    """Deterministic annealing: groups split at their critical temperatures as the system cools.
+
+    It works on any geometry and distance, has no random start, and gives soft memberships. With `distortion`
+    or `natural` it needs no size; a size that you give as well is a ceiling.
+    """
+
+    name = "annealing"
+    provides = {features.SOFT_GROUPS}
+    prefers = {"geometry": ["rows"]}
+    blockwise = True
+
+    distortion: float | None = Field(None, ge=0)
+    """Stop at the fewest groups whose distortion, the weighted mean distance to a centre, is at most this."""
+    natural: bool = False
+    """Stop when no group has more structure than noise would give it."""
+    update: Literal["fastest", "batch"] = "fastest"
+    """`batch` insists on the paper's update, all nodes at once, which stalls on sparse rows."""
+    cycles: PositiveInt | None = None
+    """Rounds of splitting a surplus of groups and merging it away. By default up to 6, by the cost."""
+
+    @model_validator(mode="after")
+    def _one_stop(self) -> Self:
+        if self.natural and self.distortion is not None:
+            raise ConfigError("give only one of distortion and natural")
+        return self
+
+    def sets_size(self) -> bool:
+        return self.natural or self.distortion is not None
+
+    def prepare(self, task: Task) -> Callable[[int], Partition]:
+        cloud, owners = distinct_cloud(task.geometry)
+        if self.update == "batch" and isinstance(cloud, SparsePointSet):
+            cloud = PointSet(cloud.points, cloud.weights, cloud.distance)
+        return partial(self._level, task.geometry, Annealer(cloud, self.cycles), owners)
+
+    def partition(self, task: Task, size: int) -> Partition:
+        return self.prepare(task)(size)
+
+    def _level(self, geometry: Geometry, annealer: Annealer, owners: np.ndarray, size: int) -> Partition:
+        stage = self._stopped(annealer, size)
+        labels, numbers = renumbered(stage.labels[owners]), np.empty(stage.size, np.int64)
+        numbers[stage.labels[owners]] = labels
+        stage = replace(stage, labels=numbers[stage.labels], clusters=stage.clusters[np.argsort(numbers)])
+        details = {"path": list(stage.path), "clusters": stage.clusters, "temperature": stage.temperature}
+        if self.natural:
+            details["natural_size"] = stage.size
+        memberships = annealer.memberships(stage)[owners]
+        return Partition(labels, memberships, sp.csr_array(node_cloud(geometry).centres(labels)), details)
+
+    def _stopped(self, annealer: Annealer, size: int) -> Stage:
+        most = min(size or annealer.count, annealer.count)
+        if self.natural:
+            stage = natural_size.natural(annealer, most)
+            note(f"Annealing stopped at a natural size of {stage.size:,}.")
+        elif self.distortion is not None:
+            stage = natural_size.within_distortion(annealer, self.distortion, most)
+            if (reached := stage.path[-1]["distortion"]) > self.distortion:
+                note(f"With {most:,} groups the distortion is {reached:.3g}, above the target.")
+        else:
+            stage = annealer.solve(reachable_size(annealer.cloud, size))
+        return stage
+
+
+@hookimpl
+def coarsegrain_partitioners() -> list[type[Partitioner]]:
+    return [Annealing]

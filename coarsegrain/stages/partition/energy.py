@@ -1,0 +1,37 @@
+"""Energy merging, for Laplacians and reversible chains."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from coarsegrain.core import features
+from coarsegrain.core.data import Task
+from coarsegrain.core.registry import hookimpl
+from coarsegrain.core.stages import Partitioner
+
+
+class Energy(Partitioner):
+    """Merges the nodes whose merging moves the preserved eigenvalues least, then polishes the groups.
+
+    It meets the size exactly, keeps groups balanced, and gives nested groups for a list of sizes.
+    """
+
+    name = "energy"
+    needs = {features.EIGENPAIRS, features.DIFFUSION, features.SELF_ADJOINT}
+    keeps_classes = True
+    balances: ClassVar[bool] = True
+    nests: ClassVar[bool] = True
+
+    connected: bool = False
+    """Merge only along edges, so that every group is connected. It costs some accuracy."""
+
+    def prepare(self, task: Task) -> Callable[[int], np.ndarray]:
+        from coarsegrain.stages.partition.energy_levels import Coarsener
+
+        return Coarsener(task, self.connected)
+
+
+@hookimpl
+def coarsegrain_partitioners() -> list[type[Partitioner]]:
+    return [Energy]

@@ -1,0 +1,47 @@
+"""The user's own groups."""
+
+import numpy as np
+
+from coarsegrain._util.errors import SizeError
+from coarsegrain.core.data import Graph, Task
+from coarsegrain.core.registry import hookimpl
+from coarsegrain.core.stages import Partitioner
+from coarsegrain.io import NodeValues, node_values
+
+
+class Given(Partitioner):
+    """Takes your groups as they are, and reduces and evaluates them like any others."""
+
+    name = "given"
+    verbatim = True
+    blockwise = True
+
+    labels: NodeValues
+    """A label for each node: a node attribute, a `node,label` file, a mapping, or a list in node order."""
+
+    def sets_size(self) -> bool:
+        return True
+
+    def known_size(self, graph: Graph) -> int:
+        return int(self._numbers(graph).max()) + 1
+
+    def partition(self, task: Task, size: int) -> np.ndarray:
+        return within_size(self._numbers(task.system.graph), size, "the given labels")
+
+    def _numbers(self, graph: Graph) -> np.ndarray:
+        values = node_values(graph, self.labels)
+        return np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[1]
+
+
+def within_size(labels: np.ndarray, size: int, origin: str) -> np.ndarray:
+    """Labels 0..m-1 that fix their own size, unless the user also gave a smaller one."""
+    if size and (found := int(labels.max()) + 1) > size:
+        raise SizeError(
+            f"{origin} make {found:,} groups, more than the size of {size:,}; leave the size out", found
+        )
+    return labels
+
+
+@hookimpl
+def coarsegrain_partitioners() -> list[type[Partitioner]]:
+    return [Given]

@@ -1,0 +1,117 @@
+"""Structures of graphs and plain matrices (de Lachapelle, Gfeller and De Los Rios, §6.1 and §6.2)."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain._util.errors import InputError
+from coarsegrain.core import features
+from coarsegrain.core.data import Graph, Projector, Reduction, System
+from coarsegrain.core.registry import hookimpl
+from coarsegrain.core.stages import Structure
+from coarsegrain.linalg.algebra import laplacian, scaled
+from coarsegrain.linalg.blocks import Matrix, transposed
+from coarsegrain.linalg.pencil import Pencil
+
+
+class Oriented(Structure):
+    """A structure that has a row form and a column form."""
+
+    form: Literal["rows", "columns"] = "rows"
+    """`columns` normalises the columns of the weights instead of the rows, and swaps L and R."""
+
+    def row_form(self, graph: Graph) -> tuple[Matrix, bool]:
+        """The weights to build the row form from, and the value of `System.transposed`."""
+        turn = self.form == "columns" and not graph.transposed
+        return transposed(graph.matrix) if turn and graph.directed else graph.matrix, turn or graph.transposed
+
+
+class Adjacency(Oriented):
+    """The weights themselves: M = A, with L = R = Qᵀ / √|group|. The leading modes are the largest."""
+
+    name = "adjacency"
+    blockwise = True
+
+    def build(self, graph: Graph) -> System:
+        matrix, turned = self.row_form(graph)
+        pencil = Pencil(matrix, np.ones(graph.size), _is_hermitian(graph), "largest")
+        return System(graph, self, matrix, pencil, graph.matrix, _masses(graph), transposed=turned)
+
+    def semi_projectors(self, memberships: sp.csr_array, weights: np.ndarray) -> Projector:
+        scale = (memberships.T @ weights) ** -0.5
+        left, right = (scaled(memberships, w, scale).T.tocsr() for w in (weights, np.ones(len(weights))))
+        return Projector(left, right, np.ones(len(scale)))
+
+    def violations(self, reduction: Reduction) -> Mapping[str, float]:
+        reduced = reduction.matrix
+        if not reduction.system.pencil.hermitian or reduction.projector.weights is None:
+            return {}
+        return {"symmetric": relative_to_scale(abs(reduced - reduced.conj().T).max(), reduced)}
+
+
+class GeneralMatrix(Adjacency):
+    """Any real or complex square matrix, under the orthogonal projector. Modes rank by real part."""
+
+    name = "matrix"
+    prefers = {"geometry": ["eigen"], "partition": ["kmeans"]}
+
+
+class Laplacian(Oriented):
+    """M = diag(A 1) − A, with L = Qᵀ / |group| and R = Qᵀ. The leading modes are the slowest.
+
+    Node weights w, if the input has them, give M = diag(w)⁻¹ (diag(A 1) − A) and weighted averages.
+    """
+
+    name = "laplacian"
+    needs = {features.NON_NEGATIVE}
+    provides = {features.DIFFUSION, features.LAPLACIAN}
+    prefers = {"geometry": ["eigen"], "partition": ["energy"]}
+    blockwise = True
+
+    def build(self, graph: Graph) -> System:
+        links, turned = self.row_form(graph)
+        weights, stiffness = _masses(graph), laplacian(links)
+        if weights.min() <= 0:
+            node = graph.nodes[weights.argmin()]
+            raise InputError(
+                f"a Laplacian needs positive node weights, and node {node} weighs {weights.min()}"
+            )
+        matrix = stiffness if graph.node_weights is None else scaled(stiffness, 1 / weights)
+        pencil = Pencil(stiffness, weights, not graph.directed, "smallest", conserving=True)
+        return System(graph, self, matrix, pencil, graph.matrix, weights, transposed=turned)
+
+    def pencil(self, matrix: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
+        return Pencil(
+            laplacian(scaled(matrix, weights), sign=-1), weights, hermitian, "smallest", conserving=True
+        )
+
+    def violations(self, reduction: Reduction) -> Mapping[str, float]:
+        reduced = reduction.matrix
+        links = reduced - sp.diags_array(reduced.diagonal())
+        return {
+            "rows sum to 0": relative_to_scale(np.abs(reduced.sum(axis=1)).max(), reduced),
+            "no positive entry off the diagonal": relative_to_scale(links.data.real.max(initial=0), reduced),
+        }
+
+
+def relative_to_scale(excess: float, matrix: sp.csr_array) -> float:
+    """`excess` over the matrix's largest entry. One group's Laplacian is all rounding, hence the floor."""
+    return float(excess / max(np.abs(matrix.data).max(initial=0), 1.0 if matrix.shape[0] == 1 else 1e-300))
+
+
+def _masses(graph: Graph) -> np.ndarray:
+    return np.ones(graph.size) if graph.node_weights is None else graph.node_weights
+
+
+def _is_hermitian(graph: Graph) -> bool:
+    matrix = graph.matrix
+    if isinstance(matrix, sp.csr_array) and matrix.dtype.kind == "c":
+        return relative_to_scale(abs(matrix - matrix.conj().T).max(), matrix) < 1e-14
+    return not graph.directed
+
+
+@hookimpl
+def coarsegrain_structures() -> list[type[Structure]]:
+    return [Adjacency, Laplacian, GeneralMatrix]
