@@ -19,6 +19,7 @@ from coarsegrain.core.stages import (
     Reducer,
     Structure,
 )
+from coarsegrain.core.verdict import Check
 from coarsegrain.io import Load, Loader, NodeValues, Source, from_edges, node_values, shards
 from coarsegrain.linalg import algebra, blocks
 from coarsegrain.linalg.eigen.problem import Eigenproblem, Eigensolver
@@ -28,6 +29,7 @@ from coarsegrain.stages.structure.graphs import Adjacency, Laplacian
 __all__ = [
     "Adjacency",
     "Backend",
+    "Check",
     "CoarsegrainError",
     "ConfigError",
     "Distance",

@@ -44,6 +44,10 @@ class Graph:
     """Names of the nodes that the user asked to drop."""
     source: Mapping[str, Any] = field(default_factory=dict)
     """How it was read, for the report: path, format, columns, edges, duplicates, self_loops."""
+    features: np.ndarray | sp.csr_array | None = None
+    """(n, d) the nodes' features."""
+    trajectories: tuple[np.ndarray, ...] = ()
+    """The runs that the counts came from: each frame's node index, or -1 where it has none."""
 
     @property
     def size(self) -> int:

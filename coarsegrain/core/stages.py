@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from coarsegrain.core.component import Component
 from coarsegrain.core.data import Geometry, Graph, Partition, Projector, Reduction, System, Task
 from coarsegrain.core.distance import Distance
+from coarsegrain.core.verdict import Check
 from coarsegrain.linalg.algebra import scaled
 from coarsegrain.linalg.blocks import Matrix
 from coarsegrain.linalg.pencil import Pencil
@@ -141,6 +142,10 @@ class Evaluator(Component):
 
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
         """A few lines for the end of a run."""
+        return []
+
+    def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
+        """The questions that its findings answer in the verdict."""
         return []
 
 

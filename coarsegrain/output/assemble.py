@@ -14,6 +14,7 @@ from coarsegrain.config.model import Plan
 from coarsegrain.core.contracts import blaming
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.lumping import flux_between
+from coarsegrain.core.verdict import Check, verdict
 from coarsegrain.linalg.algebra import diagonal
 from coarsegrain.output.result import Result
 
@@ -80,10 +81,12 @@ def _report(
     stages = (plan.structure, plan.geometry, plan.partition, plan.projector, plan.reduce)
     sections: dict[str, Any] = {}
     lines: list[str] = []
+    checks: list[Check] = []
     for evaluator, found in zip(plan.evaluate, findings, strict=True):
         with blaming(evaluator):
             sections[evaluator.label] = plain(found)
             lines += evaluator.summarise(found)
+            checks += evaluator.checks(found)
     facts = {
         "nodes": source.size,
         "kind": source.kind,
@@ -105,6 +108,7 @@ def _report(
             **partition.details,
         },
         "reduce": reduction.details,
+        "verdict": verdict(checks),
         "findings": lines,
         "notes": notes,
     }

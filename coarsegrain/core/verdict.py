@@ -1,0 +1,39 @@
+"""The verdict on a reduction: a short list of questions, each answered by a figure and graded."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+GRADES = ("Faithful", "Close", "Rough", "Coarse")
+UNGRADED = "Ungraded"
+
+
+@dataclass(frozen=True)
+class Check:
+    """One question of the verdict."""
+
+    question: str
+    """In the user's terms, such as "How far do the slow modes move?"."""
+    figure: float | None
+    """A share, shown in per cent. None, NaN or infinity, for what the reduction lost, grades as Coarse."""
+    limits: tuple[float, float, float]
+    """The figures that just earn Faithful, Close and Rough. They fall where a larger figure is better."""
+    fitted: bool = False
+    """The reducer aimed at this figure, so it proves nothing and never sets the verdict's grade."""
+
+    @property
+    def grade(self) -> str:
+        if self.figure is None:
+            return GRADES[-1]
+        sign = 1 if self.limits[0] <= self.limits[-1] else -1
+        return GRADES[sum(not sign * self.figure <= sign * limit for limit in self.limits)]
+
+
+def verdict(checks: Iterable[Check]) -> dict[str, Any]:
+    """The report's `verdict`. Its grade is the worst among the checks that were not fitted."""
+    rows = [
+        {"question": check.question, "figure": check.figure, "grade": check.grade, "fitted": check.fitted}
+        for check in checks
+    ]
+    grades = [str(row["grade"]) for row in rows if not row["fitted"]]
+    return {"grade": max(grades, key=GRADES.index, default=UNGRADED), "checks": rows}
