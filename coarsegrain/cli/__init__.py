@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from coarsegrain import __version__
 from coarsegrain._util.errors import CoarsegrainError, InputError
 from coarsegrain._util.formatting import printable
 from coarsegrain._util.run_log import listener
+from coarsegrain._util.version import __version__
 
 app = typer.Typer(
     add_completion=False,

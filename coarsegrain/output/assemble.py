@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain import __version__
 from coarsegrain._util.run_log import RunLog
+from coarsegrain._util.version import __version__
 from coarsegrain.config.model import Plan
 from coarsegrain.core.contracts import blaming
 from coarsegrain.core.data import Reduction

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain import __version__
 from coarsegrain._util.run_log import note, recording
+from coarsegrain._util.version import __version__
 from coarsegrain.linalg.blocks import map_rows
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.eigen.problem import Eigensolver
