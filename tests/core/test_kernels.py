@@ -1,6 +1,8 @@
 """Kernels under the conditions in which numba's defaults fail."""
 
+import importlib
 import multiprocessing
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -39,3 +41,55 @@ def test_a_kernel_compiles_where_no_cache_folder_is_writable(monkeypatch):
     monkeypatch.setattr(caching.os, "makedirs", refuse)
     compiled = kernel(double)
     assert compiled(4) == 8 and compiled.stats.cache_path is None
+
+
+CALLER = """
+from typing import NamedTuple
+import helper
+from helper import OFFSET
+from coarsegrain._util.jit import kernel
+
+class Pair(NamedTuple):
+    first: int; second: int
+
+@kernel
+def answer(pair):
+    return helper.scale(pair.first) + OFFSET
+"""
+HELPER = """
+from coarsegrain._util.jit import kernel
+FACTOR, OFFSET = 2, 100
+
+@kernel
+def scale(value):
+    return FACTOR * value
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected", "cached"),
+    [
+        ("FACTOR * value", "FACTOR + value", 105, False),
+        ("= 2, 100", "= 3, 100", 109, False),
+        ("= 2, 100", "= 2, 200", 206, False),
+        ("first: int; second: int", "second: int; first: int", 110, False),
+        ("@kernel", "UNUSED = 1\n@kernel", 106, True),
+    ],
+)
+def test_the_cache_follows_exactly_what_a_kernel_depends_on(
+    tmp_path, monkeypatch, old, new, expected, cached
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def run(edit):
+        for name, text in {"caller": CALLER, "helper": HELPER}.items():
+            (tmp_path / f"{name}.py").write_text(edit(text))
+        importlib.invalidate_caches()
+        caller = importlib.import_module("caller")
+        outcome = caller.answer(caller.Pair(3, 5)), bool(caller.answer.stats.cache_hits)
+        del sys.modules["caller"], sys.modules["helper"]
+        return outcome
+
+    assert run(str) == (106, False)
+    assert run(lambda text: text.replace(old, new)) == (expected, cached)
