@@ -9,8 +9,7 @@ from coarsegrain._util.version import __version__ as __version__
 _HOMES = {
     "api": ("coarsen", "eigenpairs", "run", "sweep"),
     "cluster.optimal": ("optimal_partition",),
-    "output.result": ("Result",),
-    "output.folder": ("open_result",),
+    "output.result": ("Result", "open_result"),
     "core.registry": ("register",),
     "_util.errors": ("CoarsegrainError", "ConfigError", "ConvergenceError", "InputError", "PluginError"),
 }
@@ -22,8 +21,8 @@ if TYPE_CHECKING:
     from coarsegrain.api import run as run
     from coarsegrain.api import sweep as sweep
     from coarsegrain.cluster.optimal import optimal_partition as optimal_partition
-    from coarsegrain.output.folder import open_result as open_result
     from coarsegrain.output.result import Result as Result
+    from coarsegrain.output.result import open_result as open_result
 
 
 def __getattr__(name: str) -> Any:

@@ -6,6 +6,7 @@ from coarsegrain._util.memory import require_memory
 from coarsegrain._util.run_log import note, progress, recording
 from coarsegrain._util.threads import using_threads
 from coarsegrain.core import features
+from coarsegrain.core.charts import Chart, Series, Split, Tree
 from coarsegrain.core.data import Geometry, Graph, Partition, Projector, Reduction, System, Task
 from coarsegrain.core.paths import FilePath
 from coarsegrain.core.registry import hookimpl, register
@@ -29,6 +30,7 @@ from coarsegrain.stages.structure.graphs import Adjacency, Laplacian
 __all__ = [
     "Adjacency",
     "Backend",
+    "Chart",
     "Check",
     "CoarsegrainError",
     "ConfigError",
@@ -54,10 +56,13 @@ __all__ = [
     "Reducer",
     "Reduction",
     "Selection",
+    "Series",
     "Source",
+    "Split",
     "Structure",
     "System",
     "Task",
+    "Tree",
     "algebra",
     "blocks",
     "features",

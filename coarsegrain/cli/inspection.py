@@ -5,10 +5,10 @@ from typing import Any
 
 from coarsegrain._util.errors import CoarsegrainError
 from coarsegrain._util.formatting import number
+from coarsegrain._util.plain import plain
 from coarsegrain._util.run_log import note, recording
 from coarsegrain.config.model import Config
 from coarsegrain.io import describe
-from coarsegrain.output.assemble import plain
 from coarsegrain.pipeline import build_system, load_graph
 from coarsegrain.search import suggested_sizes
 from coarsegrain.stages.geometry.eigen import Eigen

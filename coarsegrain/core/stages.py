@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.component import Component
 from coarsegrain.core.data import Geometry, Graph, Partition, Projector, Reduction, System, Task
 from coarsegrain.core.distance import Distance
@@ -107,6 +108,10 @@ class Partitioner(Component):
         """A function from a size to its partition. It may be called with any sizes, in any order."""
         return partial(self.partition, task)
 
+    def figures(self, details: Mapping[str, Any]) -> Sequence[Chart | Tree]:
+        """What the report draws of its partition's `details`."""
+        return []
+
 
 class ProjectorBuilder(Component):
     """Turns groups into the semi-projectors L and R."""
@@ -146,6 +151,10 @@ class Evaluator(Component):
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
         """The questions that its findings answer in the verdict."""
+        return []
+
+    def figures(self, findings: Mapping[str, Any]) -> Sequence[Chart | Tree]:
+        """What the report draws of its findings."""
         return []
 
 

@@ -4,21 +4,26 @@ import json
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.memory import require_memory
-from coarsegrain.output.result import Result
+from coarsegrain._util.plain import plain
+from coarsegrain.core.charts import as_data, from_data
+from coarsegrain.output.migration import from_format_1
+from coarsegrain.output.record import Record
 
-FORMAT_VERSION = 1
+Kind = TypeVar("Kind", bound=Record)
+
+FORMAT_VERSION = 2
 _SPARSE = ("matrix", "graph", "edges", "L", "R", "soft", "centres")
 _PARTS = ("data", "indices", "indptr")
 
 
-def write_archive(result: Result, path: Path) -> None:
+def write_archive(result: Record, path: Path) -> None:
     arrays: dict[str, Any] = {"format_version": FORMAT_VERSION}
     arrays |= _packed_names("nodes", result.nodes) | _packed_names("left_out", result.left_out)
     levels = [result, *result.coarser.values()]
@@ -32,11 +37,12 @@ def write_archive(result: Result, path: Path) -> None:
         "directed": result.directed,
         "config": result.config,
         "reports": [each.report for each in levels],
+        "charts": [[as_data(chart) for chart in each.charts] for each in levels],
     }
     np.savez(path, facts=_as_json(facts), allow_pickle=False, **arrays)
 
 
-def read_archive(path: Path) -> Result:
+def read_archive(path: Path, kind: type[Kind]) -> Kind:
     try:
         with np.load(path, allow_pickle=False) as arrays:
             if (version := int(arrays["format_version"])) > FORMAT_VERSION:
@@ -44,12 +50,15 @@ def read_archive(path: Path) -> Result:
             unpacked = sum(entry.file_size for entry in arrays.zip.infolist())
             require_memory(unpacked, f"opening {path}", "use a machine with more memory")
             facts = json.loads(arrays["facts"].tobytes())
-            shared = {name: _unpacked_names(name, arrays) for name in ("nodes", "left_out")}
+            shared: dict[str, Any] = {name: _unpacked_names(name, arrays) for name in ("nodes", "left_out")}
             shared |= {"directed": facts["directed"], "config": facts["config"]}
-            levels = [
-                _level(arrays, index, report=report, **shared)
-                for index, report in enumerate(facts["reports"])
-            ]
+            levels = []
+            for index, report in enumerate(facts["reports"]):
+                if version == 1:
+                    own = from_format_1(report)
+                else:
+                    own = {"report": report, "charts": tuple(map(from_data, facts["charts"][index]))}
+                levels.append(kind(**shared, **own, **_level(arrays, index)))
         return replace(levels[0], coarser={level.report["size_asked"]: level for level in levels[1:]})
     except InputError:
         raise
@@ -64,19 +73,18 @@ def is_archive(path: Path) -> bool:
         return {"format_version.npy", "facts.npy", "0/labels.npy"} <= set(archive.namelist())
 
 
-def _level(arrays: Any, index: int, **fields: Any) -> Result:
+def _level(arrays: Any, index: int) -> dict[str, Any]:
+    fields = {"labels": arrays[f"{index}/labels"].astype(np.int64), "masses": arrays[f"{index}/masses"]}
     for name in _SPARSE:
         if f"{index}/{name}/shape" in arrays:
             parts = tuple(arrays[f"{index}/{name}/{part}"] for part in _PARTS)
             fields[name] = sp.csr_array(parts, shape=tuple(arrays[f"{index}/{name}/shape"]))
             fields[name].check_format()
-    return Result(
-        labels=arrays[f"{index}/labels"].astype(np.int64), masses=arrays[f"{index}/masses"], **fields
-    )
+    return fields
 
 
 def _as_json(value: Any) -> np.ndarray:
-    text = json.dumps(value, default=lambda each: each.item() if isinstance(each, np.generic) else str(each))
+    text = json.dumps(value, default=lambda each: plain(each) if isinstance(each, np.generic) else str(each))
     return np.frombuffer(text.encode(), np.uint8)
 
 

@@ -1,6 +1,5 @@
 """From the pipeline's records to a `Result` and its report."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,10 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain._util.plain import beside, free_key, plain
 from coarsegrain._util.run_log import RunLog
 from coarsegrain._util.version import __version__
 from coarsegrain.config.model import Plan
-from coarsegrain.core.contracts import blaming
+from coarsegrain.core.charts import Chart, Tree, as_data, from_data
+from coarsegrain.core.contracts import blaming, title
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.lumping import flux_between
 from coarsegrain.core.verdict import Check, verdict
@@ -57,6 +58,7 @@ def level_result(
         left_out=source.left_out,
         soft=soft,
         centres=partition.centres,
+        charts=_charts(plan, reduction, findings),
     )
 
 
@@ -79,14 +81,14 @@ def _report(
 ) -> dict[str, Any]:
     source, partition, modes = reduction.system.graph, reduction.partition, reduction.geometry.modes
     stages = (plan.structure, plan.geometry, plan.partition, plan.projector, plan.reduce)
-    sections: dict[str, Any] = {}
     lines: list[str] = []
     checks: list[Check] = []
+    graded = verdict(checks)
     for evaluator, found in zip(plan.evaluate, findings, strict=True):
         with blaming(evaluator):
-            sections[evaluator.label] = plain(found)
-            lines += evaluator.summarise(found)
+            lines += map(str, evaluator.summarise(found))
             checks += evaluator.checks(found)
+            graded = verdict(checks)  # here, so that a malformed check is blamed on its author
     facts = {
         "nodes": source.size,
         "kind": source.kind,
@@ -102,29 +104,36 @@ def _report(
         "error": error,
         "error_meaning": plan.geometry.error_meaning,
         "system": reduction.system.details,
-        "geometry": {"count": len(modes.values), "trivial": modes.trivial, **modes.details} if modes else {},
-        "partition": {
-            "largest_share": np.bincount(partition.labels).max() / source.size,
-            **partition.details,
-        },
+        "geometry": beside({"count": len(modes.values), "trivial": modes.trivial}, modes.details)
+        if modes
+        else {},
+        "partition": beside(
+            {"largest_share": np.bincount(partition.labels).max() / source.size}, partition.details
+        ),
         "reduce": reduction.details,
-        "verdict": verdict(checks),
+        "verdict": graded,
         "findings": lines,
-        "notes": notes,
+        "notes": list(notes),
+        "curve": [],
+        "seconds": {},
     }
-    return sections | plain(report)
+    report = plain(report)
+    for evaluator, found in zip(plan.evaluate, findings, strict=True):
+        key = free_key(evaluator.label, report)
+        if key != evaluator.label:
+            report["notes"].append(f"The findings of {title(evaluator)} are under '{key}' in the report.")
+        with blaming(evaluator):
+            report[key] = plain(found)
+    return report
 
 
-def plain(value: Any) -> Any:
-    """The value in JSON's terms. A complex number becomes text like `-0.3+0.5j`; NaN and infinity, null."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if value.dtype.kind in "iub" else plain(value.tolist())
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [plain(item) for item in value]
-    if isinstance(value, complex):
-        return plain(value.real) if value.imag == 0 or value != value else f"{value.real!r}{value.imag:+}j"
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else str(value)
+def _charts(
+    plan: Plan, reduction: Reduction, findings: Sequence[Mapping[str, Any]]
+) -> tuple[Chart | Tree, ...]:
+    """The figures that the components declare, just as they will be once saved and reopened."""
+    charts: list[Chart | Tree] = []
+    authors: list[Any] = [*plan.evaluate, plan.partition]
+    for author, facts in zip(authors, [*findings, reduction.partition.details], strict=True):
+        with blaming(author):
+            charts += [from_data(as_data(each)) for each in author.figures(facts)]
+    return tuple(charts)

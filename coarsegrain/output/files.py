@@ -8,18 +8,21 @@ import numpy as np
 
 from coarsegrain.config.yaml import yaml_text
 from coarsegrain.output.archive import write_archive
-from coarsegrain.output.result import Result
+from coarsegrain.output.record import Record
+from coarsegrain.report.figures import figures
+from coarsegrain.report.groups import Groups
+from coarsegrain.report.page import page
 
 ARCHIVE = "result.npz"
 # A spreadsheet would run a name that starts so; an apostrophe makes it text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
-def write_groups(result: Result, path: Path) -> None:
+def write_groups(result: Record, path: Path) -> None:
     write_table(path, {"node": result.nodes, "group": result.labels})
 
 
-def write_levels(result: Result, path: Path) -> None:
+def write_levels(result: Record, path: Path) -> None:
     if result.coarser:
         levels = (result, *result.coarser.values())
         write_table(
@@ -28,50 +31,42 @@ def write_levels(result: Result, path: Path) -> None:
         )
 
 
-def write_left_out(result: Result, path: Path) -> None:
+def write_left_out(result: Record, path: Path) -> None:
     if len(result.left_out):
         write_table(path, {"node": result.left_out})
 
 
-def write_edges(result: Result, path: Path) -> None:
+def write_edges(result: Record, path: Path) -> None:
     edges = result.edges.tocoo()
     write_table(path, {"source": edges.row, "target": edges.col, "weight": edges.data})
 
 
-def write_matrix(result: Result, path: Path) -> None:
+def write_matrix(result: Record, path: Path) -> None:
     from scipy.io import mmwrite
 
     with path.open("wb") as file:  # given a name, SciPy does not report a full disk
         mmwrite(file, result.matrix, symmetry="general")
 
 
-def write_report(result: Result, path: Path) -> None:
+def write_report(result: Record, path: Path) -> None:
     path.write_text(json.dumps(result.report, indent=1, allow_nan=False) + "\n")
 
 
-def write_page(result: Result, path: Path) -> None:
-    from coarsegrain.report.page import page
-
-    path.write_text(page(result), "utf-8")
-
-
-def write_config(result: Result, path: Path) -> None:
-    path.write_text(yaml_text(result.config))
+def write_page(result: Record, path: Path) -> None:
+    groups = groups_of(result)
+    drawn = figures(result.report, groups, result.charts)
+    path.write_text(page(result.report, groups, drawn, yaml_text(result.config)), "utf-8")
 
 
-def write_graphml(result: Result, path: Path) -> None:
-    import networkx as nx
-
-    graph = result.to_networkx()
-    for _, attributes in graph.nodes(data=True):
-        attributes["members"] = json.dumps(attributes["members"], default=str)
-    for _, _, attributes in graph.edges(data=True):
-        if isinstance(weight := attributes["weight"], complex):
-            attributes.update(weight=weight.real, imaginary=weight.imag)
-    nx.write_graphml(graph, path)
+def groups_of(result: Record) -> Groups:
+    return Groups(result.nodes, result.labels, result.masses, result.graph, result.directed)
 
 
-WRITERS: Mapping[str, Callable[[Result, Path], None]] = {
+def write_config(result: Record, path: Path) -> None:
+    path.write_text(yaml_text(result.config), "utf-8")
+
+
+WRITERS: Mapping[str, Callable[[Record, Path], None]] = {
     ARCHIVE: write_archive,
     "groups.csv": write_groups,
     "levels.csv": write_levels,

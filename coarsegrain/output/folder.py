@@ -12,20 +12,19 @@ import psutil
 
 from coarsegrain._util.errors import CoarsegrainError, InputError
 from coarsegrain._util.threads import parallel_map, using_threads
-from coarsegrain.output.archive import is_archive, read_archive
+from coarsegrain.output.archive import is_archive
 from coarsegrain.output.files import ARCHIVE, WRITERS
-from coarsegrain.output.result import Result
+from coarsegrain.output.record import Record
 
 _FILE_MANAGER_LITTER = {".DS_Store", "Thumbs.db"}
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
-def open_result(path: str | os.PathLike[str]) -> Result:
-    """A saved result, from its folder or its `result.npz`."""
-    path = Path(path)
+def archive_in(path: Path) -> Path:
+    """The `result.npz` that a folder, or the file's own path, stands for."""
     if not path.exists() and _set_aside(path.resolve()).is_dir():
         path = _set_aside(path.resolve())
-    return read_archive(path / ARCHIVE if path.is_dir() else path)
+    return path / ARCHIVE if path.is_dir() else path
 
 
 def check_destination(folder: Path, inputs: Iterable[Path] = ()) -> None:
@@ -52,7 +51,7 @@ def check_destination(folder: Path, inputs: Iterable[Path] = ()) -> None:
             )
 
 
-def save(result: Result, folder: Path) -> None:
+def save(result: Record, folder: Path) -> None:
     check_destination(folder)
     folder = folder.resolve()
     draft = folder.with_name(f".{folder.name}.draft-{os.getpid()}-{secrets.token_hex(4)}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -14,41 +13,21 @@ import scipy.sparse as sp
 
 from coarsegrain._util.errors import InputError
 from coarsegrain.linalg.algebra import indicator
+from coarsegrain.output.archive import read_archive
+from coarsegrain.output.exports import to_networkx, write_graphml
+from coarsegrain.output.files import groups_of
+from coarsegrain.output.folder import archive_in, save
+from coarsegrain.output.record import Record
+from coarsegrain.report.figures import figures
+from coarsegrain.report.page import card
+from coarsegrain.report.summary import summary
+from coarsegrain.report.svg import Figure
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Result:
-    """A reduction of n nodes to m groups."""
+class Result(Record):
+    """A reduction of n nodes to m groups: the groups, the reduced matrix, and a report on both."""
 
-    nodes: np.ndarray
-    """(n,) the original names."""
-    labels: np.ndarray
-    """(n,) the group of each node, numbered in order of first appearance."""
-    matrix: sp.csr_array
-    """(m, m) the reduced matrix, in the structure's own form."""
-    graph: sp.csr_array
-    """(m, m) Qᵀ A Q, the total weight between groups; for a chain, the stationary flux."""
-    edges: sp.csr_array
-    """(m, m) `graph` with each undirected pair once, so that it sums to the input's total weight."""
-    directed: bool
-    L: sp.csr_array
-    R: sp.csr_array
-    masses: np.ndarray
-    """(m,) the summed node weights of each group; for a chain, its stationary probability."""
-    report: dict[str, Any]
-    config: dict[str, Any]
-    """The run's settings, with every default resolved."""
-    left_out: np.ndarray
-    """The names of the nodes that `load.restrict` dropped."""
-    soft: sp.csr_array | None = None
-    centres: sp.csr_array | None = None
-    """(m, d) the groups' centres, where the partitioner gives them: annealing's intermediate graph Z."""
-    coarser: Mapping[int, Result] = field(default_factory=dict)
-    """The other levels, by the size that was asked for."""
-
-    @property
-    def size(self) -> int:
-        return len(self.masses)
+    coarser: Mapping[int, Result]
 
     @cached_property
     def memberships(self) -> sp.csr_array:
@@ -71,54 +50,42 @@ class Result:
         """R* Y: from one row per group to one row per node."""
         return self.R.conj(copy=False).T @ _with_rows(signals, self.R.shape[0], "group")
 
-    def members(self) -> list[np.ndarray]:
-        """The names in each group."""
-        order = np.argsort(self.labels, kind="stable")
-        return np.split(self.nodes[order], np.cumsum(np.bincount(self.labels))[:-1])
-
     def to_networkx(self) -> Any:
         """The reduced graph. Nodes have `mass`, `size` and `members`; edges have `weight`."""
-        import networkx as nx
-
-        graph = nx.DiGraph() if self.directed else nx.Graph()
-        for group, (mass, names) in enumerate(zip(self.masses.tolist(), self.members(), strict=True)):
-            graph.add_node(group, mass=mass, size=len(names), members=names.tolist())
-        edges = self.edges.tocoo()
-        graph.add_weighted_edges_from(
-            zip(edges.row.tolist(), edges.col.tolist(), edges.data.tolist(), strict=True)
-        )
-        return graph
+        return to_networkx(self)
 
     def to_graphml(self, path: str | PathLike[str]) -> None:
         """Write `to_networkx()`, with each group's members as a JSON list."""
-        from coarsegrain.output.files import write_graphml
-
         write_graphml(self, Path(path))
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the output folder, whole or not at all. Only an earlier result is ever replaced."""
-        from coarsegrain.output.folder import save
-
         save(self, Path(folder))
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Figure]:
         """The report's figures by name. Each shows itself in Jupyter, and has `.svg` and `.save(path)`."""
-        from coarsegrain.report.figures import figures
-
-        return figures(self)
+        return figures(self.report, groups_of(self), self.charts)
 
     def _repr_html_(self) -> str:
-        from coarsegrain.report.page import card
-
-        return card(self)
+        return card(self.report)
 
     def __str__(self) -> str:
-        from coarsegrain.report.summary import summary
-
         return summary(self.report)
 
     def __repr__(self) -> str:
         return f"<Result: {len(self.nodes):,} nodes in {self.size:,} groups>"
+
+
+def open_result(path: str | PathLike[str]) -> Result:
+    """A saved result, of this release or an earlier one.
+
+    Args:
+        path: The output folder, or its `result.npz`.
+
+    Example:
+        >>> cg.open_result("out").group_table()  # doctest: +SKIP
+    """
+    return read_archive(archive_in(Path(path)), Result)
 
 
 def _with_rows(signals: Any, rows: int, each: str) -> Any:

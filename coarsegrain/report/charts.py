@@ -1,26 +1,16 @@
 """Line and dot charts."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from coarsegrain.report.svg import GRID, INK, PALETTE, Canvas
+from coarsegrain.core.charts import Chart, Style
+from coarsegrain.report.svg import GRID, INK, PALETTE, Canvas, Figure
 
 WIDTH, HEIGHT = 480, 300
 LEFT, RIGHT, TOP, BOTTOM = 68, WIDTH - 20, 32, HEIGHT - 44
 MOST_MARKS = 60
-
-
-@dataclass(frozen=True)
-class Series:
-    x: Any
-    y: Any
-    style: Literal["line", "dots", "rings", "joined"]
-    label: str = ""
-    colour: str = PALETTE[0]
 
 
 class Axis:
@@ -53,10 +43,10 @@ class Axis:
         return [(self(value), f"{value:,.10g}") for value in values.tolist()]
 
 
-def chart(series: Sequence[Series], x_label: str, y_label: str) -> str:
-    """None, NaN and infinite values are left out."""
-    xs, ys = ([np.array(getattr(each, name), float) for each in series] for name in "xy")
-    across, up = Axis(np.concatenate(xs), LEFT, RIGHT), Axis(np.concatenate(ys), BOTTOM, TOP, zero=True)
+def draw_chart(chart: Chart) -> Figure:
+    xs, ys = ([np.array(getattr(each, name), float) for each in chart.series] for name in "xy")
+    across = Axis(np.concatenate([[], *xs]), LEFT, RIGHT)
+    up = Axis(np.concatenate([[], *ys]), BOTTOM, TOP, zero=True)
     canvas = Canvas(WIDTH, HEIGHT)
     for pixel, label in up.ticks():
         canvas.line((LEFT, pixel), (RIGHT, pixel), stroke=GRID)
@@ -64,27 +54,30 @@ def chart(series: Sequence[Series], x_label: str, y_label: str) -> str:
     for pixel, label in across.ticks():
         canvas.line((pixel, TOP), (pixel, BOTTOM), stroke=GRID)
         canvas.text(pixel, BOTTOM + 12, label, font_size=11)
-    canvas.text((LEFT + RIGHT) / 2, HEIGHT - 10, x_label, fill=INK)
-    canvas.text(-(TOP + BOTTOM) / 2, 9, y_label, fill=INK, transform="rotate(-90)")
+    canvas.text((LEFT + RIGHT) / 2, HEIGHT - 10, chart.x_label, fill=INK)
+    canvas.text(-(TOP + BOTTOM) / 2, 9, chart.y_label, fill=INK, transform="rotate(-90)")
     legend = float(LEFT)
-    for each, x, y in zip(series, xs, ys, strict=True):
+    for place, (each, x, y) in enumerate(zip(chart.series, xs, ys, strict=True)):
+        colour = PALETTE[(place if each.colour is None else each.colour) % len(PALETTE)]
         known = np.isfinite(x) & np.isfinite(y)
         tips = [f"{a:,.6g}, {b:,.6g}" for a, b in zip(x[known], y[known], strict=True)]
-        _draw(canvas, each, list(zip(across(x[known]), up(y[known]), strict=True)), tips)
+        _draw(canvas, each.style, colour, list(zip(across(x[known]), up(y[known]), strict=True)), tips)
         if each.label:
             key = [(legend, 12.0), (legend + 14, 12.0)] if each.style == "line" else [(legend + 7, 12.0)]
-            _draw(canvas, each, key, ["", ""])
+            _draw(canvas, each.style, colour, key, ["", ""])
             canvas.text(legend + 19, 12, each.label, "start")
-            legend += 34 + 6.6 * len(each.label)
-    return str(canvas)
+            legend += 34 + 6.6 * len(str(each.label))
+    return Figure(chart.title, chart.caption, str(canvas))
 
 
-def _draw(canvas: Canvas, series: Series, points: list[tuple[float, float]], tips: list[str]) -> None:
-    if series.style in ("line", "joined"):
-        canvas.line(*points, stroke=series.colour, stroke_width=1.6)
-    if series.style == "line" or (series.style == "joined" and len(points) > MOST_MARKS):
+def _draw(
+    canvas: Canvas, style: Style, colour: str, points: list[tuple[float, float]], tips: list[str]
+) -> None:
+    if style in ("line", "joined"):
+        canvas.line(*points, stroke=colour, stroke_width=1.6)
+    if style == "line" or (style == "joined" and len(points) > MOST_MARKS):
         return
-    ring = {"r": 6, "fill": "none", "stroke": series.colour, "stroke_width": 1.5}
-    mark = ring if series.style == "rings" else {"r": 3.2, "fill": series.colour}
+    ring = {"r": 6, "fill": "none", "stroke": colour, "stroke_width": 1.5}
+    mark = ring if style == "rings" else {"r": 3.2, "fill": colour}
     for (x, y), tip in zip(points, tips, strict=False):
         canvas.add("circle", tip, cx=x, cy=y, **mark)

@@ -6,8 +6,29 @@ from typing import Any
 
 from coarsegrain._util.formatting import percent, printable
 
+FITTED = "The reducer aimed at the fitted figures, so they do not count towards the grade."
+
 
 def summary(report: Mapping[str, Any]) -> str:
+    return "\n".join(map(printable, _verdict_lines(report["verdict"]) + account(report)))
+
+
+def _verdict_lines(verdict: Mapping[str, Any]) -> list[str]:
+    rows = [
+        (
+            str(check["question"]),
+            percent(check["figure"]),
+            check["grade"] + " (fitted)" * bool(check["fitted"]),
+        )
+        for check in verdict["checks"]
+    ]
+    left, right = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
+    lines = [f"  {question:<{left}}  {figure:>{right}}  {grade}" for question, figure, grade in rows]
+    return [f"Verdict  {verdict['grade']}", *lines]
+
+
+def account(report: Mapping[str, Any]) -> list[str]:
+    """What was read, chosen and found."""
     share = report["partition"]["largest_share"]
     lines = [
         f"Read     {input_line(report['input'])}",
@@ -19,7 +40,7 @@ def summary(report: Mapping[str, Any]) -> str:
     if len(report["curve"]) > 1:
         points = ", ".join(f"{point['size']:,}: {percent(point['error'])}" for point in report["curve"])
         lines.append(f"Error by size  {points}")
-    return "\n".join(map(printable, lines + [f"Note     {sentence}" for sentence in report["notes"]]))
+    return lines + [f"Note     {sentence}" for sentence in report["notes"]]
 
 
 def chosen_line(report: Mapping[str, Any]) -> str:

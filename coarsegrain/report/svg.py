@@ -45,14 +45,14 @@ class Canvas:
         }
         element = ElementTree.SubElement(self.root, tag, written)
         if tip:
-            ElementTree.SubElement(element, "title").text = printable(tip)
+            ElementTree.SubElement(element, "title").text = printable(str(tip))
         return element
 
     def text(self, x: float, y: float, words: str, anchor: str = "middle", **attributes: object) -> None:
         element = self.add(
             "text", "", x=x, y=y, text_anchor=anchor, dy="0.35em", **{"fill": MUTED, **attributes}
         )
-        element.text = printable(words)
+        element.text = printable(str(words))
 
     def line(self, *points: tuple[float, float], tip: str = "", **attributes: object) -> None:
         self.add("polyline", tip, points=_joined(points), fill="none", **attributes)

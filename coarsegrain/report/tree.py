@@ -1,10 +1,9 @@
-"""The tree of splits that annealing went through."""
+"""A tree of splits."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
 
+from coarsegrain.core.charts import Split, Tree
 from coarsegrain.report.charts import HEIGHT, WIDTH
 from coarsegrain.report.svg import INK, PALETTE, Canvas, Figure
 
@@ -12,42 +11,44 @@ MOST_BRANCHES = 16
 LEFT, RIGHT, TOP, BOTTOM = 16, WIDTH - 84, 12, HEIGHT - 44
 
 
-def draw_tree(path: Sequence[Mapping[str, Any]], clusters: Sequence[int]) -> Figure:
-    """`clusters` gives each group's number in the path. Branches that were merged away are left out."""
-    splits = [{**split, "step": step} for step, each in enumerate(path) for split in each["splits"]]
+def draw_tree(tree: Tree) -> Figure:
+    """Branches that were merged away are left out."""
+    clusters = list(tree.clusters)
     groups = Counter(clusters)
-    lasting: list[dict[str, Any]] = []
-    for split in reversed(splits):
-        if groups[split["child"]]:
+    lasting: list[Split] = []
+    for split in reversed(tree.splits):
+        if groups[split.child]:
             lasting.insert(0, split)
-            groups[split["parent"]] += groups[split["child"]]
+            groups[split.parent] += groups[split.child]
     shown, rows = lasting[: MOST_BRANCHES - 1], [0]
     for split in shown:
-        rows.insert(rows.index(split["parent"]) + 1, split["child"])
-        groups[split["parent"]] -= groups[split["child"]]
+        rows.insert(rows.index(split.parent) + 1, split.child)
+        groups[split.parent] -= groups[split.child]
 
-    steps = sorted({split["step"] for split in shown})
+    ticks = {split.step: split.tick for split in shown}
+    steps = sorted(ticks)
     x = {step: LEFT + (RIGHT - LEFT) * (place + 0.6) / (len(steps) + 0.4) for place, step in enumerate(steps)}
     y = {cluster: TOP + (BOTTOM - TOP) * (place + 0.5) / len(rows) for place, cluster in enumerate(rows)}
-    starts = {0: float(LEFT)} | {split["child"]: x[split["step"]] for split in shown}
-    last_forks = {split["parent"]: x[split["step"]] for split in shown}
+    starts = {0: float(LEFT)} | {split.child: x[split.step] for split in shown}
+    last_forks = {split.parent: x[split.step] for split in shown}
     canvas = Canvas(WIDTH, HEIGHT)
     branch = partial(canvas.line, stroke=PALETTE[0], stroke_width=1.6)
     for cluster, start in starts.items():
-        branch((start, y[cluster]), (RIGHT if groups[cluster] else last_forks[cluster], y[cluster]))
+        branch(
+            (start, y[cluster]), (RIGHT if groups[cluster] else last_forks.get(cluster, start), y[cluster])
+        )
         if groups[cluster] == 1 and cluster in clusters:
             canvas.text(RIGHT + 6, y[cluster], f"group {clusters.index(cluster)}", "start", font_size=11)
         elif groups[cluster]:
             canvas.text(RIGHT + 6, y[cluster], f"{groups[cluster]:,} more", "start", font_size=11)
     for split in shown:
-        across, height = x[split["step"]], y[split["parent"]]
-        branch((across, height), (across, y[split["child"]]))
-        tip = f"critical temperature {split['critical_temperature']:.4g}"
-        canvas.add("circle", tip, cx=across, cy=height, r=3.5, fill=PALETTE[1])
+        across, height = x[split.step], y[split.parent]
+        branch((across, height), (across, y[split.child]))
+        canvas.add("circle", split.tip, cx=across, cy=height, r=3.5, fill=PALETTE[1])
     for step in steps[:: 1 + len(steps) // 8]:
-        canvas.text(x[step], BOTTOM + 12, f"{path[step]['temperature']:.3g}", font_size=11)
-    canvas.text((LEFT + RIGHT) / 2, HEIGHT - 10, "temperature", fill=INK)
-    caption = "Which group split from which, as the system cooled."
+        canvas.text(x[step], BOTTOM + 12, ticks[step], font_size=11)
+    canvas.text((LEFT + RIGHT) / 2, HEIGHT - 10, tree.x_label, fill=INK)
+    caption = tree.caption
     if len(shown) < len(lasting):
         caption += f" The first {len(shown)} of {len(lasting):,} splits are drawn."
-    return Figure("Tree of splits", caption, str(canvas))
+    return Figure(tree.title, caption, str(canvas))

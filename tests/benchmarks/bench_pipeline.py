@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import yaml
 
 import coarsegrain as cg
-from coarsegrain.report.page import page
+from coarsegrain.output.files import write_page
 from tests.benchmarks import inputs
 from tests.benchmarks.harness import COMMAND, timed, whole_process
 from tests.graphs import DATA, ROOT, planted
@@ -121,7 +121,7 @@ def _default_run(name, path, *flags):
             "partition": stages["partition"],
             "evaluate": stages["evaluate"],
             "write": writing,
-            "of which report": timed(lambda: page(result), 1)[0],
+            "of which report": timed(lambda: write_page(result, Path(folder, "page.html")), 1)[0],
             "report kB": round(Path(folder, "out/report.html").stat().st_size / 1e3),
             "peak GB": gigabytes,
         }

@@ -195,3 +195,23 @@ def test_a_result_that_is_the_input_is_not_replaced(tmp_path):
     with pytest.raises(cg.InputError, match="would be replaced"):
         cg.coarsen(tmp_path / "out/edges.csv", size=2, output=tmp_path / "out")
     assert cg.open_result(tmp_path / "out").size == 6
+
+
+@pytest.mark.parametrize(
+    "name, grade, figure, figures",
+    [
+        ("format-1", "Rough", "10%", {"eigenvalues"}),
+        ("format-1-chain", "Close", "3%", {"eigenvalues", "timescales", "chapman_kolmogorov"}),
+        ("format-1-annealing", "Rough", "56%", {"path", "tree"}),
+    ],
+)
+def test_format_1_keeps_the_grade_and_figures_that_its_page_showed(name, grade, figure, figures, tmp_path):
+    path = ROOT / f"tests/output/{name}.npz"
+    result = cg.open_result(path)
+    with np.load(path) as arrays:
+        assert json.loads(arrays["facts"].tobytes())["reports"][0].items() <= result.report.items()
+    assert result.report["verdict"]["grade"] == grade and grade in result._repr_html_()
+    assert str(result).splitlines()[1].endswith(f" {figure}  {grade}")
+    assert result.figures().keys() == {"graph", "sizes"} | figures
+    result.save(tmp_path / "out")
+    assert_same(result, cg.open_result(tmp_path / "out"))

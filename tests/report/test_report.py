@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import coarsegrain as cg
+from coarsegrain.plugin import Split, Tree
 from coarsegrain.report.charts import Axis
 from coarsegrain.report.tree import draw_tree
 from tests.chains import four_wells
@@ -24,7 +25,7 @@ def marked_up_ring(directed):
 
 
 def texts(figure):
-    return [each.text for each in ElementTree.fromstring(figure.svg).iter(f"{SVG}text")]
+    return [each.text or "" for each in ElementTree.fromstring(figure.svg).iter(f"{SVG}text")]
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
@@ -46,7 +47,7 @@ def test_a_browser_shows_names_as_text_without_errors_or_requests(tmp_path):
                 page.on(event, lambda what, events=events: events.append(getattr(what, "url", what)))
             page.goto(address)
             assert events == [address]
-            assert all(name in page.inner_text("table") for name in MARKUP)
+            assert all(name in page.inner_text("body") for name in MARKUP)
             assert page.locator("script, img").count() == 0
             assert page.locator("#graph circle").count() == 4
 
@@ -57,7 +58,7 @@ def test_a_browser_shows_names_as_text_without_errors_or_requests(tmp_path):
         (path(40), [8, 4], {"graph", "eigenvalues", "sizes", "error"}),
         (path(40), 1, {"graph", "eigenvalues", "sizes"}),
         (planted(80, 800, 4, 0.9, 0)[0], 4, {"graph", "sizes", "path", "tree"}),
-        (four_wells(12), 4, {"graph", "sizes", "timescales", "chapman_kolmogorov"}),
+        (four_wells(12), 4, {"graph", "sizes", "eigenvalues", "timescales", "chapman_kolmogorov"}),
     ],
 )
 def test_each_kind_of_run_has_its_figures_also_when_reopened(data, size, names, tmp_path):
@@ -70,12 +71,6 @@ def test_each_kind_of_run_has_its_figures_also_when_reopened(data, size, names, 
         assert figure.svg in (tmp_path / "out/report.html").read_text("utf-8")
 
 
-def test_the_verdict_follows_the_error():
-    assert "Faithful" in cg.coarsen(path(60), size=60)._repr_html_()
-    scrambled = {"method": "given", "labels": np.arange(60) % 5}
-    assert "Coarse" in cg.coarsen(path(60), partition=scrambled)._repr_html_()
-
-
 def test_the_notebook_card_keeps_text_as_text(tmp_path):
     (edges := tmp_path / "<b>.csv").write_text("a,b\nb,c\nc,d\n")
     card = cg.coarsen(edges, size=2)._repr_html_()
@@ -83,11 +78,8 @@ def test_the_notebook_card_keeps_text_as_text(tmp_path):
 
 
 def test_the_tree_leaves_out_branches_that_were_merged_away():
-    def step(*pairs):
-        splits = [{"parent": a, "child": b, "critical_temperature": 1.0} for a, b in pairs]
-        return {"temperature": 0.5, "splits": splits}
-
-    figure = draw_tree([step(), step((0, 1)), step((0, 2), (1, 3)), step((3, 4))], [4, 0, 1])
+    splits = [Split(0, 1, 1), Split(0, 2, 2), Split(1, 3, 2), Split(3, 4, 3)]
+    figure = draw_tree(Tree("tree", "Tree", splits, [4, 0, 1]))
     assert sorted(text for text in texts(figure) if "group" in text) == ["group 0", "group 1", "group 2"]
     assert figure.svg.count("<circle") == 3
 

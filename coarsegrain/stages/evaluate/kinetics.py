@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeInt
 from coarsegrain._util.errors import ConfigError, ConvergenceError
 from coarsegrain._util.run_log import note, recording
 from coarsegrain.core import features
+from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
@@ -21,6 +22,7 @@ from coarsegrain.markov.chain import Chain, decay_rates
 from coarsegrain.markov.chapman_kolmogorov import forecast, slow_modes
 from coarsegrain.markov.passage import committor, passage_times
 from coarsegrain.markov.stationary import long_run
+from coarsegrain.stages.figures import kinetics_figures
 
 MOST_TARGETS = 12
 MOST_COMMITTOR_ENDS = 4
@@ -76,6 +78,9 @@ class Kinetics(Evaluator):
             estimate = f", estimated from {len(test['groups'])} groups" * test["sampled"]
             lines.append(f"Chapman–Kolmogorov error {test['error']:.2g}{lumped}{estimate}")
         return lines
+
+    def figures(self, findings: Mapping[str, Any]) -> Sequence[Chart | Tree]:
+        return kinetics_figures(findings)
 
 
 class _Comparison:

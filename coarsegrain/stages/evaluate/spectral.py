@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from coarsegrain._util.formatting import aligned, number, percent
+from coarsegrain._util.formatting import number
 from coarsegrain.core import features
+from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Projector, Reduction
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.shifts import lumped_shifts, reduced_pencil, shifts
@@ -14,8 +15,10 @@ from coarsegrain.core.stages import Evaluator
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 from coarsegrain.stages.evaluate.bounds import Bounds
+from coarsegrain.stages.figures import eigenvalue_figures
 
 MODES_WITHOUT_AN_EIGEN_STEP = 5
+SUMMARISED_EIGENVALUES = 3
 
 
 class Eigenvalues(Evaluator):
@@ -48,16 +51,17 @@ class Eigenvalues(Evaluator):
         return findings
 
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
-        rows = [["Eigenvalue", "reduced", "shift"]]
-        for original, reduced, shift in zip(
-            *(findings[key] for key in ("original", "reduced", "shift")), strict=True
-        ):
-            rows.append([number(original), number(reduced), percent(shift)])
-        if fitted := findings.get("fitted"):
-            rows[0][1:] = ["lumped", "shift", "fitted", "shift"]
-            for row, reduced, shift in zip(rows[1:], fitted["reduced"], fitted["shift"], strict=True):
-                row += [number(reduced), percent(shift)]
-        return aligned(rows) if len(rows) > 1 else []
+        more = ["..."] * (len(findings["original"]) > SUMMARISED_EIGENVALUES)
+        original, reduced = (
+            ", ".join(
+                [number(each) if each == each else "lost" for each in values[:SUMMARISED_EIGENVALUES]] + more
+            )
+            for values in (findings["original"], findings.get("fitted", findings)["reduced"])
+        )
+        return [f"Eigenvalues {original}; reduced {reduced}"] if original else []
+
+    def figures(self, findings: Mapping[str, Any]) -> Sequence[Chart | Tree]:
+        return eigenvalue_figures(findings)
 
 
 class Eigenvectors(Evaluator):

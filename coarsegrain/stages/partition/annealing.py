@@ -1,9 +1,9 @@
 """Deterministic annealing (Xu, Salapaka and Beck, "On reduction of graphs and Markov chain models")."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,10 +18,12 @@ from coarsegrain.cluster.points.canonical import distinct_cloud
 from coarsegrain.cluster.points.sparse import SparsePointSet
 from coarsegrain.cluster.splitting import reachable_size
 from coarsegrain.core import features
+from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Geometry, Partition, Task
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.linalg.algebra import renumbered
+from coarsegrain.stages.figures import annealing_figures
 
 
 class Annealing(Partitioner):
@@ -62,6 +64,9 @@ class Annealing(Partitioner):
 
     def partition(self, task: Task, size: int) -> Partition:
         return self.prepare(task)(size)
+
+    def figures(self, details: Mapping[str, Any]) -> Sequence[Chart | Tree]:
+        return annealing_figures(details)
 
     def _level(self, geometry: Geometry, annealer: Annealer, owners: np.ndarray, size: int) -> Partition:
         stage = self._stopped(annealer, size)

@@ -1,0 +1,38 @@
+"""Values in JSON's terms."""
+
+import math
+from collections.abc import Container, Mapping
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+
+def plain(value: Any) -> Any:
+    """The value as JSON holds it. A complex number becomes text like `-0.3+0.5j`; NaN and infinity, None."""
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind in "fc":  # a long double has no Python counterpart
+            value = value.astype(float if value.dtype.kind == "f" else complex)
+        return value.tolist() if value.dtype.kind in "iub" else plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [plain(item) for item in value]
+    if isinstance(value, complex):
+        return plain(value.real) if value.imag == 0 or value != value else f"{value.real!r}{value.imag:+}j"
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def free_key(key: str, taken: Container[str]) -> str:
+    """`key`, or if that is taken the first free one of `key_2`, `key_3`, ..."""
+    return next(each for n in count(1) if (each := f"{key}_{n}" if n > 1 else key) not in taken)
+
+
+def beside(own: Mapping[str, Any], others: Mapping[str, Any]) -> dict[str, Any]:
+    """Both mappings in one. A key of `others` that `own` has too gets a free name, so nothing is lost."""
+    merged = dict(own)
+    for key, value in others.items():
+        merged[free_key(key, merged.keys() | others.keys()) if key in own else key] = value
+    return merged

@@ -1,0 +1,52 @@
+"""The data of a result. `Result` adds what can be done with it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.core.charts import Chart, Tree
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Record:
+    """A reduction of n nodes to m groups."""
+
+    nodes: np.ndarray
+    """(n,) the original names."""
+    labels: np.ndarray
+    """(n,) the group of each node, numbered in order of first appearance."""
+    matrix: sp.csr_array
+    """(m, m) the reduced matrix, in the structure's own form."""
+    graph: sp.csr_array
+    """(m, m) Qᵀ A Q, the total weight between groups; for a chain, the stationary flux."""
+    edges: sp.csr_array
+    """(m, m) `graph` with each undirected pair once, so that it sums to the input's total weight."""
+    directed: bool
+    L: sp.csr_array
+    R: sp.csr_array
+    masses: np.ndarray
+    """(m,) the summed node weights of each group; for a chain, its stationary probability."""
+    report: dict[str, Any]
+    config: dict[str, Any]
+    """The run's settings, with every default resolved."""
+    left_out: np.ndarray
+    """The names of the nodes that `load.restrict` dropped."""
+    soft: sp.csr_array | None = None
+    centres: sp.csr_array | None = None
+    """(m, d) the groups' centres, where the partitioner gives them: annealing's intermediate graph Z."""
+    charts: tuple[Chart | Tree, ...] = ()
+    """The figures that the run's components declared."""
+    coarser: Mapping[int, "Record"] = field(default_factory=dict)
+    """The other levels, by the size that was asked for."""
+
+    @property
+    def size(self) -> int:
+        return len(self.masses)
+
+    def members(self) -> list[np.ndarray]:
+        """The names in each group."""
+        order = np.argsort(self.labels, kind="stable")
+        return np.split(self.nodes[order], np.cumsum(np.bincount(self.labels))[:-1])
