@@ -122,6 +122,18 @@ class Partition:
 
 
 @dataclass(frozen=True, eq=False)
+class Shifts:
+    """The reduced partners of the k kept modes. One that is lacking is NaN, and infinitely far."""
+
+    values: np.ndarray
+    rates: np.ndarray
+    vectors: np.ndarray
+    """(m, k)."""
+    relative: np.ndarray
+    """|μ̃ − μ| / |μ| on the pencil's rates."""
+
+
+@dataclass(frozen=True, eq=False)
 class Projector:
     """Semi-projectors of shape (m, n). The reduced matrix is L M R*."""
 
@@ -129,6 +141,8 @@ class Projector:
     R: sp.csr_array
     weights: np.ndarray | None = None
     """(m,) weights of the reduced pencil, if L and R are the structure's own for the system's weights."""
+    shifts: Shifts | None = field(default=None, init=False, repr=False)
+    """The shifts of L M R*, once `lumped_shifts` has measured them."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,40 +1,24 @@
 """How far the kept eigenvalues move under a reduction."""
 
-from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.run_log import recording
-from coarsegrain.core.data import Projector, Reduction
+from coarsegrain.core.data import Reduction, Shifts
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 
 WHOLE_SPECTRUM_SIZE = 64
 
 
-@dataclass(frozen=True)
-class Shifts:
-    """For each of the k kept modes. One that the reduced matrix lacks is NaN, or infinitely far."""
-
-    values: np.ndarray
-    rates: np.ndarray
-    vectors: np.ndarray
-    """(m, k)."""
-    relative: np.ndarray
-    """|μ̃ − μ| / |μ| on the pencil's rates."""
-
-
-_measured: WeakKeyDictionary[Projector, Shifts] = WeakKeyDictionary()
-
-
 def lumped_shifts(reduction: Reduction) -> Shifts:
-    """The shifts of L M R*. The size search and the evaluators both ask, so they are found once."""
+    """The shifts of L M R*. The size search and the evaluators both ask, so the projector keeps them."""
     assert reduction.geometry.modes is not None
-    if reduction.projector not in _measured:
-        _measured[reduction.projector] = shifts(reduction.geometry.modes, reduction, reduction.lumped)
-    return _measured[reduction.projector]
+    found = reduction.projector.shifts or shifts(reduction.geometry.modes, reduction, reduction.lumped)
+    object.__setattr__(reduction.projector, "shifts", found)
+    return found
 
 
 def reduced_pencil(reduction: Reduction, matrix: sp.csr_array) -> Pencil:
