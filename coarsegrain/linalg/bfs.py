@@ -1,41 +1,27 @@
 """One breadth-first search tells a graph's components, its shape, and an order that keeps neighbours near."""
 
-import weakref
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
 
-_facts: dict[tuple[int, int], dict[str, Any]] = {}
 
-
-class Survey(NamedTuple):
+class Levels(NamedTuple):
     order: np.ndarray
+    """(n,) the nodes in the order of their visit."""
     labels: np.ndarray
     """(n,) the search that reached each node: its component, if the pattern is symmetric."""
     widest: int
     """The size of the largest level."""
 
 
-def facts(matrix: sp.csr_array) -> dict[str, Any]:
-    """What is known of a pattern. Matrices on the same index arrays share it, while those live."""
-    key = id(matrix.indices), id(matrix.indptr)
-    if key not in _facts:
-        for array in (matrix.indices, matrix.indptr):
-            weakref.finalize(array, _facts.pop, key, None)
-    return _facts.setdefault(key, {})
-
-
-def survey(matrix: sp.csr_array) -> Survey:
-    known, size = facts(matrix), matrix.shape[0]
-    if "survey" not in known:
-        order, labels, seen = np.empty(size + 1, np.int32), np.empty(size, np.int32), np.zeros(size, bool)
-        known["survey"] = Survey(
-            order[:size], labels, _search(matrix.indptr, matrix.indices, order, labels, seen)
-        )
-    return known["survey"]
+def bfs_levels(matrix: sp.csr_array) -> Levels:
+    """Search along the stored entries, from node 0 and then from each node not yet reached."""
+    size = matrix.shape[0]
+    order, labels, seen = np.empty(size + 1, np.int32), np.empty(size, np.int32), np.zeros(size, bool)
+    return Levels(order[:size], labels, _search(matrix.indptr, matrix.indices, order, labels, seen))
 
 
 @kernel

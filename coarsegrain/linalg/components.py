@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from coarsegrain.linalg.algebra import renumbered
-from coarsegrain.linalg.bfs import survey
+from coarsegrain.linalg.bfs import bfs_levels
 from coarsegrain.linalg.blocks import Matrix, Sharded, csr_view, map_rows, stack_rows
 
 LARGE = 20_000
@@ -16,7 +16,7 @@ def components(matrix: Matrix, symmetric: bool = False) -> np.ndarray:
     """(n,) the weak component of each node, numbered by first appearance. A stored zero is no link."""
     if not isinstance(matrix, Sharded):
         if symmetric and matrix.nnz > LARGE:
-            return survey(pattern(matrix)).labels
+            return bfs_levels(pattern(matrix)).labels
         count, labels = connected_components(pattern(matrix), connection="strong" if symmetric else "weak")
         return renumbered(labels) if count > 1 else labels
     # Two rounds join each node to one neighbour. Few labels are left, so the last, exact round sends little.
@@ -27,11 +27,8 @@ def components(matrix: Matrix, symmetric: bool = False) -> np.ndarray:
     return renumbered(_joined(ends[0], ends[1], int(labels.max()) + 1)[labels])
 
 
-def classes(matrix: sp.csr_array, symmetric: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def classes(matrix: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """The strong component of each node, and whether each is closed. Links lead to lower numbers."""
-    if symmetric:
-        labels = components(matrix, symmetric)
-        return labels, np.ones(labels.max() + 1, bool)
     links = pattern(matrix)
     count, labels = connected_components(links, connection="strong")
     closed = np.ones(count, bool)

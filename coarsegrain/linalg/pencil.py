@@ -2,11 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+import scipy.sparse as sp
 
 from coarsegrain.linalg.blocks import Matrix
+from coarsegrain.linalg.closed_classes import closed_classes
+from coarsegrain.linalg.components import LARGE, components, heaviest
+from coarsegrain.linalg.factor.laplacian import Factor, factorise, grounded
+from coarsegrain.linalg.factor.ordering import Sparsity
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +39,33 @@ class Pencil:
 
     def eigenvalues(self, rates: np.ndarray) -> np.ndarray:
         return self.origin + self.sign * rates
+
+    @cached_property
+    def sparsity(self) -> Sparsity:
+        """The breadth-first levels and the elimination order of a local matrix."""
+        return Sparsity(self.matrix, self.hermitian)
+
+    @cached_property
+    def components(self) -> np.ndarray:
+        """(n,) the weak component of each node, numbered by first appearance."""
+        if self.hermitian and sp.issparse(self.matrix) and self.matrix.nnz > LARGE and self.matrix.data.all():
+            return self.sparsity.levels.labels
+        return components(self.matrix, self.hermitian)
+
+    @cached_property
+    def grounded(self) -> Factor:
+        """The factor of a conserving, local K with a heavy state of each closed class pinned."""
+        if self.hermitian:
+            return self.factorise(pinned=heaviest(self.components, self.weights))
+        return grounded(self.matrix, closed_classes(self.matrix), self.weights, self.sparsity, self.weights)
+
+    def factorise(self, leak: np.ndarray | None = None, pinned: np.ndarray | None = None) -> Factor:
+        """The factor of K's links with the row sums `leak` (default 0), and the nodes `pinned` held at 0."""
+        return factorise(self.matrix, leak, pinned, self.hermitian, self.sparsity)
+
+    def adopt(self, factor: Factor) -> None:
+        """Take a factor that is already at hand as `grounded`."""
+        vars(self).update(grounded=factor, sparsity=factor.sparsity)
 
 
 @dataclass(frozen=True)

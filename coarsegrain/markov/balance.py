@@ -22,8 +22,8 @@ from coarsegrain.linalg.algebra import (
 from coarsegrain.linalg.blocks import Matrix, stack_rows, transform, transposed
 from coarsegrain.linalg.closed_classes import closed_classes, kept_entries, off_diagonal
 from coarsegrain.linalg.components import heaviest
-from coarsegrain.linalg.factor.laplacian import Factor, factorise, grounded, share
-from coarsegrain.linalg.pencil import Pencil
+from coarsegrain.linalg.factor.laplacian import factorise, grounded
+from coarsegrain.linalg.factor.ordering import Sparsity
 
 LIGHTEST = 1e-280
 """Smaller masses are raised to this, so that every weight is a usable number."""
@@ -37,13 +37,6 @@ OPEN = 0.01
 """A basin stops growing once less than this share of its flux leaves it."""
 
 Correction = Callable[[np.ndarray], np.ndarray]
-
-
-def pinned_factor(stiffness: sp.csr_array, classes: np.ndarray, guess: np.ndarray) -> Factor:
-    """With a heavy state of each closed class pinned. `grounded` moves a pin that the guess put wrong."""
-    pencil = Pencil(stiffness, np.ones(len(classes)), False, "smallest", conserving=True)
-    share(pencil, factorise(stiffness, pinned=heaviest(classes, guess)))
-    return grounded(pencil, classes)
 
 
 class Balance:
@@ -118,7 +111,7 @@ class _Basins:
             factors = factor.solve(np.bincount(homes, source), transpose=True)
         else:
             classes, totals = closed_classes(between), np.bincount(homes, x)
-            factor = pinned_factor(between, classes, totals)
+            factor = grounded(between, classes, totals, Sparsity(between))
             factors = factor.null_vector()
             factors *= (np.bincount(classes, totals) / np.bincount(classes, totals * factors))[classes]
 

@@ -13,7 +13,6 @@ from coarsegrain.core.data import Reduction
 from coarsegrain.linalg.algebra import product
 from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, off_diagonal
 from coarsegrain.linalg.components import heaviest
-from coarsegrain.linalg.factor.laplacian import factorise, fills_in
 from coarsegrain.linalg.pencil import Pencil
 
 Solver = Callable[[np.ndarray], np.ndarray]
@@ -49,7 +48,7 @@ class Chain:
 
     @cached_property
     def can_be_factored(self) -> bool:
-        return not fills_in(self.stiffness)
+        return not self.pencil.sparsity.fills_in
 
     def heaviest_of_classes(self) -> np.ndarray:
         """(n,) True on one state of each closed class."""
@@ -76,8 +75,7 @@ class Chain:
         leak = shift * self.weights + (jumps[0] if jumps else 0)
         solve: Solver
         if self.can_be_factored:
-            symmetric = self.pencil.hermitian
-            solve = factorise(self.stiffness, leak, np.flatnonzero(pinned), symmetric).solve
+            solve = self.pencil.factorise(leak, np.flatnonzero(pinned)).solve
         else:
             solve = self._iterative_solver(~pinned, shift)
         if not jumps:

@@ -7,7 +7,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.errors import ConvergenceError
-from coarsegrain.linalg.factor.laplacian import grounded
 from coarsegrain.markov.chain import Chain, decay_rates
 
 TOLERANCE = 1e-4
@@ -47,9 +46,7 @@ class _Inverse:
         self.shifted = not longest or bool(
             chain.pencil.jumps or chain.classes.any() or not chain.can_be_factored
         )
-        self.solve = (
-            chain.solver(shift=1 / time) if self.shifted else grounded(chain.pencil, chain.classes).solve
-        )
+        self.solve = chain.solver(shift=1 / time) if self.shifted else chain.pencil.grounded.solve
 
     def settled(self, signals: np.ndarray) -> np.ndarray:
         """(k,) the constants that this inverse cannot act on."""

@@ -14,8 +14,9 @@ from coarsegrain.linalg.blocks import Matrix
 from coarsegrain.linalg.closed_classes import TRANSIENT, off_diagonal
 from coarsegrain.linalg.components import heaviest
 from coarsegrain.linalg.eigen.reversible import detailed_balance
-from coarsegrain.linalg.factor.laplacian import Factor, factorise, fills_in
-from coarsegrain.markov.balance import LIGHTEST, Balance, pinned_factor
+from coarsegrain.linalg.factor.laplacian import Factor, factorise, grounded
+from coarsegrain.linalg.factor.ordering import Sparsity
+from coarsegrain.markov.balance import LIGHTEST, Balance
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +43,8 @@ def long_run(
         guess, exact = detailed_balance(abs(off_diagonal(stiffness)), classes)
         if exact:
             shape, method = guess, "detailed balance"
-        elif not fills_in(stiffness):
-            factor, method = pinned_factor(stiffness, classes, guess), "elimination"
+        elif not (sparsity := Sparsity(stiffness)).fills_in:
+            factor, method = grounded(stiffness, classes, guess, sparsity), "elimination"
             shape = factor.null_vector()
             if not recurrent.all():
                 shape[~recurrent] = factor.solve(start, transpose=True)[~recurrent]
@@ -64,8 +65,9 @@ def long_run(
 def teleported(stiffness: Matrix, jumps: np.ndarray) -> Stationary:
     """Of the chain that jumps to a uniformly drawn state at the rates `jumps`: the rows' sums."""
     start = np.full(len(jumps), 1 / len(jumps))
-    if isinstance(stiffness, sp.csr_array) and not fills_in(stiffness):
-        visits, method = factorise(stiffness, jumps).solve(start, transpose=True), "elimination"
+    if isinstance(stiffness, sp.csr_array) and not (sparsity := Sparsity(stiffness)).fills_in:
+        factor = factorise(stiffness, jumps, sparsity=sparsity)
+        visits, method = factor.solve(start, transpose=True), "elimination"
     else:
         visits, method = Balance(stiffness, jumps).solved(np.ones(len(jumps), bool), start), "iteration"
     return Stationary(visits / visits.sum(), visits / visits.sum(), method)

@@ -9,8 +9,8 @@ from scipy.sparse.linalg import splu
 from coarsegrain.linalg.algebra import laplacian
 from coarsegrain.linalg.components import components
 from coarsegrain.linalg.eigen.orthogonal import LONG, orthonormalise
-from coarsegrain.linalg.factor.laplacian import factorise, fills_in
-from coarsegrain.linalg.factor.ordering import plan_for
+from coarsegrain.linalg.factor.laplacian import factorise
+from coarsegrain.linalg.factor.ordering import Sparsity
 from coarsegrain.linalg.spmm import Sweep, add_times, inner, products
 from tests.chains import four_wells, stationary
 from tests.graphs import from_edges, grid, random_graph, same_partition, star
@@ -48,13 +48,13 @@ def test_a_null_vector_over_fifty_decades_is_right_in_relative_terms():
 def test_the_ordering_fills_in_about_as_little_as_superlus():
     matrix = laplacian(grid(70, 70)) + sp.eye_array(4900)
     peer = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    assert plan_for(matrix, symmetric=True).offsets[-1] < 1.3 * peer.L.nnz
+    assert Sparsity(matrix, symmetric=True).cheap_factor.offsets[-1] < 1.3 * peer.L.nnz
 
 
 def test_only_graphs_without_small_separators_fill_in():
-    assert not fills_in(grid(100, 100))
-    assert not fills_in(star(10_000))
-    assert fills_in(random_graph(10_000))
+    assert not Sparsity(grid(100, 100)).fills_in
+    assert not Sparsity(star(10_000)).fills_in
+    assert Sparsity(random_graph(10_000)).fills_in
 
 
 @pytest.mark.parametrize("form", [sp.csr_array, Shards.of])

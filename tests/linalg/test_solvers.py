@@ -6,12 +6,12 @@ import pytest
 import scipy.sparse as sp
 
 from coarsegrain._util.errors import ConvergenceError, InputError, PluginError
+from coarsegrain.core.eigensolver import Eigensolver
 from coarsegrain.linalg.eigen import powers
 from coarsegrain.linalg.eigen.krylov import krylov_schur
 from coarsegrain.linalg.eigen.modes import find_modes
-from coarsegrain.linalg.eigen.problem import Eigensolver
-from coarsegrain.linalg.eigen.solvers import Dense, Krylov, Lobpcg, ShiftInvert
 from coarsegrain.linalg.pencil import Selection
+from coarsegrain.stages.geometry.eigensolvers import Dense, Krylov, Lobpcg, ShiftInvert
 from tests.graphs import ROOT, cycle, grid, planted, random_graph, star
 from tests.pencils import assert_leading, laplacian_pencil, matrix_pencil, walk_pencil
 
@@ -74,19 +74,6 @@ def test_a_solver_refuses_what_it_cannot_reach(solver):
 def test_an_iteration_that_stops_short_fails():
     with pytest.raises(ConvergenceError, match="after 2 steps"):
         find_modes(laplacian_pencil(grid(30, 30)), Selection(count=2), Lobpcg(steps=2))
-
-
-def test_auto_falls_back_and_then_names_every_failure(monkeypatch):
-    def fail(self, problem):
-        raise ConvergenceError("stuck")
-
-    pencil = laplacian_pencil(grid(18, 19))
-    monkeypatch.setattr(ShiftInvert, "solve", fail)
-    assert_leading(pencil, find_modes(pencil, Selection(count=3)), 3)
-    monkeypatch.setattr(Dense, "solve", fail)
-    monkeypatch.setattr(Lobpcg, "solve", fail)
-    with pytest.raises(ConvergenceError, match="shift-invert: stuck; dense: stuck; lobpcg: stuck"):
-        find_modes(pencil, Selection(count=3))
 
 
 class Sloppy(Eigensolver):

@@ -12,7 +12,7 @@ from coarsegrain._util.errors import ConvergenceError
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.linalg.algebra import plus_diagonal, scaled
 from coarsegrain.linalg.eigen.problem import Eigenproblem
-from coarsegrain.linalg.factor.ordering import fills_in
+from coarsegrain.linalg.factor.ordering import Sparsity
 
 FAINT = 1e-2
 DIRECT_SIZE = 2000
@@ -100,7 +100,7 @@ def _solve(
             (size, size), lambda x: (square @ x - shifts * x) / scale, dtype=known.dtype
         )
         values, failed = gmres(operator, known, rtol=1e-11, restart=30, maxiter=1)
-        if failed and (not local or fills_in(square)):
+        if failed and (not local or Sparsity(square).fills_in):
             values, failed = gmres(operator, known, values, rtol=1e-11, restart=60, maxiter=50)
         if not failed:
             return values
@@ -119,7 +119,7 @@ def mend_light_states(problem: Eigenproblem, rates: np.ndarray, vectors: np.ndar
     if roots.min() > FAINT**2 * roots.max():
         return
     matrix = problem.pencil.matrix
-    order = "COLAMD" if sp.issparse(matrix) and not fills_in(matrix, problem.pencil.hermitian) else None
+    order = "COLAMD" if sp.issparse(matrix) and not problem.pencil.sparsity.fills_in else None
 
     def mend(column: int) -> None:
         rate, vector = rates[column], vectors[:, column].copy()

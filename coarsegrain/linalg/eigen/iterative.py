@@ -6,7 +6,6 @@ import scipy.sparse as sp
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.algebra import scaled
-from coarsegrain.linalg.bfs import survey
 from coarsegrain.linalg.blocks import Matrix, Sharded, csr_view, row_block, sum_rows
 from coarsegrain.linalg.chunks import each
 from coarsegrain.linalg.eigen.both_ends import may_alternate
@@ -83,7 +82,7 @@ def _local_order(problem: Eigenproblem, mesh: bool) -> np.ndarray | slice:
     if isinstance(matrix, Sharded):
         return slice(None)
     if mesh:
-        return survey(matrix).order
+        return problem.pencil.sparsity.levels.order
     # Hubs stay in cache together, and rows of equal length make the loops predictable.
     return np.argsort(-np.minimum(np.diff(matrix.indptr), 30_000).astype(np.int16), kind="stable").astype(
         np.int32

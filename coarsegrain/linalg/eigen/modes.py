@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coarsegrain._util.errors import ConvergenceError, InputError, PluginError
+from coarsegrain._util.errors import ConvergenceError, InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.linalg.blocks import Sharded
 from coarsegrain.linalg.chunks import each, summed
 from coarsegrain.linalg.eigen.completion import extend, mend_light_states
-from coarsegrain.linalg.eigen.problem import TIE, Aim, Eigenproblem, Eigensolver, ties
-from coarsegrain.linalg.eigen.reversible import drifting_modes
-from coarsegrain.linalg.eigen.solvers import Auto
+from coarsegrain.linalg.eigen.problem import TIE, Aim, Eigenproblem, Solver, ties
+from coarsegrain.linalg.eigen.reversible import solve
 from coarsegrain.linalg.eigen.strong_components import StrongComponents
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 
@@ -36,10 +35,10 @@ class Mode:
 
 
 def find_modes(
-    pencil: Pencil, selection: Selection, solver: Eigensolver | None = None, seed: int = 0
+    pencil: Pencil, selection: Selection, solver: Solver | None = None, seed: int = 0
 ) -> Eigenpairs:
     """The selected non-trivial eigenpairs of a pencil's M, checked, in a fixed order and scale."""
-    solver = solver or Auto()
+    solver = solver or solve
     whole = Eigenproblem(pencil, 0, pencil.leading, seed, selection.side == "left" and not pencil.hermitian)
     pieces = StrongComponents(pencil, whole.left)
     if selection.near:
@@ -62,7 +61,7 @@ def find_modes(
 
 
 def _counted(
-    pieces: StrongComponents, whole: Eigenproblem, solver: Eigensolver, selection: Selection
+    pieces: StrongComponents, whole: Eigenproblem, solver: Solver, selection: Selection
 ) -> list[Mode]:
     count = selection.count or 0
     limit = count + max(5, count // 2) if selection.widen else count
@@ -82,7 +81,7 @@ def _counted(
 
 
 def _ranked(
-    pieces: StrongComponents, whole: Eigenproblem, solver: Eigensolver, ranks: tuple[int, ...]
+    pieces: StrongComponents, whole: Eigenproblem, solver: Solver, ranks: tuple[int, ...]
 ) -> list[Mode]:
     existing, pencil = int(pieces.modes.sum()), whole.pencil
     for rank in ranks:
@@ -110,7 +109,7 @@ def _ranked(
 
 
 def _near(
-    pieces: StrongComponents, whole: Eigenproblem, solver: Eigensolver, values: tuple[complex, ...]
+    pieces: StrongComponents, whole: Eigenproblem, solver: Solver, values: tuple[complex, ...]
 ) -> list[Mode]:
     if len(values) > pieces.modes.sum():
         raise InputError(
@@ -142,7 +141,7 @@ def _noise(whole: Eigenproblem) -> float:
     return 0.0 if whole.laplacian else 1e-12 * whole.radius
 
 
-def _first(pieces: StrongComponents, whole: Eigenproblem, solver: Eigensolver) -> list[Mode]:
+def _first(pieces: StrongComponents, whole: Eigenproblem, solver: Solver) -> list[Mode]:
     """In order, the first `count` modes, those that tie with the last up to `most`, and maybe more."""
     modes: list[Mode] = []
     for piece, at_best, at_worst in pieces.by_promise(whole):
@@ -158,12 +157,9 @@ def _first(pieces: StrongComponents, whole: Eigenproblem, solver: Eigensolver) -
     return modes
 
 
-def _solved(pieces: StrongComponents, whole: Eigenproblem, solver: Eigensolver, piece: int) -> list[Mode]:
+def _solved(pieces: StrongComponents, whole: Eigenproblem, solver: Solver, piece: int) -> list[Mode]:
     problem, nodes = pieces.problem(whole, piece)
-    if isinstance(solver, Auto) or problem.size <= max(problem.most + 3, 8):
-        name, (rates, vectors) = drifting_modes(problem) or Auto().attempt(problem)
-    else:
-        name, (rates, vectors) = solver.name, _asked(solver, problem)
+    name, (rates, vectors) = (solver if problem.size > max(problem.most + 3, 8) else solve)(problem)
     real = problem.pencil.matrix.dtype.kind != "c"
     rates = rates.real if problem.pencil.hermitian else rates
     if real:  # rounding may split a repeated real eigenvalue, or leave a trace of a complex shift
@@ -181,21 +177,6 @@ def _solved(pieces: StrongComponents, whole: Eigenproblem, solver: Eigensolver, 
         for mode in above:
             modes += [mode, replace(mode, rate=mode.rate.conjugate(), conjugate=True)]
     return modes
-
-
-def _asked(solver: Eigensolver, problem: Eigenproblem) -> tuple[np.ndarray, np.ndarray]:
-    """A chosen solver's answer, without the zero mode."""
-    extra = int(problem.pencil.conserving and not solver.deflates)
-    count = problem.count if solver.deflates else problem.most + extra
-    rates, vectors = map(np.asarray, solver.solve(replace(problem, count=count)))
-    if rates.ndim != 1 or len(rates) < count or vectors.shape != (problem.size, len(rates)):
-        raise PluginError(
-            f"solver `{solver.name}` was asked for {count} eigenpairs of {problem.size} nodes, "
-            f"and returned arrays of shapes {rates.shape} and {vectors.shape}"
-        )
-    if extra and abs(rates[zero := np.abs(rates).argmin()]) <= 1e-8 * problem.radius:
-        return np.delete(rates, zero), np.delete(vectors, zero, axis=1)
-    return rates, vectors
 
 
 def _ordered(whole: Eigenproblem, modes: list[Mode]) -> list[Mode]:

@@ -12,8 +12,7 @@ from coarsegrain.linalg.algebra import averaged, entry_rows, scaled
 from coarsegrain.linalg.closed_classes import off_diagonal
 from coarsegrain.linalg.components import heaviest
 from coarsegrain.linalg.eigen.problem import Eigenproblem, Modes
-from coarsegrain.linalg.eigen.solvers import Auto
-from coarsegrain.linalg.factor.ordering import fills_in
+from coarsegrain.linalg.eigen.solvers import attempt
 
 STEEP, STEEPEST = 1e-8, 1e-280
 """Ratios of the lightest balancing mass to the heaviest."""
@@ -53,7 +52,7 @@ def drifting_modes(problem: Eigenproblem) -> tuple[str, Modes] | None:
     weights = masses * pencil.weights
     pencil = replace(pencil, matrix=averaged(rows, rows.T.tocsr()), weights=weights, hermitian=True)
     try:
-        name, (rates, vectors) = Auto().attempt(
+        name, (rates, vectors) = attempt(
             replace(problem, pencil=pencil, leak=masses * problem.leak, left=False)
         )
     except ConvergenceError:
@@ -69,10 +68,15 @@ def drifting_modes(problem: Eigenproblem) -> tuple[str, Modes] | None:
 
     # Undoing the scaling magnifies the noise on light states. A step of inverse iteration removes it;
     # it starts from the other side's vector, to which this one is nearly orthogonal.
-    if len(columns := noisy()) and not fills_in(problem.matrix):
+    if len(columns := noisy()) and not problem.pencil.sparsity.fills_in:
         for column in columns:
             shift = rates[column] * (1 + 1e-10) + 1e-14 * problem.radius
             shifted = sp.csc_array(problem.matrix - sp.diags_array(shift * problem.weights))
             vector = spsolve(shifted, problem.weights * duals[:, column])
             vectors[:, column] = vector / np.abs(vector).max()
     return None if len(noisy()) else (name, (rates, vectors))
+
+
+def solve(problem: Eigenproblem) -> tuple[str, Modes]:
+    """The default solver."""
+    return drifting_modes(problem) or attempt(problem)

@@ -12,7 +12,7 @@ from coarsegrain.linalg.algebra import row_sums
 from coarsegrain.linalg.eigen.krylov import RANGE, Operator, krylov_schur
 from coarsegrain.linalg.eigen.problem import CHEAP, Eigenproblem, Modes, ties
 from coarsegrain.linalg.factor.elimination import PANEL
-from coarsegrain.linalg.factor.laplacian import Factor, factorise, grounded
+from coarsegrain.linalg.factor.laplacian import Factor, factorise
 
 
 def slowest(problem: Eigenproblem) -> Modes:
@@ -23,10 +23,10 @@ def slowest(problem: Eigenproblem) -> Modes:
     pencil, size = problem.pencil, problem.size
     null = None
     if pencil.conserving:
-        factor = grounded(pencil, np.zeros(size, np.int8))
+        factor = pencil.grounded
         null = np.ones(size) if pencil.hermitian else factor.null_vector()
     else:
-        factor = factorise(pencil.matrix, problem.leak, symmetric=pencil.hermitian)
+        factor = pencil.factorise(problem.leak)
     found: list[Modes] = []
     shift, done = 0.0, 0
     while True:
@@ -45,7 +45,7 @@ def slowest(problem: Eigenproblem) -> Modes:
             raise ConvergenceError("the rates span too many decades to be resolved")
         shift, done = limit / 10, max(done, reach)
         leak = shift * problem.weights + (0 if problem.leak is None else problem.leak)
-        factor = factorise(pencil.matrix, leak, symmetric=pencil.hermitian)
+        factor = pencil.factorise(leak)
 
 
 def outermost(problem: Eigenproblem, side: int) -> Modes:
@@ -55,7 +55,7 @@ def outermost(problem: Eigenproblem, side: int) -> Modes:
     bound = float(((middles + row_sums(abs(matrix)) - abs(middles)) / weights).max())
     flipped, sums = sp.csr_array(matrix * -side), side * row_sums(matrix)
     shift = bound + 1e-9 * problem.radius
-    factor = factorise(flipped, shift * weights - sums, symmetric=True)
+    factor = factorise(flipped, shift * weights - sums, None, True, problem.pencil.sparsity)
     # Gershgorin's bound may be far out. Rough Ritz values give a nearer shift, and its pivots vouch for it.
     for _ in range(4):
         rough = replace(_inverse(problem, factor, shift, None, -1), tolerance=0.03)
@@ -64,7 +64,7 @@ def outermost(problem: Eigenproblem, side: int) -> Modes:
         if 1e-4 * spread <= distance <= 3 * spread:
             break
         nearer = rates[0] + max(0.05 * distance, 1e-3 * spread)
-        trial = factorise(flipped, nearer * weights - sums, symmetric=True)
+        trial = factorise(flipped, nearer * weights - sums, None, True, problem.pencil.sparsity)
         if not np.all(trial.pivots > 0):
             break
         shift, factor = nearer, trial

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import breadth_first_order
 from coarsegrain.linalg.algebra import entry_rows, product
 from coarsegrain.linalg.blocks import Sharded, map_rows
 from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes
-from coarsegrain.linalg.components import classes, components, pattern
+from coarsegrain.linalg.components import classes, pattern
 from coarsegrain.linalg.eigen.problem import Eigenproblem
 from coarsegrain.linalg.pencil import Pencil
 
@@ -26,14 +26,14 @@ class StrongComponents:
         self.pencil, self.left, size = pencil, left, len(pencil.weights)
         if pencil.jumps is not None:
             self.labels, closed = np.zeros(size, int), np.ones(1, bool)
-        elif not isinstance(pencil.matrix, Sharded):
-            self.labels, closed = classes(pencil.matrix, pencil.hermitian)
+        elif not (pencil.hermitian or isinstance(pencil.matrix, Sharded)):
+            self.labels, closed = classes(pencil.matrix)
         elif pencil.conserving and not pencil.hermitian:  # the transient states make one piece
             self.labels = closed_classes(pencil.matrix)
             closed = np.arange(self.labels.max() + 1 + (TRANSIENT in self.labels)) <= self.labels.max()
             self.labels[self.labels == TRANSIENT] = len(closed) - 1
         else:
-            self.labels = components(pencil.matrix)
+            self.labels = pencil.components
             closed = np.ones(self.labels.max() + 1, bool)
         if not (left or closed.all()):
             self.labels, closed = len(closed) - 1 - self.labels, closed[::-1]

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from threading import get_ident
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,13 +11,10 @@ import scipy.sparse as sp
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain._util.memory import require_memory
 from coarsegrain._util.threads import parallel_map
-from coarsegrain.linalg.components import classes, heaviest
+from coarsegrain.linalg.components import heaviest
 from coarsegrain.linalg.factor.elimination import PANEL, STRIP, assemble, eliminate, substitute
-from coarsegrain.linalg.factor.ordering import WIDEST, fills_in, plan_for
-from coarsegrain.linalg.pencil import Pencil
+from coarsegrain.linalg.factor.ordering import WIDEST, Sparsity
 from coarsegrain.linalg.simd import aligned
-
-__all__ = ["Factor", "factorise", "fills_in", "grounded", "share"]
 
 LIGHTEST_PIN = 1e-6
 """Rounding errors drain to the pinned state, so it may be only this much lighter than the heaviest."""
@@ -28,6 +24,7 @@ LIGHTEST_PIN = 1e-6
 class Factor:
     """The triangular factors of diag(rows) K without its pinned rows and columns."""
 
+    sparsity: Sparsity
     plan: tuple
     lower: np.ndarray
     upper: np.ndarray
@@ -73,13 +70,15 @@ def factorise(
     leak: np.ndarray | None = None,
     pinned: np.ndarray | None = None,
     symmetric: bool = False,
+    sparsity: Sparsity | None = None,
 ) -> Factor:
     """Factorise the real K that has the off-diagonal entries of `matrix` and the row sums `leak` (default 0).
 
     The states `pinned` are held at 0. Rows are not exchanged, so K must be an M-matrix or positive definite.
+    `sparsity` is that of `matrix`, if the caller has it, and saves ordering the nodes again.
     """
-    size = matrix.shape[0]
-    if (found := plan_for(matrix, symmetric=symmetric)) is None:
+    size, sparsity = matrix.shape[0], sparsity or Sparsity(matrix, symmetric)
+    if (found := sparsity.feasible_factor) is None:
         raise ConvergenceError(f"the matrix of {size:,} nodes fills in too much to be factorised")
     plan, sides, entries = tuple(vars(found).values()), 1 if symmetric else 2, found.offsets[-1] + STRIP
     require_memory(8.0 * sides * entries, f"factorising {size:,} nodes", "use a machine with more memory")
@@ -99,37 +98,26 @@ def factorise(
     eliminate(
         plan, lower, upper, sides, leak, pivots, np.full((4, size), -1, np.int32), np.empty(STRIP + WIDEST)
     )
-    return Factor(plan, lower, upper, pivots, pinned, matrix[pinned], np.ones(size))
+    return Factor(sparsity, plan, lower, upper, pivots, pinned, matrix[pinned], np.ones(size))
 
 
-_factors: WeakKeyDictionary[Pencil, Factor] = WeakKeyDictionary()
+def grounded(
+    matrix: sp.csr_array,
+    classes: np.ndarray,
+    guess: np.ndarray,
+    sparsity: Sparsity,
+    weights: np.ndarray | float = 1.0,
+) -> Factor:
+    """The factor of a Laplacian with a heavy state of each closed class pinned.
 
-
-def share(pencil: Pencil, factor: Factor) -> None:
-    """Offer `grounded` a factor of the pencil's matrix that has one pin in each closed class."""
-    _factors[pencil] = factor
-
-
-def grounded(pencil: Pencil, labels: np.ndarray | None = None) -> Factor:
-    """The factor of a conserving pencil with a heavy state of each closed class pinned. It is kept.
-
-    `labels` (n,), if known, number the closed classes and are negative on transient states.
+    `classes` (n,) number the closed classes, and are negative on transient states. `guess` (n,) estimates
+    the stationary masses, `weights` times the null vector; a pin that it puts on a light state is moved.
     """
-    if labels is None:
-        labels, closed = classes(pencil.matrix, pencil.hermitian)
-        labels = np.where(closed[labels], labels, -1)
-    masses, factor = pencil.weights, _factors.get(pencil)
+    pins = heaviest(classes, guess)
     for _ in range(8):  # a null vector that overflows still points towards the heavy states
-        if factor is not None and not pencil.hermitian:
-            masses = np.nan_to_num(factor.null_vector(), posinf=1e300) * (
-                pencil.weights / pencil.weights.max()
-            )
-        pins = heaviest(labels, masses)
-        if factor is not None:
-            held = factor.pinned[np.argsort(labels[factor.pinned])]
-            if np.all(masses[held] >= LIGHTEST_PIN * masses[pins]):
-                break
-        factor = factorise(pencil.matrix, pinned=pins, symmetric=pencil.hermitian)
-    assert factor is not None
-    _factors[pencil] = factor
+        factor = factorise(matrix, pinned=pins, sparsity=sparsity)
+        masses = np.nan_to_num(factor.null_vector(), posinf=1e300) * (weights / np.max(weights))
+        held, pins = pins, heaviest(classes, masses)
+        if np.all(masses[held] >= LIGHTEST_PIN * masses[pins]):
+            break
     return factor

@@ -1,12 +1,13 @@
 """The order in which to eliminate nodes, the pattern of the factor, and whether it is affordable."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.bfs import facts, survey
+from coarsegrain.linalg.bfs import Levels, bfs_levels
 from coarsegrain.linalg.factor.minimum_degree import minimum_degree
 
 WIDEST = 48
@@ -16,7 +17,7 @@ MOST_ENTRIES = 1.5e8
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class SymbolicFactor:
     """A factor's pattern. Supernode s is a dense block: pivots first[s]:first[s + 1] by its `columns`."""
 
     order: np.ndarray
@@ -36,31 +37,44 @@ class Plan:
         return float(np.diff(self.offsets) @ np.diff(self.starts))
 
 
-def fills_in(matrix: sp.csr_array, symmetric: bool = False) -> bool:
-    """Whether iterating would be cheaper than factorising. If not, the ordering is kept for `factorise`."""
-    return plan_for(matrix, True, symmetric) is None
+class Sparsity:
+    """What follows from a matrix's pattern alone, each found once. Matrices of one pattern can share it."""
+
+    def __init__(self, matrix: sp.csr_array, symmetric: bool = False) -> None:
+        self.matrix, self.symmetric = matrix, symmetric
+
+    @cached_property
+    def levels(self) -> Levels:
+        return bfs_levels(self.matrix)
+
+    @cached_property
+    def cheap_factor(self) -> SymbolicFactor | None:
+        """The pattern of the factor, unless iterating would be cheaper than factorising."""
+        size, entries = self.matrix.shape[0], self.matrix.nnz
+        operations = 1e8 + 1.5e4 * entries
+        # A breadth-first level separates the graph, and eliminating a separator costs its size cubed.
+        # A near tree has wide levels and little fill, and so have the neighbours of one hub.
+        if size > DENSE_SIZE and entries >= 4 * size:
+            width = self.levels.widest - int(np.diff(self.matrix.indptr).max())
+            if width**3 > 2 * operations or (width > 500 and 50 * size > MOST_ENTRIES):
+                return None
+        found = _analyse(self.matrix, operations, self.symmetric)
+        return found if found and found.offsets[-1] <= MOST_ENTRIES else None
+
+    @cached_property
+    def feasible_factor(self) -> SymbolicFactor | None:
+        """The pattern of the factor, unless factorising would take too long to wait for."""
+        return vars(self).get("cheap_factor") or _analyse(
+            self.matrix, 2e12 + 1e6 * self.matrix.nnz, self.symmetric
+        )
+
+    @property
+    def fills_in(self) -> bool:
+        return self.cheap_factor is None
 
 
-def plan_for(matrix: sp.csr_array, affordable: bool = False, symmetric: bool = False) -> Plan | None:
-    """The plan for the pattern of K + Kᵀ, kept while K's index arrays live. None if it is too costly."""
-    known = facts(matrix)
-    if "plan" not in known or not (affordable or known["plan"]):
-        budget = 1e8 + 1.5e4 * matrix.nnz if affordable else 2e12 + 1e6 * matrix.nnz
-        plan = None if affordable and _plainly_dense(matrix, budget) else _plan(matrix, budget, symmetric)
-        known["plan"] = None if affordable and plan and plan.offsets[-1] > MOST_ENTRIES else plan
-    return known["plan"]
-
-
-def _plainly_dense(matrix: sp.csr_array, operations: float) -> bool:
-    """A breadth-first level separates the graph, and eliminating a separator costs its size cubed."""
-    size = matrix.shape[0]
-    if size <= DENSE_SIZE or matrix.nnz < 4 * size:  # nearly a tree: wide levels, yet little fill
-        return False
-    width = survey(matrix).widest - int(np.diff(matrix.indptr).max())  # one hub's neighbours need not fill
-    return width**3 > 2 * operations or (width > 500 and 50 * size > MOST_ENTRIES)
-
-
-def _plan(matrix: sp.csr_array, operations: float, symmetric: bool) -> Plan | None:
+def _analyse(matrix: sp.csr_array, operations: float, symmetric: bool) -> SymbolicFactor | None:
+    """The factor's pattern for that of K + Kᵀ, or None if it would take more than `operations`."""
     size = matrix.shape[0]
     if not symmetric:
         matrix = sp.csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
@@ -90,7 +104,7 @@ def _plan(matrix: sp.csr_array, operations: float, symmetric: bool) -> Plan | No
     starts, offsets = (np.r_[0, np.cumsum(each)] for each in (lengths, lengths * np.diff(first)))
     columns = np.empty(starts[-1], np.int32)
     trace(starts[:-1].copy(), columns)
-    return Plan(order, rank, first, owner, columns, starts, offsets)
+    return SymbolicFactor(order, rank, first, owner, columns, starts, offsets)
 
 
 @kernel

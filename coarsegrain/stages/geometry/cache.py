@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain._util.plain import plain
 from coarsegrain._util.run_log import note, recording
 from coarsegrain._util.version import __version__
+from coarsegrain.core.eigensolver import Eigensolver
 from coarsegrain.linalg.blocks import map_rows
 from coarsegrain.linalg.eigen.modes import find_modes
-from coarsegrain.linalg.eigen.problem import Eigensolver
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 
 _ARRAYS = ("values", "vectors", "rates")
@@ -46,7 +47,7 @@ def cached_modes(
 
 def _store(path: Path, modes: Eigenpairs, notes: list[str]) -> None:
     draft = path.with_name(f".{secrets.token_hex(8)}.npz")
-    facts = json.dumps([modes.trivial, dict(modes.details), notes], default=lambda each: each.tolist())
+    facts = json.dumps([modes.trivial, plain(modes.details), notes])
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -11,13 +11,12 @@ from coarsegrain._util.errors import ConfigError
 from coarsegrain._util.memory import require_memory
 from coarsegrain.core import features
 from coarsegrain.core.data import Geometry, Reduction, System
+from coarsegrain.core.eigensolver import Eigensolver
 from coarsegrain.core.paths import FilePath
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.shifts import lumped_shifts
 from coarsegrain.core.stages import GeometryBuilder
 from coarsegrain.linalg.eigen.modes import find_modes
-from coarsegrain.linalg.eigen.problem import Eigensolver
-from coarsegrain.linalg.eigen.solvers import Auto
 from coarsegrain.linalg.pencil import Eigenpairs, Selection
 from coarsegrain.stages.geometry.cache import cached_modes
 from coarsegrain.stages.geometry.distances import Euclidean
@@ -47,7 +46,7 @@ class Eigen(GeometryBuilder):
     """The eigenpair nearest each of these values, such as `[0.52, "-0.38+0.61j"]`."""
     side: Literal["right", "left"] = "right"
     """Which eigenvectors, of the matrix in row form."""
-    solver: SerializeAsAny[Eigensolver] = Field(default_factory=Auto)
+    solver: SerializeAsAny[Eigensolver] = Field("auto", validate_default=True)  # type: ignore[assignment]
     """The eigensolver."""
     cache: FilePath | None = None
     """A folder in which runs share the eigenpairs of equal problems."""

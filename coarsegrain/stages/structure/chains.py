@@ -18,7 +18,6 @@ from coarsegrain.linalg.algebra import averaged, laplacian, plus_diagonal, row_s
 from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
 from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, off_diagonal
 from coarsegrain.linalg.components import components
-from coarsegrain.linalg.factor.laplacian import share
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.markov.balance import LIGHTEST
 from coarsegrain.markov.memberships import soft_memberships
@@ -94,7 +93,7 @@ class Chain(Oriented):
             hermitian, factor = run.method == "detailed balance", None
         pencil = self._pencil(weighted, run.weights, hermitian)
         if factor and not hermitian:
-            share(pencil, factor.rescaled(run.weights))
+            pencil.adopt(factor.rescaled(run.weights))
         details = self._details(graph, classes, run, hermitian)
         kept_apart = classes if classes.any() else None
         return System(graph, self, matrix, pencil, flux, run.masses, kept_apart, turned, details)
