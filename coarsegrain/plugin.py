@@ -8,6 +8,7 @@ from coarsegrain._util.threads import using_threads
 from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Series, Split, Tree
 from coarsegrain.core.data import Geometry, Graph, Partition, Projector, Reduction, System, Task
+from coarsegrain.core.distance import KL, Euclidean, Sweep
 from coarsegrain.core.paths import FilePath
 from coarsegrain.core.registry import hookimpl, register
 from coarsegrain.core.stages import (
@@ -38,12 +39,14 @@ __all__ = [
     "Eigenpairs",
     "Eigenproblem",
     "Eigensolver",
+    "Euclidean",
     "Evaluator",
     "FilePath",
     "Geometry",
     "GeometryBuilder",
     "Graph",
     "InputError",
+    "KL",
     "Laplacian",
     "Load",
     "Loader",
@@ -60,6 +63,7 @@ __all__ = [
     "Source",
     "Split",
     "Structure",
+    "Sweep",
     "System",
     "Task",
     "Tree",

@@ -1,11 +1,11 @@
-"""Splitting and merging the groups of a cloud: the steps that k-means and annealing share."""
+"""Splitting and merging the groups of a point set: the steps that k-means and annealing share."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from coarsegrain._util.run_log import note
-from coarsegrain.cluster.points import PointSet
+from coarsegrain.cluster.points.base import PointSet
 
 
 @dataclass(frozen=True)
@@ -41,28 +41,28 @@ class Splits:
         return np.where(self.leaving, successors[labels], labels)
 
 
-def find_splits(cloud: PointSet, labels: np.ndarray, start: np.ndarray, steps: int) -> Splits:
-    temperatures, places = cloud.probe(labels, start, steps)
+def find_splits(point_set: PointSet, labels: np.ndarray, start: np.ndarray, steps: int) -> Splits:
+    temperatures, places = point_set.critical_temperatures(labels, start, steps)
     counts, leaving = np.bincount(labels), places > 0
     one_sided = np.bincount(labels, leaving) % counts == 0
     if one_sided.any():  # no axis was found, so the heaviest point leaves
         stuck = np.flatnonzero(one_sided[labels])
-        stuck = stuck[np.argsort(-cloud.weights[stuck], kind="stable")]
+        stuck = stuck[np.argsort(-point_set.weights[stuck], kind="stable")]
         leaving[stuck] = False
         leaving[stuck[np.unique(labels[stuck], return_index=True)[1]]] = True
         leaving &= counts[labels] > 1
-    spreads, divisible = cloud.spreads(labels), np.flatnonzero(counts > 1)
+    spreads, divisible = point_set.spreads(labels), np.flatnonzero(counts > 1)
     splits = Splits(
         temperatures, places.clip(-20, 20).astype("f2"), leaving, np.full(len(counts), -np.inf), spreads.sum()
     )
-    halves = cloud.spreads(splits.applied(labels, divisible))
+    halves = point_set.spreads(splits.applied(labels, divisible))
     splits.gains[divisible] = spreads[divisible] - halves[divisible] - halves[len(counts) :]
     return splits
 
 
-def cheapest_mergers(cloud: PointSet, labels: np.ndarray, excess: int) -> np.ndarray:
+def cheapest_mergers(point_set: PointSet, labels: np.ndarray, excess: int) -> np.ndarray:
     """(c, 2) disjoint pairs of groups, cheapest first, that remove some of the `excess` groups."""
-    first, second, costs = cloud.mergers(labels)
+    first, second, costs = point_set.mergers(labels)
     order = np.argsort(costs, kind="stable")
     taken: set[int] = set()
     pairs, ceiling = [], costs[order[min(2 * excess, len(order)) - 1]]
@@ -85,9 +85,9 @@ def merged_numbers(size: int, pairs: np.ndarray) -> np.ndarray:
     return np.unique(survivors, return_inverse=True)[1]
 
 
-def reachable_size(cloud: PointSet, size: int) -> int:
-    distinct = len(cloud.weights)
+def reachable_size(point_set: PointSet, size: int) -> int:
+    distinct = len(point_set.weights)
     if size > distinct:
         note(f"The nodes lie at only {distinct:,} distinct points, and equal nodes share a group.")
-    cloud.require_room(min(size, distinct))
+    point_set.require_room(min(size, distinct))
     return min(size, distinct)

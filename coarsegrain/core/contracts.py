@@ -1,51 +1,19 @@
 """Checks on what components return, so that a malformed result names its author."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain._util.errors import CoarsegrainError, PluginError
-from coarsegrain._util.run_log import stage
+from coarsegrain.core.blame import blaming, require
+from coarsegrain.core.blame import running as running
+from coarsegrain.core.blame import title as title
 from coarsegrain.core.component import Component
 from coarsegrain.core.data import Geometry, Partition, Projector, Reduction, System, Task
-from coarsegrain.core.registry import is_built_in, provider_of
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.linalg.algebra import renumbered
-
-
-def title(component: Component) -> str:
-    provider = provider_of(type(component))
-    origin = "" if is_built_in(provider) else f" (from {provider})"
-    return f"{component.stage} '{component.label}'{origin}"
-
-
-def require(holds: Any, component: Component, duty: str) -> None:
-    if not holds:
-        raise PluginError(f"{title(component)} must {duty}")
-
-
-@contextmanager
-def blaming(component: Component) -> Iterator[None]:
-    """Name the plugin in any error that it did not mean for the user."""
-    try:
-        yield
-    except (CoarsegrainError, MemoryError):
-        raise
-    except Exception as fault:
-        if is_built_in(provider_of(type(component))):
-            raise
-        raise PluginError(f"{title(component)} failed: {type(fault).__name__}: {fault}") from fault
-
-
-@contextmanager
-def running(component: Component) -> Iterator[None]:
-    """A component's turn in the pipeline: timed, shown as progress, and blamed for its errors."""
-    with stage(component.stage), blaming(component):
-        yield
 
 
 def checked_system(system: Any, structure: Component) -> System:
@@ -125,10 +93,10 @@ def prepared(partitioner: Partitioner, task: Task) -> Callable[[int], Partition]
 def regrouped(partition: Partition, labels: np.ndarray) -> Partition:
     """The partition under new labels, numbered in order of first appearance.
 
-    Memberships and centres follow if the groups are only renamed. Otherwise they no longer hold.
+    Memberships, centres and intervals follow if the groups are only renamed. Otherwise they no longer hold.
     """
     labels = renumbered(labels)
-    if partition.memberships is None and partition.centres is None:
+    if partition.memberships is None and partition.centres is None and not partition.intervals:
         return replace(partition, labels=labels)
     old = np.empty(labels.max() + 1, np.int64)
     old[labels] = partition.labels
@@ -141,4 +109,6 @@ def regrouped(partition: Partition, labels: np.ndarray) -> Partition:
         if lost_a_column:
             soft = sp.csr_array(sp.diags_array(1 / soft.sum(axis=1)) @ soft)
         soft.sort_indices()
-    return Partition(labels, soft, None if centres is None else centres[old], partition.details)
+    return replace(
+        partition, labels=labels, memberships=soft, centres=None if centres is None else centres[old]
+    )

@@ -2,22 +2,29 @@
 
 load -> Graph -> structure -> System -> geometry -> Geometry -> partition -> Partition
      -> projector -> Projector -> reduce -> Reduction -> evaluate -> report
+
+`Structure` is here and not with the other stages, because a `System` carries the one that built it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.cluster.points.base import PointSet
+from coarsegrain.cluster.points.canonical import distinct_points
+from coarsegrain.cluster.points.choice import point_set_of
+from coarsegrain.core.blame import blaming
+from coarsegrain.core.component import Component
+from coarsegrain.core.distance import Distance, as_clustered
+from coarsegrain.linalg.algebra import scaled
 from coarsegrain.linalg.blocks import Matrix
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil
-
-if TYPE_CHECKING:
-    from coarsegrain.core.stages import Distance, Structure
 
 Kind = Literal["graph", "transitions", "counts", "rates", "matrix"]
 
@@ -91,6 +98,28 @@ class Geometry:
     distance: Distance
     modes: Eigenpairs | None = None
 
+    @cached_property
+    def point_set(self) -> PointSet:
+        """A point for each node, ready for clustering. The stages that measure groups share it."""
+        points, divergence = as_clustered(self.points, self.distance)
+        return point_set_of(points, self.weights, divergence)
+
+    def distinct(self) -> tuple[PointSet, np.ndarray]:
+        """The point set in which equal points are one, and each node's index (n,) in it."""
+        nodes = self.point_set
+        return distinct_points(nodes.points, self.weights, nodes.distance, nodes.anonymous_columns)
+
+    def centres(self, labels: np.ndarray) -> sp.csr_array:
+        """(m, d) the groups' centres under the distance."""
+        centres, sweep = self.point_set.centres(labels), self.distance.sweep()
+        with blaming(self.distance):
+            return sp.csr_array(sweep.backward(centres) if sweep and sweep.backward else centres)
+
+    def distortions(self, labels: np.ndarray) -> tuple[float, float]:
+        """The weighted mean distance from a node to its centre: under `labels`, and with all in one group."""
+        left, whole = self.point_set.distortion(labels), self.point_set.whole_distortion
+        return (left, whole) if whole else (0.0, 0.0)
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -114,7 +143,9 @@ class Partition:
     centres: sp.csr_array | None = None
     """(m, d) centres in the geometry: the annealing paper's intermediate graph Z."""
     details: Mapping[str, Any] = field(default_factory=dict)
-    """JSON-like facts for the report's `partition` section."""
+    """JSON-like facts for the report's `partition` section. No stage reads them."""
+    intervals: tuple[int, ...] = ()
+    """If the groups are the cells of a grid: how many intervals each of the d coordinates was cut into."""
 
     @property
     def size(self) -> int:
@@ -158,3 +189,36 @@ class Reduction:
     seed: int = 0
     details: Mapping[str, Any] = field(default_factory=dict)
     """JSON-like facts for the report's `reduce` section."""
+
+
+class Structure(Component):
+    """Says which matrix stands for the graph, and what a reduced one must satisfy."""
+
+    stage = "structure"
+
+    def build(self, graph: Graph) -> System:
+        raise NotImplementedError
+
+    def pencil(self, matrix: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
+        """The eigenproblem of a matrix of this structure, be it the original or a reduced one."""
+        return Pencil(scaled(matrix, weights), weights, hermitian, "largest")
+
+    def semi_projectors(self, memberships: sp.csr_array, weights: np.ndarray) -> Projector:
+        """L = diag(Qᵀw)⁻¹ Qᵀ diag(w) and R = Qᵀ, for memberships Q (n, m) and node weights w."""
+        totals = memberships.T @ weights
+        return Projector(scaled(memberships, weights, 1 / totals).T.tocsr(), memberships.T.tocsr(), totals)
+
+    def violations(self, reduction: Reduction) -> Mapping[str, float]:
+        """How far the reduced matrix is from each of the structure's rules, relative to its scale."""
+        return {}
+
+    def enforced(self, reduction: Reduction) -> sp.csr_array | None:
+        """A matrix close to `reduction.matrix` that keeps the rules, or None to leave them broken.
+
+        It is asked for after the reducer, and only if `violations` finds more than rounding.
+        """
+        return None
+
+    def soft_memberships(self, reduction: Reduction) -> sp.csr_array | None:
+        """(n, m) memberships to offer where the partitioner gave only hard groups."""
+        return None

@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.component import Component
-from coarsegrain.core.data import Geometry, Graph, Partition, Projector, Reduction, System, Task
+from coarsegrain.core.data import Geometry, Graph, Partition, Projector, Reduction, Structure, System, Task
 from coarsegrain.core.distance import Distance
 from coarsegrain.core.verdict import Check
-from coarsegrain.linalg.algebra import scaled
-from coarsegrain.linalg.blocks import Matrix
-from coarsegrain.linalg.pencil import Pencil
 
 __all__ = [
     "Backend",
@@ -29,32 +26,6 @@ __all__ = [
     "Reducer",
     "Structure",
 ]
-
-
-class Structure(Component):
-    """Says which matrix stands for the graph, and what a reduced one must satisfy."""
-
-    stage = "structure"
-
-    def build(self, graph: Graph) -> System:
-        raise NotImplementedError
-
-    def pencil(self, matrix: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
-        """The eigenproblem of a matrix of this structure, be it the original or a reduced one."""
-        return Pencil(scaled(matrix, weights), weights, hermitian, "largest")
-
-    def semi_projectors(self, memberships: sp.csr_array, weights: np.ndarray) -> Projector:
-        """L = diag(Qᵀw)⁻¹ Qᵀ diag(w) and R = Qᵀ, for memberships Q (n, m) and node weights w."""
-        totals = memberships.T @ weights
-        return Projector(scaled(memberships, weights, 1 / totals).T.tocsr(), memberships.T.tocsr(), totals)
-
-    def violations(self, reduction: Reduction) -> Mapping[str, float]:
-        """How far the reduced matrix is from each of the structure's rules, relative to its scale."""
-        return {}
-
-    def soft_memberships(self, reduction: Reduction) -> sp.csr_array | None:
-        """(n, m) memberships to offer where the partitioner gave only hard groups."""
-        return None
 
 
 class GeometryBuilder(Component):
@@ -148,6 +119,10 @@ class Evaluator(Component):
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
         """A few lines for the end of a run."""
         return []
+
+    def columns(self, findings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Its scores in a sweep's table, by column name. By default every finding that is one number."""
+        return {key: value for key, value in findings.items() if isinstance(value, Real | np.bool_)}
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
         """The questions that its findings answer in the verdict."""

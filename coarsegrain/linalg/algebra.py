@@ -1,5 +1,7 @@
 """Sparse algebra, written once on the backend seam."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -14,6 +16,11 @@ def product(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
 def transposed_product(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
     """Mᵀ X. Each block returns a full-height term, so transpose M once if this is called often."""
     return sum_rows(matrix, _transposed_product, by_row=[dense])
+
+
+def to_dense(values: Any) -> np.ndarray:
+    """A sparse array, or anything that NumPy takes, as a real array."""
+    return values.toarray() if sp.issparse(values) else np.asarray(values, float)
 
 
 def row_sums(matrix: Matrix) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Every kind of cloud against the dense equations."""
+"""Every kind of point set against the dense equations."""
 
 import numpy as np
 import pytest
@@ -7,28 +7,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from coarsegrain.cluster.points import PointSet, cloud_of, leave_one_out, sparse
+from coarsegrain.cluster.divergence import DIVERGENCES
+from coarsegrain.cluster.points import leave_one_out, sparse
+from coarsegrain.cluster.points.base import PointSet
+from coarsegrain.cluster.points.choice import point_set_of
 from coarsegrain.cluster.points.lagged import Power
-from coarsegrain.stages.geometry.distances import KL, Euclidean
 from tests import rows
 from tests.sharding import Shards
 
-DISTANCES = {"kl": KL(), "euclidean": Euclidean()}
 N = 36
 POINTS, WEIGHTS = rows.random_rows(N, N)
 LABELS = np.random.default_rng(1).permutation(N) % 3
 SHARES = np.random.default_rng(2).dirichlet(np.ones(3), N)
 START = np.random.default_rng(3).standard_normal(N)
 
-each_distance = pytest.mark.parametrize("name", DISTANCES)
+each_distance = pytest.mark.parametrize("name", DIVERGENCES)
 
 
-def cloud(kind, name, points=POINTS, weights=WEIGHTS):
+def point_set(kind, name, points=POINTS, weights=WEIGHTS):
     if kind == "general":
-        return PointSet(sp.csr_array(points), weights, DISTANCES[name])
+        return PointSet(sp.csr_array(points), weights, DIVERGENCES[name])
     forms = {"dense": np.array, "sparse": sp.csr_array, "sharded": Shards.of}
     form = forms.get(kind, lambda points: Power(sp.csr_array(points), 1))
-    return cloud_of(form(points), weights, DISTANCES[name])
+    return point_set_of(form(points), weights, DIVERGENCES[name])
 
 
 def moved(labels, point, group):
@@ -38,7 +39,7 @@ def moved(labels, point, group):
 @each_distance
 @pytest.mark.parametrize("kind", ["general", "dense", "sparse", "sharded", "lagged"])
 def test_centres_and_distortion(kind, name):
-    found = cloud(kind, name)
+    found = point_set(kind, name)
     centres = rows.centres_of(POINTS, WEIGHTS, np.eye(3)[LABELS])
     assert sp.csr_array(found.centres(LABELS)).toarray() == pytest.approx(centres)
     own = WEIGHTS * rows.distances(name, POINTS, centres)[np.arange(N), LABELS]
@@ -50,11 +51,11 @@ def test_centres_and_distortion(kind, name):
 @pytest.mark.parametrize("kind", ["general", "dense", "lagged"])
 def test_the_batch_update_is_eq_7_to_11_and_lowers_the_free_energy(kind, name):
     temperature = 0.5 * rows.critical_temperature(name, POINTS, WEIGHTS)
-    mixture, shares, energies = cloud(kind, name).mixture(sp.csr_array(SHARES)), SHARES, []
+    mixture, shares, energies = point_set(kind, name).mixture(sp.csr_array(SHARES)), SHARES, []
     for _ in range(12):
         mixture.sweep(temperature)
         shares, bound = rows.batch_update(name, POINTS, WEIGHTS, shares, temperature)
-        assert mixture.shares == pytest.approx(shares, abs=1e-8)
+        assert mixture.responsibilities == pytest.approx(shares, abs=1e-8)
         masses = mixture.masses()
         energies += [
             bound,
@@ -67,25 +68,27 @@ def test_the_batch_update_is_eq_7_to_11_and_lowers_the_free_energy(kind, name):
 @pytest.mark.parametrize("kind", ["general", "dense", "lagged"])
 def test_critical_temperatures_are_the_dense_eigenvalues(kind, name):
     expected = [rows.critical_temperature(name, POINTS[k == LABELS], WEIGHTS[k == LABELS]) for k in range(3)]
-    assert cloud(kind, name).probe(LABELS, START, 20)[0] == pytest.approx(expected, rel=1e-4)
+    assert point_set(kind, name).critical_temperatures(LABELS, START, 20)[0] == pytest.approx(
+        expected, rel=1e-4
+    )
 
 
 @each_distance
 def test_twin_centres_part_only_below_the_critical_temperature(name):
-    general = cloud("general", name)
-    (critical,), places = general.probe(np.zeros(N, int), START, 30)
+    general = point_set("general", name)
+    (critical,), places = general.critical_temperatures(np.zeros(N, int), START, 30)
     for factor in (0.97, 1.03):
         mixture = general.mixture(sp.csr_array(0.5 + 1e-4 * np.c_[places, -places]))
         for _ in range(20):
             mixture.sweep(factor * critical)
-        growth = (WEIGHTS * places) @ (mixture.shares[:, 0] - 0.5) / 1e-4
+        growth = (WEIGHTS * places) @ (mixture.responsibilities[:, 0] - 0.5) / 1e-4
         assert growth == pytest.approx(factor**-20, rel=0.01)
 
 
 @each_distance
 @pytest.mark.parametrize("kind", ["sparse", "sharded"])
 def test_critical_temperatures_of_sparse_rows_leave_out_each_rows_own_pull(kind, name):
-    temperatures, places = cloud(kind, name).probe(LABELS, START, 20)
+    temperatures, places = point_set(kind, name).critical_temperatures(LABELS, START, 20)
     for k in range(3):
         points, shares = POINTS[k == LABELS], WEIGHTS[k == LABELS] / WEIGHTS[k == LABELS].sum()
         centre, roots = shares @ points, np.sqrt(shares)
@@ -102,12 +105,12 @@ def test_critical_temperatures_of_sparse_rows_leave_out_each_rows_own_pull(kind,
 @pytest.mark.parametrize("size", [3, 20])
 def test_a_sparse_row_answers_the_distortion_that_it_would_add(name, size):
     labels, temperature = np.arange(N) % size, 0.5 if name == "kl" else 0.05
-    mixture = cloud("sparse", name).mixture(sp.csr_array(np.eye(size)[labels]))
+    mixture = point_set("sparse", name).mixture(sp.csr_array(np.eye(size)[labels]))
     assert mixture.distortion() == pytest.approx(rows.distortion(name, POINTS, WEIGHTS, labels), rel=1e-4)
     mixture.sweep(temperature)
     added = np.array([rows.distortion(name, POINTS, WEIGHTS, moved(labels, 0, k)) for k in range(size)])
     expected = softmax(np.log(np.bincount(labels, WEIGHTS)) - added / WEIGHTS[0] / temperature)
-    assert mixture.shares[0] == pytest.approx(expected, abs=2e-3)
+    assert mixture.responsibilities[0] == pytest.approx(expected, abs=2e-3)
 
 
 @each_distance
@@ -116,9 +119,9 @@ def test_sweeps_of_sparse_rows_keep_their_statistics(kind, name, monkeypatch):
     if kind == "waves":
         monkeypatch.setattr(leave_one_out, "_THREADED", 0)
         monkeypatch.setattr(leave_one_out, "_WAVE", 100)
-    mixture = cloud(kind.replace("waves", "sparse"), name).mixture(sp.csr_array(SHARES))
+    mixture = point_set(kind.replace("waves", "sparse"), name).mixture(sp.csr_array(SHARES))
     assert sum(mixture.sweep(0.1 if name == "kl" else 0.01) for _ in range(4)) > 0.2
-    shares = mixture.shares.astype(float)
+    shares = mixture.responsibilities.astype(float)
     to_centres = rows.distances(name, POINTS, rows.centres_of(POINTS, WEIGHTS, shares))
     assert shares.sum(axis=1) == pytest.approx(1, abs=1e-5)
     assert mixture.masses() == pytest.approx(WEIGHTS @ shares, abs=1e-5)
@@ -133,7 +136,7 @@ def test_sweeps_of_sparse_rows_keep_their_statistics(kind, name, monkeypatch):
 @pytest.mark.parametrize("kind", ["sparse", "sharded"])
 def test_the_best_rival_of_a_sparse_row_is_that_of_brute_force(kind, name):
     before = rows.distortion(name, POINTS, WEIGHTS, LABELS)
-    for point, (rival, cost) in enumerate(zip(*cloud(kind, name).rivals(LABELS), strict=True)):
+    for point, (rival, cost) in enumerate(zip(*point_set(kind, name).runners_up(LABELS), strict=True)):
         others = set(range(3)) - {LABELS[point]}
         rises = {k: rows.distortion(name, POINTS, WEIGHTS, moved(LABELS, point, k)) - before for k in others}
         assert cost == pytest.approx(rises[rival]) and cost < min(rises.values()) + 1e-4
@@ -142,7 +145,7 @@ def test_the_best_rival_of_a_sparse_row_is_that_of_brute_force(kind, name):
 @pytest.mark.parametrize(
     ("kind", "name", "few"),
     [("general", "euclidean", 0), ("dense", "euclidean", 0)]
-    + [("sparse", name, few) for name in DISTANCES for few in (2, 96)],
+    + [("sparse", name, few) for name in DIVERGENCES for few in (2, 96)],
 )
 def test_merger_costs_are_those_of_brute_force(kind, name, few, monkeypatch):
     monkeypatch.setattr(sparse, "MOST_SOFT", few)
@@ -152,7 +155,7 @@ def test_merger_costs_are_those_of_brute_force(kind, name, few, monkeypatch):
     def rise(first, second):
         return rows.distortion(name, POINTS, WEIGHTS, np.where(labels == first, second, labels)) - before
 
-    firsts, seconds, costs = cloud(kind, name).mergers(labels)
+    firsts, seconds, costs = point_set(kind, name).mergers(labels)
     assert costs == pytest.approx(list(map(rise, firsts, seconds)))
     assert costs.min() == pytest.approx(min(rise(a, b) for a in range(7) for b in range(a)))
 
@@ -163,9 +166,9 @@ def test_merger_costs_are_those_of_brute_force(kind, name, few, monkeypatch):
 @given(seed=st.integers(0, 10**6), size=st.integers(2, 5))
 def test_no_single_move_improves_settled_groups(kind, name, seed, size):
     points, weights = rows.random_rows(12, 6, 0.5, seed)
-    settling = cloud(kind, name, points, weights)
+    settling = point_set(kind, name, points, weights)
     settling.is_soft = lambda size: False
-    labels = settling.settle(np.arange(12) % size, 200)
+    labels = settling.refine(np.arange(12) % size, 200)
     assert len(set(labels)) == size
     best = min(
         rows.distortion(name, points, weights, moved(labels, i, k)) for i in range(12) for k in range(size)

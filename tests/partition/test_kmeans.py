@@ -4,17 +4,15 @@ import numpy as np
 import pytest
 
 import coarsegrain as cg
-from coarsegrain.cluster.points.canonical import distinct_cloud
-from coarsegrain.core.data import Geometry
-from coarsegrain.stages.geometry.distances import Euclidean
-from coarsegrain.stages.partition.kmeans import KMeans
+from coarsegrain.cluster.kmeans import kmeans
+from coarsegrain.cluster.points.canonical import distinct_points
 from tests import rows
 from tests.graphs import planted, same_partition
 
 
 def clustered(points, weights, size):
-    cloud, owners = distinct_cloud(Geometry(points, weights, Euclidean()))
-    return KMeans().cluster(cloud, size, 0)[owners]
+    point_set, owners = distinct_points(points, weights)
+    return kmeans(point_set, size, 0)[owners]
 
 
 @pytest.mark.parametrize("seed", range(5))

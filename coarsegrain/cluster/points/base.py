@@ -1,21 +1,21 @@
-"""The general cloud: it asks a distance for nothing but its public methods."""
+"""The general point set, which works under any divergence.
+
+Equations and sections are those of Xu, Salapaka and Beck, "On reduction of graphs and Markov chain models".
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
 from operator import add
 from typing import Any, ClassVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.memory import require_memory
 from coarsegrain._util.threads import parallel_map
+from coarsegrain.cluster.divergence import Divergence
 from coarsegrain.cluster.points.lanczos import leading_modes
-from coarsegrain.core.contracts import blaming, require
-from coarsegrain.core.data import Geometry
-from coarsegrain.core.distance import Distance
-from coarsegrain.linalg.algebra import indicator
+from coarsegrain.linalg.algebra import indicator, to_dense
 from coarsegrain.linalg.blocks import map_rows, sum_rows
 
 MOST_SOFT = 96
@@ -25,12 +25,10 @@ _DISTANCES_AT_ONCE = 1 << 21
 _NUDGE = 1e-3
 _ROUNDING = 1e-13
 _PRUNED = 30.0
-_MERGE_RIVALS = 6
+_MERGE_CANDIDATES = 6
 
 Operator = Callable[[np.ndarray], np.ndarray]
 Mergers = tuple[np.ndarray, np.ndarray, np.ndarray]
-
-_node_clouds: WeakKeyDictionary[Geometry, "PointSet"] = WeakKeyDictionary()
 
 
 class PointSet:
@@ -38,8 +36,10 @@ class PointSet:
 
     slowness: ClassVar[int] = 16
     """The time that it spends on an entry, where a compiled kernel takes 1."""
+    anonymous_columns: ClassVar[bool] = False
+    """Its results do not depend on the order of the coordinates, which may then be sorted for speed."""
 
-    def __init__(self, points: Any, weights: np.ndarray, distance: Distance) -> None:
+    def __init__(self, points: Any, weights: np.ndarray, distance: Divergence) -> None:
         self.points, self.weights, self.distance = points, weights, distance
         self.work = self.slowness * (points.size if isinstance(points, np.ndarray) else points.nnz)
 
@@ -60,16 +60,12 @@ class PointSet:
 
     def weighted_centres(self, held: sp.csr_array) -> np.ndarray:
         """(m, d) centres, where `held` (n, m) is each point's weight in each group (Eq. 9 and 11)."""
-        size, width = held.shape[1], self.points.shape[1]
-        self.require_room(size)
+        self.require_room(held.shape[1])
         masses = np.maximum(held.sum(axis=0), np.finfo(float).tiny)
         centres = self.totals(held) / masses[:, None]
-        for _ in range(0 if self.distance.centre_is_mean() else self.distance.refinements):
+        for _ in range(self.distance.refinements):
             statistics = self._sum(_statistics, self.distance, centres, by_row=[held])
-            with blaming(self.distance):
-                centres = np.asarray(self.distance.centres(statistics, masses), float)
-            valid = centres.shape == (size, width) and np.isfinite(centres).all()
-            require(valid, self.distance, f"return finite centres of shape {(size, width)}")
+            centres = self.distance.centres(statistics, masses, centres.shape)
         return centres
 
     def totals(self, held: sp.csr_array) -> np.ndarray:
@@ -89,22 +85,24 @@ class PointSet:
         return np.bincount(labels, self.weights * self.to_own(labels, self.centres(labels)[:, None])[:, 0])
 
     def distortion(self, labels: np.ndarray) -> float:
-        """Eq. 1, with each point measured to its own group's centre."""
+        """Σᵢ wᵢ d(xᵢ, z), where z is the centre of the point's own group (Eq. 1)."""
         return float(self.spreads(labels).sum())
 
     @cached_property
     def whole_distortion(self) -> float:
-        """That of one group. It is 0 if the points differ by no more than rounding."""
+        """The distortion of one group of all points. It is 0 if they differ only by rounding."""
         labels = np.zeros(len(self.weights), np.int64)
-        whole, centre = self.distortion(labels), _dense(self.centres(labels))
+        whole, centre = self.distortion(labels), to_dense(self.centres(labels))
         like_points = centre if isinstance(self.points, np.ndarray) else sp.csr_array(centre)
-        return whole if whole > _ROUNDING * _measured(self.distance, like_points, centre / 2)[0, 0] else 0.0
+        return whole if whole > _ROUNDING * self.distance.to_centres(like_points, centre / 2)[0, 0] else 0.0
 
     def is_estimated(self) -> bool:
         """Whether `distortion` comes from a sample of the points."""
         return False
 
-    def probe(self, labels: np.ndarray, start: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    def critical_temperatures(
+        self, labels: np.ndarray, start: np.ndarray, steps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each group's critical temperature (m,), and each point's place (n,) along its group's split.
 
         Two copies of a centre drift apart once the temperature is below the leading eigenvalue of
@@ -131,7 +129,7 @@ class PointSet:
 
         return respond
 
-    def settle(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
+    def refine(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
         """The labels after at most `sweeps` rounds of moves to a better group. No group is emptied."""
         for _ in range(sweeps):
             centres = self.centres(labels)
@@ -141,11 +139,11 @@ class PointSet:
             labels = nearest
         return labels
 
-    def mixture(self, shares: sp.csr_array) -> "Mixture":
-        """Soft associations that start from `shares` (n, m)."""
-        return Mixture(self, shares.toarray())
+    def mixture(self, responsibilities: sp.csr_array) -> "Mixture":
+        """Soft associations that start from `responsibilities` (n, m)."""
+        return Mixture(self, responsibilities.toarray())
 
-    def rivals(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def runners_up(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's best other group, and the distortion that moving there would add."""
         runs = self.to_all(self.centres(labels), _nearest, 2)
         groups, distances = (np.concatenate(parts) for parts in zip(*runs, strict=True))
@@ -157,7 +155,7 @@ class PointSet:
         """Pairs of groups that may be cheap to merge, and the distortion that each merger would add."""
         centres, masses = self.centres(labels), self.masses(labels)
         like_points = centres if isinstance(self.points, np.ndarray) else sp.csr_array(centres)
-        count = min(len(masses), _MERGE_RIVALS + 1)
+        count = min(len(masses), _MERGE_CANDIDATES + 1)
         runs = _to_all(like_points, 0, self.distance, centres, _nearest, (count,))
         second, gaps = (np.concatenate(parts).ravel() for parts in zip(*runs, strict=True))
         return ward(np.repeat(np.arange(len(masses)), count), second, gaps, masses)
@@ -179,64 +177,48 @@ class PointSet:
 
 
 class Mixture:
-    """Soft associations p(k | i), `shares` (n, m), under the batch update of Eq. 7 and 11."""
+    """Soft associations p(k | i), `responsibilities` (n, m), under the batch update of Eq. 7 and 11."""
 
-    def __init__(self, cloud: PointSet, shares: np.ndarray) -> None:
-        self.cloud, self.shares = cloud, shares
+    def __init__(self, point_set: PointSet, responsibilities: np.ndarray) -> None:
+        self.point_set, self.responsibilities = point_set, responsibilities
 
     def sweep(self, temperature: float) -> float:
         """Update the centres, then the associations. Returns the share of the weight that moved."""
-        before = self.shares
-        self.shares = np.concatenate(self.cloud.to_all(self._centres(), _gibbs, self.masses(), temperature))
-        return float(self.cloud.weights @ np.abs(self.shares - before).sum(axis=1)) / 2
+        before = self.responsibilities
+        self.responsibilities = np.concatenate(
+            self.point_set.to_all(self._centres(), _gibbs, self.masses(), temperature)
+        )
+        return float(self.point_set.weights @ np.abs(self.responsibilities - before).sum(axis=1)) / 2
 
     def masses(self) -> np.ndarray:
-        return self.cloud.weights @ self.shares
+        return self.point_set.weights @ self.responsibilities
 
     def entropy(self) -> float:
-        """Eq. 5."""
-        logarithms = np.log(self.shares, out=np.zeros_like(self.shares), where=self.shares > 0)
-        return -float(self.cloud.weights @ np.einsum("ik,ik->i", self.shares, logarithms))
+        """H = −Σᵢ wᵢ Σₖ p(k | i) log p(k | i) (Eq. 5)."""
+        logarithms = np.log(
+            self.responsibilities, out=np.zeros_like(self.responsibilities), where=self.responsibilities > 0
+        )
+        return -float(self.point_set.weights @ np.einsum("ik,ik->i", self.responsibilities, logarithms))
 
     def distortion(self) -> float:
-        """Eq. 4."""
-        distances = np.concatenate(self.cloud.to_all(self._centres(), np.asarray))
-        return float(self.cloud.weights @ (self.shares * np.where(self.shares > 0, distances, 0)).sum(axis=1))
+        """D = Σᵢ wᵢ Σₖ p(k | i) d(xᵢ, zₖ) (Eq. 4)."""
+        distances = np.concatenate(self.point_set.to_all(self._centres(), np.asarray))
+        return float(
+            self.point_set.weights
+            @ (self.responsibilities * np.where(self.responsibilities > 0, distances, 0)).sum(axis=1)
+        )
 
     def strongest(self) -> np.ndarray:
-        return self.shares.argmax(axis=1)
+        return self.responsibilities.argmax(axis=1)
 
     def hardened(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
         """The groups at zero temperature. One that has died out gets back a point that it has in `labels`."""
-        return self.cloud.settle(kept_alive(labels, self.strongest(), self.cloud.weights), sweeps)
+        return self.point_set.refine(kept_alive(labels, self.strongest(), self.point_set.weights), sweeps)
 
     def _centres(self) -> np.ndarray:
-        return self.cloud.weighted_centres(sp.csr_array(self.shares * self.cloud.weights[:, None]))
-
-
-def cloud_of(points: Any, weights: np.ndarray, distance: Distance) -> PointSet:
-    """The fastest cloud that the distance offers, on weights that sum to 1.
-
-    A weightless point gets a weight too small to matter, so that it still finds its nearest group.
-    """
-    weights = weights / weights.max() if weights.any() else np.ones(len(weights))
-    weights = np.maximum(weights, max(1e-18 * weights[weights > 0].min(), 1e-150))
-    weights /= weights.sum()
-    return distance.cloud(points, weights) or PointSet(points, weights, distance)
-
-
-def node_cloud(geometry: Geometry) -> PointSet:
-    """The geometry's own cloud, with a point for each node. The stages that measure groups share it."""
-    if geometry not in _node_clouds:
-        _node_clouds[geometry] = cloud_of(geometry.points, geometry.weights, geometry.distance)
-    return _node_clouds[geometry]
-
-
-def distortions(geometry: Geometry, labels: np.ndarray) -> tuple[float, float]:
-    """The distortion of the groups, and of one group of all nodes."""
-    cloud = node_cloud(geometry)
-    left, whole = cloud.distortion(labels), cloud.whole_distortion
-    return (left, whole) if whole else (0.0, 0.0)
+        return self.point_set.weighted_centres(
+            sp.csr_array(self.responsibilities * self.point_set.weights[:, None])
+        )
 
 
 def weighted_indicator(labels: np.ndarray, weights: np.ndarray, size: int | None = None) -> sp.csr_array:
@@ -264,43 +246,35 @@ def kept_alive(labels: np.ndarray, moved: np.ndarray, weights: np.ndarray) -> np
     return moved
 
 
-def _dense(values: Any) -> np.ndarray:
-    return values.toarray() if sp.issparse(values) else np.asarray(values, float)
-
-
-def _measured(distance: Distance, points: Any, centres: np.ndarray) -> np.ndarray:
-    with blaming(distance):
-        distances = _dense(distance.to_centres(points, centres))
-    shape = (points.shape[0], len(centres))
-    require(distances.shape == shape, distance, f"return distances of shape {shape}, not {distances.shape}")
-    require(not np.isnan(distances).any(), distance, "return distances that are not NaN")
-    return distances
-
-
 def _totals(points: Any, start: int, held: sp.csr_array) -> np.ndarray:
-    return _dense(held.T @ points)
+    return to_dense(held.T @ points)
 
 
-def _statistics(points: Any, start: int, held: sp.csr_array, distance: Distance, centres: np.ndarray) -> Any:
-    with blaming(distance):
-        return _dense(distance.statistics(points, held, centres))
+def _statistics(
+    points: Any, start: int, held: sp.csr_array, distance: Divergence, centres: np.ndarray
+) -> Any:
+    return distance.statistics(points, held, centres)
 
 
-def _to_own(points: Any, start: int, labels: np.ndarray, distance: Distance, centres: np.ndarray) -> Any:
+def _to_own(points: Any, start: int, labels: np.ndarray, distance: Divergence, centres: np.ndarray) -> Any:
     distances = np.empty((len(labels), centres.shape[1]))
     order = np.argsort(labels, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else ():
-        distances[members] = _measured(distance, points[members], centres[labels[members[0]]])
-    require(np.isfinite(distances).all(), distance, "put a point at a finite distance from its own centre")
+        distances[members] = distance.to_centres(points[members], centres[labels[members[0]]], finite=True)
     return distances
 
 
 def _to_all(
-    points: Any, start: int, distance: Distance, centres: np.ndarray, digest: Callable[..., Any], shared: Any
+    points: Any,
+    start: int,
+    distance: Divergence,
+    centres: np.ndarray,
+    digest: Callable[..., Any],
+    shared: Any,
 ) -> list[Any]:
     run = max(_DISTANCES_AT_ONCE // len(centres), 1)
     firsts = range(0, points.shape[0], run)
-    return [digest(_measured(distance, points[first : first + run], centres), *shared) for first in firsts]
+    return [digest(distance.to_centres(points[first : first + run], centres), *shared) for first in firsts]
 
 
 def _nearest(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

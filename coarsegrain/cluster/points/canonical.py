@@ -1,11 +1,13 @@
-"""A geometry's distinct points, in an order that does not depend on how the nodes were numbered."""
+"""The distinct points, in an order that does not depend on how the nodes were numbered."""
+
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.cluster.points.base import PointSet, cloud_of, node_cloud
-from coarsegrain.cluster.points.sparse import SparsePointSet
-from coarsegrain.core.data import Geometry
+from coarsegrain.cluster.divergence import DIVERGENCES, Divergence
+from coarsegrain.cluster.points.base import PointSet
+from coarsegrain.cluster.points.choice import point_set_of
 from coarsegrain.linalg.blocks import Sharded, csr_view, stack_rows, transform
 
 _REFINING_WORK = 1 << 25
@@ -13,15 +15,17 @@ _LEAST_ROUNDS = 4
 _RUN = 1 << 14
 
 
-def distinct_cloud(geometry: Geometry) -> tuple[PointSet, np.ndarray]:
-    """The cloud in which equal points are one, and each node's point in it. Sharded rows keep their order."""
-    points, weights = geometry.points, geometry.weights
+def distinct_points(
+    points: Any, weights: np.ndarray, distance: Divergence = DIVERGENCES["euclidean"], anonymous: bool = False
+) -> tuple[PointSet, np.ndarray]:
+    """The point set in which equal points are one, and each given point's index (n,) in it.
+
+    The columns of sparse points are put in order too if they are `anonymous`. Sharded rows keep their order.
+    """
     if isinstance(points, np.ndarray):
         points, owners = _distinct_coordinates(points)
     elif sp.issparse(points):
-        points, owners = _distinct_rows(
-            sp.csr_array(points), weights, isinstance(node_cloud(geometry), SparsePointSet)
-        )
+        points, owners = _distinct_rows(sp.csr_array(points), weights, anonymous)
     else:
         owners = np.arange(len(weights))
         if isinstance(points, Sharded):
@@ -32,7 +36,7 @@ def distinct_cloud(geometry: Geometry) -> tuple[PointSet, np.ndarray]:
     if sp.issparse(points):  # sums in another order differ in their last bits
         mantissas, exponents = np.frexp(weights)
         weights = np.ldexp(mantissas.astype(np.float32).astype(float), exponents)
-    return cloud_of(points, weights, geometry.distance), owners
+    return point_set_of(points, weights, distance), owners
 
 
 def _mixed(keys: np.ndarray) -> np.ndarray:
@@ -77,7 +81,6 @@ def _distinct_coordinates(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _distinct_rows(
     points: sp.csr_array, weights: np.ndarray, anonymous: bool
 ) -> tuple[sp.csr_array, np.ndarray]:
-    """The columns are put in order too if they are `anonymous`. A plugin's distance may tell them apart."""
     rows, columns = _colours(points, weights)
     kept, owners = _owners(stack_rows(points, _contents), _longest_first(np.diff(points.indptr), rows))
     if anonymous and 1e-15 < np.abs(points.data).max(initial=0) < 1e15:  # no more digits count in sweeps

@@ -3,10 +3,10 @@
 import numpy as np
 
 from coarsegrain._util.jit import kernel
+from coarsegrain.cluster.divergence import Divergence
 from coarsegrain.cluster.points.base import Mergers, Operator, PointSet, ward, weighted_indicator
-from coarsegrain.core.distance import Distance
 
-_LEAST_RIVALS = 16
+_LEAST_CANDIDATES = 16
 _ALL_PAIRS = 1 << 21
 _SWEEP_WORK = 1 << 24
 _SWEEPS_PER_SEARCH = 4
@@ -18,7 +18,7 @@ class DensePointSet(PointSet):
 
     slowness = 1
 
-    def __init__(self, points: np.ndarray, weights: np.ndarray, distance: Distance) -> None:
+    def __init__(self, points: np.ndarray, weights: np.ndarray, distance: Divergence) -> None:
         super().__init__(np.ascontiguousarray(points, float), weights, distance)
 
     def centres(self, labels: np.ndarray) -> np.ndarray:
@@ -43,22 +43,24 @@ class DensePointSet(PointSet):
 
         return respond
 
-    def settle(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
+    def refine(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
         labels, spread = labels.astype(np.int64), self.spreads(labels).sum()
         for sweep in range(sweeps):
             centres, masses = self.centres(labels), self.masses(labels)
-            if sweep % _SWEEPS_PER_SEARCH == 0 or len(centres) <= _LEAST_RIVALS:
-                rivals, gaps = _neighbours(centres, max(_LEAST_RIVALS, _SWEEP_WORK // self.points.size // 8))
-            saved = _hartigan(self.points, self.weights, labels, centres, masses, rivals, gaps)
+            if sweep % _SWEEPS_PER_SEARCH == 0 or len(centres) <= _LEAST_CANDIDATES:
+                candidates, gaps = _neighbours(
+                    centres, max(_LEAST_CANDIDATES, _SWEEP_WORK // self.points.size // 8)
+                )
+            saved = _hartigan(self.points, self.weights, labels, centres, masses, candidates, gaps)
             spread -= saved
             if saved <= _SETTLED * spread * min(1, self.points.size / _SWEEP_WORK * 16):
                 break
         return labels
 
     def mergers(self, labels: np.ndarray) -> Mergers:
-        rivals, gaps = _neighbours(self.centres(labels), _LEAST_RIVALS // 2)
-        groups = np.repeat(np.arange(len(rivals)), rivals.shape[1])
-        return ward(groups, rivals.ravel(), gaps.ravel() ** 2, self.masses(labels))
+        candidates, gaps = _neighbours(self.centres(labels), _LEAST_CANDIDATES // 2)
+        groups = np.repeat(np.arange(len(candidates)), candidates.shape[1])
+        return ward(groups, candidates.ravel(), gaps.ravel() ** 2, self.masses(labels))
 
 
 def _neighbours(centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -66,11 +68,13 @@ def _neighbours(centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
     if len(centres) * centres.size > _ALL_PAIRS // 8:
         from scipy.spatial import cKDTree
 
-        gaps, rivals = cKDTree(centres).query(centres, min(count, 2 * _LEAST_RIVALS, len(centres)), eps=1.0)
-        return rivals, gaps
+        gaps, candidates = cKDTree(centres).query(
+            centres, min(count, 2 * _LEAST_CANDIDATES, len(centres)), eps=1.0
+        )
+        return candidates, gaps
     gaps = np.linalg.norm(centres[:, None] - centres, axis=2)
-    rivals = np.ascontiguousarray(np.argsort(gaps, axis=1, kind="stable")[:, :count])
-    return rivals, np.take_along_axis(gaps, rivals, 1)
+    candidates = np.ascontiguousarray(np.argsort(gaps, axis=1, kind="stable")[:, :count])
+    return candidates, np.take_along_axis(gaps, candidates, 1)
 
 
 @kernel(fastmath={"reassoc", "contract"})
@@ -95,7 +99,7 @@ def _hartigan(
     labels: np.ndarray,
     centres: np.ndarray,
     masses: np.ndarray,
-    rivals: np.ndarray,
+    candidates: np.ndarray,
     gaps: np.ndarray,
 ) -> float:
     """One pass of single moves, in place. Returns the distortion saved.
@@ -113,8 +117,8 @@ def _hartigan(
             radius += (points[i, j] - centres[home, j]) ** 2
         staying = radius * masses[home] / rest
         best, target, radius = staying * (1 - 1e-9), home, np.sqrt(radius)
-        for r in range(rivals.shape[1]):
-            group, clearance = rivals[home, r], max(gaps[home, r] - radius, 0.0)
+        for r in range(candidates.shape[1]):
+            group, clearance = candidates[home, r], max(gaps[home, r] - radius, 0.0)
             if group == home or clearance * clearance * masses[group] > best * (masses[group] + weight):
                 continue
             cost = 0.0

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.cluster.divergence import Bregman
 from coarsegrain.cluster.points.base import Operator, PointSet, weighted_indicator
 from coarsegrain.linalg.algebra import product
 from coarsegrain.linalg.blocks import Matrix, transposed
@@ -50,7 +51,7 @@ class LaggedPointSet(PointSet):
     the level of the distortion is estimated, on a sample of rows.
     """
 
-    distance: Any
+    distance: Bregman
     slowness = 4
 
     @cached_property

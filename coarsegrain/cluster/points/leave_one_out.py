@@ -1,9 +1,7 @@
 """Soft associations of sparse rows, updated one row at a time."""
 
-from __future__ import annotations
-
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,56 +10,60 @@ from coarsegrain._util.threads import parallel_map, thread_count
 from coarsegrain.cluster.points import sweeps
 from coarsegrain.cluster.points.base import Mixture, kept_alive
 from coarsegrain.cluster.points.simd import aligned_zeros
+from coarsegrain.cluster.points.sparse_rows import SparseRows
 from coarsegrain.linalg.blocks import csr_view, stack_rows
 from coarsegrain.linalg.spmm import NARROW, products
-
-if TYPE_CHECKING:
-    from coarsegrain.cluster.points.sparse import SparsePointSet
 
 _LIGHTEST = 1e-9
 _THREADED = 1 << 22
 _WAVE = 1 << 18
 _PIECES = 8
 _SETTLED = 1e-3
-_AWAKE = 0.75
+_ACTIVE = 0.75
 _UNWEIGHTED = np.empty(0)
 
-Law = tuple[int, bool, float]
+Ensemble = tuple[int, bool, float]
 """The number of groups, whether the distance is KL, and the temperature."""
 
 
 class LeaveOneOut(Mixture):
     """The kernels work in float32, on weights of mean 1 and entries of at most 1."""
 
-    cloud: SparsePointSet
+    point_set: SparseRows
 
-    def __init__(self, cloud: SparsePointSet, shares: sp.csr_array) -> None:
-        count, size = shares.shape
+    def __init__(self, point_set: SparseRows, responsibilities: sp.csr_array) -> None:
+        count, size = responsibilities.shape
         self.table = aligned_zeros(count, size)
-        csr_view(shares.data.astype("f4"), shares.indices, shares.indptr, self.table.shape[1]).toarray(
-            out=self.table
+        csr_view(
+            responsibilities.data.astype("f4"),
+            responsibilities.indices,
+            responsibilities.indptr,
+            self.table.shape[1],
+        ).toarray(out=self.table)
+        super().__init__(point_set, self.table[:, :size])
+        self.weights, self.skip_count = (
+            np.maximum(point_set.weights * count, _LIGHTEST),
+            np.zeros(count, np.int8),
         )
-        super().__init__(cloud, self.table[:, :size])
-        self.weights, self.naps = np.maximum(cloud.weights * count, _LIGHTEST), np.zeros(count, np.int8)
-        self.unit, self.heat = cloud.unit, cloud.heat
+        self.unit, self.distance_scale = point_set.unit, point_set.distance_scale
         self.rng = np.random.default_rng(0)
-        self.sums = aligned_zeros(cloud.points.shape[1], size)
-        if cloud.local:
+        self.sums = aligned_zeros(point_set.points.shape[1], size)
+        if point_set.local:
             self._scatter(0, self.table)
         else:
             self._gather()
         self._count()
 
     def sweep(self, temperature: float) -> float:
-        points, count = self.cloud.points, len(self.weights)
-        law = self.shares.shape[1], self.cloud.kl, temperature * self.heat
-        if not self.cloud.local:
-            return self._exchange(law) / count
+        points, count = self.point_set.points, len(self.weights)
+        ensemble = self.responsibilities.shape[1], self.point_set.kl, temperature * self.distance_scale
+        if not self.point_set.local:
+            return self._exchange(ensemble) / count
         if points.nnz < _THREADED:
-            return self._respond(0, count, law, self.table[:0], self.totals) / count
+            return self._respond(0, count, ensemble, self.table[:0], self.totals) / count
         cuts = np.unique(np.searchsorted(points.indptr, np.arange(0, points.nnz, _WAVE)))
-        moved = sum(self._wave(*ends, law) for ends in zip(cuts, [*cuts[1:], count], strict=True))
-        if not self.cloud.kl:
+        moved = sum(self._wave(*ends, ensemble) for ends in zip(cuts, [*cuts[1:], count], strict=True))
+        if not self.point_set.kl:
             self._count()
         return moved / count
 
@@ -69,47 +71,57 @@ class LeaveOneOut(Mixture):
         return self.table.argmax(axis=1)
 
     def masses(self) -> np.ndarray:
-        return np.maximum(self.totals[0, : self.shares.shape[1]], 0) / len(self.weights)
+        return np.maximum(self.totals[0, : self.responsibilities.shape[1]], 0) / len(self.weights)
 
     def entropy(self) -> float:
         return max(-sweeps.column_sums(self.table, self.weights, True)[1].sum(), 0) / len(self.weights)
 
     def distortion(self) -> float:
         count, masses = len(self.weights), np.maximum(self.totals[0], _LIGHTEST)
-        plain, convex = sweeps.column_sums(self.sums, _UNWEIGHTED, self.cloud.kl)
-        kept = convex - plain * (np.log(masses * self.unit) + 1) if self.cloud.kl else convex / masses
-        return max(self.cloud.potentials.sum() - kept.sum() / count / self.heat, 0.0)
+        plain, convex = sweeps.column_sums(self.sums, _UNWEIGHTED, self.point_set.kl)
+        kept = convex - plain * (np.log(masses * self.unit) + 1) if self.point_set.kl else convex / masses
+        return max(self.point_set.potentials.sum() - kept.sum() / count / self.distance_scale, 0.0)
 
     def hardened(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
         for _ in range(sweeps):
             if self.sweep(0.0) < _SETTLED:
                 break
-        return kept_alive(labels, self.strongest(), self.cloud.weights)
+        return kept_alive(labels, self.strongest(), self.point_set.weights)
 
     def _count(self) -> None:
-        norms = sweeps.column_sums(self.sums, _UNWEIGHTED, False)[0 if self.cloud.kl else 1]
-        if not self.cloud.kl:
+        norms = sweeps.column_sums(self.sums, _UNWEIGHTED, False)[0 if self.point_set.kl else 1]
+        if not self.point_set.kl:
             plain, squared = sweeps.column_sums(
-                self.table, self.weights**2 * self.cloud.squared_lengths, False
+                self.table, self.weights**2 * self.point_set.squared_lengths, False
             )
             norms += plain - squared
         self.totals = np.stack([sweeps.column_sums(self.table, self.weights, False)[0], norms])
 
-    def _respond(self, first: int, last: int, law: Law, changes: np.ndarray, totals: np.ndarray) -> float:
-        points, rows = self.cloud.points, slice(first, last)
+    def _respond(
+        self, first: int, last: int, ensemble: Ensemble, changes: np.ndarray, totals: np.ndarray
+    ) -> float:
+        points, rows = self.point_set.points, slice(first, last)
         return sweeps.respond(
             *(points.indptr[first : last + 1], points.indices, points.data, self.unit),
-            *(self.weights[rows], self.table[rows], self.naps[rows], self.sums, totals, *law, changes),
+            *(
+                self.weights[rows],
+                self.table[rows],
+                self.skip_count[rows],
+                self.sums,
+                totals,
+                *ensemble,
+                changes,
+            ),
         )
 
-    def _wave(self, first: int, last: int, law: Law) -> float:
+    def _wave(self, first: int, last: int, ensemble: Ensemble) -> float:
         """A small share of the rows answers the same sums on all threads, and is then added to them."""
         changes = aligned_zeros(last - first, self.table.shape[1])
         totals = np.stack([self.totals] * _PIECES)
 
         def on_piece(piece: int) -> float:
             low, high = ((last - first) * end // _PIECES for end in (piece, piece + 1))
-            return self._respond(first + low, first + high, law, changes[low:high], totals[piece])
+            return self._respond(first + low, first + high, ensemble, changes[low:high], totals[piece])
 
         moved = sum(parallel_map(on_piece, range(_PIECES)))
         self.totals += (totals - self.totals).sum(axis=0)
@@ -118,33 +130,41 @@ class LeaveOneOut(Mixture):
 
     def _scatter(self, first: int, changes: np.ndarray) -> None:
         """Threads own ranges of columns. Each column adds its rows in order, however the ranges fall."""
-        points, weights = self.cloud.points, self.weights[first : first + len(changes)]
+        points, weights = self.point_set.points, self.weights[first : first + len(changes)]
         pieces = min(thread_count(), _PIECES) if points.nnz >= _THREADED else 1
         rows = points.indptr[first:], points.indices, points.data, self.unit, weights
         cuts = [len(self.sums) * piece // pieces for piece in range(pieces + 1)]
         parallel_map(lambda ends: sweeps.scatter(*rows, changes, self.sums, *ends), pairwise(cuts))
 
-    def _exchange(self, law: Law) -> float:
+    def _exchange(self, ensemble: Ensemble) -> float:
         """A sweep in two round trips. Some rows sit out, or two that share a column would swap forever."""
-        own = [self.weights, self.shares, self.rng.random(len(self.weights)) > _AWAKE]
-        shares = stack_rows(self.cloud.points, _answers, self.unit, self.sums, self.totals, law, by_row=own)
-        moved = self.weights @ np.abs(shares - self.shares).sum(axis=1) / 2
-        self.shares[:] = shares
+        own = [self.weights, self.responsibilities, self.rng.random(len(self.weights)) > _ACTIVE]
+        responsibilities = stack_rows(
+            self.point_set.points, _answers, self.unit, self.sums, self.totals, ensemble, by_row=own
+        )
+        moved = self.weights @ np.abs(responsibilities - self.responsibilities).sum(axis=1) / 2
+        self.responsibilities[:] = responsibilities
         self._gather()
         self._count()
-        return moved / _AWAKE
+        return moved / _ACTIVE
 
     def _gather(self) -> None:
-        used = slice(0, -(-self.shares.shape[1] // NARROW) * NARROW)
+        used = slice(0, -(-self.responsibilities.shape[1] // NARROW) * NARROW)
         held = self.table[:, used] * self.weights.astype("f4")[:, None]
-        self.sums[:, used] = products(self.cloud.single_columns, held, used)(slice(None))
+        self.sums[:, used] = products(self.point_set.single_columns, held, used)(slice(None))
 
 
 def _answers(
-    block: sp.csr_array, start: int, weights: Any, shares: Any, asleep: Any, unit: float, *known: Any
+    block: sp.csr_array,
+    start: int,
+    weights: Any,
+    responsibilities: Any,
+    skipped: Any,
+    unit: float,
+    *known: Any,
 ) -> np.ndarray:
-    (sums, totals, law), table = known, aligned_zeros(*shares.shape)
-    table[:, : shares.shape[1]] = shares
-    rows = block.indptr, block.indices, block.data, unit, weights, table, asleep.astype(np.int8)
-    sweeps.respond(*rows, sums, totals.copy(), *law, np.empty_like(table))
-    return table[:, : shares.shape[1]].copy()
+    (sums, totals, ensemble), table = known, aligned_zeros(*responsibilities.shape)
+    table[:, : responsibilities.shape[1]] = responsibilities
+    rows = block.indptr, block.indices, block.data, unit, weights, table, skipped.astype(np.int8)
+    sweeps.respond(*rows, sums, totals.copy(), *ensemble, np.empty_like(table))
+    return table[:, : responsibilities.shape[1]].copy()

@@ -16,7 +16,7 @@ from coarsegrain.linalg.simd import add_product, load, prefetch, store
 
 _PRUNED = -8.0
 _STILL = 2e-3
-_SLEEP = 3
+_SKIPPED_SWEEPS = 3
 _AHEAD = 48
 _TINY = 1e-30
 
@@ -28,8 +28,8 @@ def respond(
     values: np.ndarray,
     unit: float,
     weights: np.ndarray,
-    shares: np.ndarray,
-    naps: np.ndarray,
+    responsibilities: np.ndarray,
+    skip_count: np.ndarray,
     sums: np.ndarray,
     totals: np.ndarray,
     size: int,
@@ -42,7 +42,7 @@ def respond(
     A row is scored by the distortion it would add to each group. `sums` follow each row at once if
     `changes` has no rows. Otherwise they are only read, and `changes` receives what `scatter` must add.
     `totals` always follow, which keeps the rows from all rushing into one empty group.
-    Rows whose associations are hard and still take a nap of a few sweeps.
+    Rows whose associations are hard and still are skipped for a few sweeps.
     """
     width, at_once, moved = sums.shape[1], len(changes) == 0, 0.0
     scores, growth, absent = np.empty(width, float32), np.empty(width, float32), np.empty(width, float32)
@@ -50,11 +50,11 @@ def respond(
         absent[k] = 0.0 if k < size else -np.inf
     far, fetched, coldness = sums.size > 1 << 18, 0, 1 / max(temperature, _TINY)
     for i in range(len(weights)):
-        if naps[i] > 0:
-            naps[i] -= 1
+        if skip_count[i] > 0:
+            skip_count[i] -= 1
             continue
         while far and fetched < len(weights) and pointers[fetched] < pointers[i + 1] + _AHEAD:
-            if naps[fetched] == 0 and fetched > i:
+            if skip_count[fetched] == 0 and fetched > i:
                 for e in range(pointers[fetched], pointers[fetched + 1]):
                     for k in range(0, width, LANES):
                         prefetch(sums, columns[np.uint64(e)] * width + k)
@@ -62,7 +62,7 @@ def respond(
         first, last = np.uint64(pointers[i]), np.uint64(pointers[i + 1])
         w, scale, best = float32(weights[i]), weights[i] * unit, spread(-np.inf)
         for k in range(0, width, LANES):
-            held, overlap, own = load(shares, i * width + k, LANES), spread(0), float32(0)
+            held, overlap, own = load(responsibilities, i * width + k, LANES), spread(0), float32(0)
             mass = larger(load(totals, k, LANES) - held * w, 0) + w * float32(1e-4)
             if kl:
                 for e in range(first, last):
@@ -99,12 +99,12 @@ def respond(
         scaling, shift, peak = float32(1) / simd.total(odds), spread(0), spread(0)
         for k in range(0, width, LANES):
             share = load(scores, k, LANES) * scaling
-            change = share - load(shares, i * width + k, LANES)
+            change = share - load(responsibilities, i * width + k, LANES)
             store(scores, k, change)
             shift, peak = shift + larger(change, 0), larger(peak, share)
         step = simd.total(shift)
         if not step > _STILL:
-            naps[i] = _SLEEP if simd.largest(peak) > 0.9999 else 0
+            skip_count[i] = _SKIPPED_SWEEPS if simd.largest(peak) > 0.9999 else 0
             continue
 
         moved += w * step
@@ -112,7 +112,7 @@ def respond(
             change = load(scores, k, LANES)
             if width > LANES and simd.largest(change * change) == 0:
                 continue
-            _add_to(shares, i * width + k, change)
+            _add_to(responsibilities, i * width + k, change)
             _add_to(totals, k, change * w)
             _add_to(totals, width + k, change * load(growth, k, LANES))
             if at_once:

@@ -50,7 +50,7 @@ def shared_entries(
     sums: np.ndarray,
     kl: bool,
     softening: np.ndarray,
-    heat: float,
+    distance_scale: float,
     places: np.ndarray,
     new_pointers: np.ndarray,
     slots: np.ndarray,
@@ -59,7 +59,7 @@ def shared_entries(
 ) -> None:
     """The rows in `order`, scaled by √(w·metric), with each column replaced by its slot in S.
 
-    The metric of a slot of group k is heat / (S + softening[k]) for KL, and else heat / softening[k].
+    The metric of a slot of group k is `distance_scale` over S + softening[k] for KL, else over softening[k].
     An entry that is its slot's only one links no two rows and is dropped. `diagonals` (n, 2) receives
     the squared length of each row's kept entries, and the row's product with S, both in the metric.
     """
@@ -73,7 +73,7 @@ def shared_entries(
         kept, central = 0.0, 0.0
         for e in range(np.uint64(pointers[i]), np.uint64(pointers[i + 1])):
             place = np.uint64(places[np.uint64(columns[e])])
-            scaled = values[e] * heat / (kl * sums[place] + softening[group])
+            scaled = values[e] * distance_scale / (kl * sums[place] + softening[group])
             square = weights[i] * values[e] * scaled
             is_shared = weights[i] * values[e] != sums[place]
             slots[filled], entries[filled] = place, np.copysign(np.sqrt(square), values[e])
@@ -123,34 +123,34 @@ def merger_costs(
 
 
 @kernel
-def best_rivals(
+def best_alternatives(
     pointers: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
     weights: np.ndarray,
     labels: np.ndarray,
-    awake: np.ndarray,
+    active: np.ndarray,
     sum_pointers: np.ndarray,
     groups: np.ndarray,
     sums: np.ndarray,
-    chief_pointers: np.ndarray,
-    chief_groups: np.ndarray,
-    chief_sums: np.ndarray,
+    top_pointers: np.ndarray,
+    top_groups: np.ndarray,
+    top_sums: np.ndarray,
     masses: np.ndarray,
     norms: np.ndarray,
     lightest: np.ndarray,
     kl: bool,
-    rivals: np.ndarray,
+    runners_up: np.ndarray,
     costs: np.ndarray,
 ) -> None:
-    """Each awake row's best other group, and the exact rise in distortion were it to move there alone.
+    """Each active row's best other group, and the exact rise in distortion were it to move there alone.
 
-    S comes by column, with its groups in order. The rival is picked on the chief entries of S.
+    S comes by column, with its groups in order. The group is picked on the largest entries of S.
     """
     size = len(masses)
     overlaps, met, last_met = np.zeros(size), np.empty(size + 1, np.int64), np.full(size, -1)
     for i in range(len(labels)):
-        if not awake[i]:
+        if not active[i]:
             continue
         weight, home, own, count = weights[i], labels[i], 0.0, 0
         for k in lightest:
@@ -161,13 +161,13 @@ def best_rivals(
             if f == 0:
                 continue
             own += f if kl else f * f
-            for slot in range(np.uint64(chief_pointers[j]), np.uint64(chief_pointers[j + 1])):
-                k = np.uint64(chief_groups[slot])
-                overlaps[k] += f * (_rough_overlap(chief_sums[slot] / f) if kl else chief_sums[slot])
+            for slot in range(np.uint64(top_pointers[j]), np.uint64(top_pointers[j + 1])):
+                k = np.uint64(top_groups[slot])
+                overlaps[k] += f * (_rough_overlap(top_sums[slot] / f) if kl else top_sums[slot])
                 met[count] = k
                 count += last_met[k] != i
                 last_met[k] = i
-        rival, least = home, np.inf
+        runner_up, least = home, np.inf
         for c in range(count):
             k, mass = met[c], masses[met[c]]
             if kl:
@@ -179,12 +179,12 @@ def best_rivals(
             else:
                 cost = _joining(kl, weight, own, mass, norms[k], overlaps[k])
             if cost < least and k != home:
-                rival, least = k, cost
+                runner_up, least = k, cost
             overlaps[k] = 0.0
 
-        rivals[i], costs[i] = rival, 0.0
+        runners_up[i], costs[i] = runner_up, 0.0
         for side in range(2):
-            k, overlap = home if side else rival, 0.0
+            k, overlap = home if side else runner_up, 0.0
             for e in range(pointers[i], pointers[i + 1]):
                 f, slot, end = weight * values[e], sum_pointers[columns[e]], sum_pointers[columns[e] + 1]
                 span = end - slot

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.cluster.points import distortions, node_cloud
 from coarsegrain.core import features
 from coarsegrain.core.data import Reduction, System
 from coarsegrain.core.lumping import flux_between
@@ -30,13 +29,13 @@ class Distortion(Evaluator):
 
     def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
         geometry, system = reduction.geometry, reduction.system
-        left, whole = distortions(geometry, reduction.partition.labels)
+        left, whole = geometry.distortions(reduction.partition.labels)
         findings = {
             "distance": geometry.distance.label,
             "distortion": left,
             "total": whole,
             "explained": 1 - left / whole if whole else 1.0,
-            "estimated": node_cloud(geometry).is_estimated(),
+            "estimated": geometry.point_set.is_estimated(),
         }
         if features.CHAIN in system.structure.provided() and system.pencil.origin == 1:
             findings["kl_rate"] = kl_rate(reduction)

@@ -8,20 +8,18 @@ import scipy.sparse as sp
 from pydantic import Field, PositiveInt, SerializeAsAny, model_validator
 
 from coarsegrain._util.errors import ConfigError, InputError
-from coarsegrain.cluster.points import distortions
 from coarsegrain.cluster.points.lagged import Power
-from coarsegrain.cluster.points.sparse import divided
+from coarsegrain.cluster.points.sparse_rows import divided
 from coarsegrain.core import features
-from coarsegrain.core.contracts import title
+from coarsegrain.core.blame import title
 from coarsegrain.core.data import Geometry, Reduction, System
-from coarsegrain.core.registry import hookimpl
+from coarsegrain.core.distance import KL, Euclidean
+from coarsegrain.core.registry import find, hookimpl
 from coarsegrain.core.stages import Distance, GeometryBuilder
 from coarsegrain.io import NodeValues, node_values
 from coarsegrain.linalg.algebra import plus_diagonal, scaled
 from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, stack_rows, transform, transposed
 from coarsegrain.linalg.closed_classes import off_diagonal
-from coarsegrain.stages.geometry.distances import KL, Bregman, Euclidean
-from coarsegrain.stages.structure.chains import Stochastic
 
 MOST_DENSE_STATES = 1500
 MOST_POWER_WORK = 1 << 24
@@ -99,7 +97,7 @@ class Rows(GeometryBuilder):
         return Geometry(_power(rows, self.lag, options.distance), weights, options.distance)
 
     def error(self, reduction: Reduction) -> float:
-        left, whole = distortions(reduction.geometry, reduction.partition.labels)
+        left, whole = reduction.geometry.distortions(reduction.partition.labels)
         return left / whole if whole else 0.0
 
     def _rows(self, system: System) -> Matrix:
@@ -122,7 +120,7 @@ class Rows(GeometryBuilder):
                 return strengths
             case "stationary":
                 is_chain = features.CHAIN in system.structure.provided()
-                return (system if is_chain else Stochastic().build(graph)).weights
+                return (system if is_chain else find("structure", "stochastic")().build(graph)).weights
             case "input":
                 if graph.node_weights is None:
                     raise InputError("geometry.weights is `input`, but no node weights were loaded")
@@ -165,7 +163,7 @@ def _power(rows: Matrix, lag: int, distance: Distance) -> Matrix | Power:
             power = power @ rows
         else:
             return power
-    if not (isinstance(distance, Bregman) and distance.is_linear()):
+    if (sweep := distance.sweep()) is None or sweep.forward:
         raise InputError(
             f"the rows at lag {lag:,} are too many to form, and {title(distance)} needs them; "
             "lower geometry.lag, or set geometry.distance to kl or euclidean"

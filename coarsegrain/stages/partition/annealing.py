@@ -6,15 +6,13 @@ from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
-import scipy.sparse as sp
 from pydantic import Field, PositiveInt, model_validator
 
 from coarsegrain._util.errors import ConfigError
 from coarsegrain._util.run_log import note
 from coarsegrain.cluster import natural_size
-from coarsegrain.cluster.annealing import Annealer, Stage
-from coarsegrain.cluster.points import PointSet, node_cloud
-from coarsegrain.cluster.points.canonical import distinct_cloud
+from coarsegrain.cluster.annealing import Annealer, Phase
+from coarsegrain.cluster.points.base import PointSet
 from coarsegrain.cluster.points.sparse import SparsePointSet
 from coarsegrain.cluster.splitting import reachable_size
 from coarsegrain.core import features
@@ -57,10 +55,10 @@ class Annealing(Partitioner):
         return self.natural or self.distortion is not None
 
     def prepare(self, task: Task) -> Callable[[int], Partition]:
-        cloud, owners = distinct_cloud(task.geometry)
-        if self.update == "batch" and isinstance(cloud, SparsePointSet):
-            cloud = PointSet(cloud.points, cloud.weights, cloud.distance)
-        return partial(self._level, task.geometry, Annealer(cloud, self.cycles), owners)
+        point_set, owners = task.geometry.distinct()
+        if self.update == "batch" and isinstance(point_set, SparsePointSet):
+            point_set = PointSet(point_set.points, point_set.weights, point_set.distance)
+        return partial(self._level, task.geometry, Annealer(point_set, self.cycles), owners)
 
     def partition(self, task: Task, size: int) -> Partition:
         return self.prepare(task)(size)
@@ -69,28 +67,28 @@ class Annealing(Partitioner):
         return annealing_figures(details)
 
     def _level(self, geometry: Geometry, annealer: Annealer, owners: np.ndarray, size: int) -> Partition:
-        stage = self._stopped(annealer, size)
-        labels, numbers = renumbered(stage.labels[owners]), np.empty(stage.size, np.int64)
-        numbers[stage.labels[owners]] = labels
-        stage = replace(stage, labels=numbers[stage.labels], clusters=stage.clusters[np.argsort(numbers)])
-        details = {"path": list(stage.path), "clusters": stage.clusters, "temperature": stage.temperature}
+        phase = self._stopped(annealer, size)
+        labels, numbers = renumbered(phase.labels[owners]), np.empty(phase.size, np.int64)
+        numbers[phase.labels[owners]] = labels
+        phase = replace(phase, labels=numbers[phase.labels], clusters=phase.clusters[np.argsort(numbers)])
+        details = {"path": list(phase.path), "clusters": phase.clusters, "temperature": phase.temperature}
         if self.natural:
-            details["natural_size"] = stage.size
-        memberships = annealer.memberships(stage)[owners]
-        return Partition(labels, memberships, sp.csr_array(node_cloud(geometry).centres(labels)), details)
+            details["natural_size"] = phase.size
+        memberships = annealer.memberships(phase)[owners]
+        return Partition(labels, memberships, geometry.centres(labels), details)
 
-    def _stopped(self, annealer: Annealer, size: int) -> Stage:
+    def _stopped(self, annealer: Annealer, size: int) -> Phase:
         most = min(size or annealer.count, annealer.count)
         if self.natural:
-            stage = natural_size.natural(annealer, most)
-            note(f"Annealing stopped at a natural size of {stage.size:,}.")
+            phase = natural_size.natural(annealer, most)
+            note(f"Annealing stopped at a natural size of {phase.size:,}.")
         elif self.distortion is not None:
-            stage = natural_size.within_distortion(annealer, self.distortion, most)
-            if (reached := stage.path[-1]["distortion"]) > self.distortion:
+            phase = natural_size.within_distortion(annealer, self.distortion, most)
+            if (reached := phase.path[-1]["distortion"]) > self.distortion:
                 note(f"With {most:,} groups the distortion is {reached:.3g}, above the target.")
         else:
-            stage = annealer.solve(reachable_size(annealer.cloud, size))
-        return stage
+            phase = annealer.solve(reachable_size(annealer.point_set, size))
+        return phase
 
 
 @hookimpl

@@ -8,10 +8,12 @@ import numpy as np
 import scipy.linalg
 
 from coarsegrain._util.run_log import recording
-from coarsegrain.cluster.points.canonical import distinct_cloud
+from coarsegrain.cluster.kmeans import kmeans
+from coarsegrain.cluster.points.canonical import distinct_points
 from coarsegrain.core import features
 from coarsegrain.core.contracts import prepared
 from coarsegrain.core.data import Geometry, Partition, Task
+from coarsegrain.core.distance import Euclidean
 from coarsegrain.core.registry import find, hookimpl
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.linalg.algebra import entry_rows, indicator, renumbered, scaled, triple_product
@@ -20,10 +22,8 @@ from coarsegrain.linalg.components import components, heaviest
 from coarsegrain.markov.chain import Chain, decay_rates
 from coarsegrain.markov.memberships import real_modes, whitened
 from coarsegrain.markov.passage import passage_times
-from coarsegrain.stages.geometry.distances import Euclidean
 from coarsegrain.stages.partition.allocation import crossed
 from coarsegrain.stages.partition.best_of import MOST_RIVALLED_NODES, most_accurate, plain_rivals
-from coarsegrain.stages.partition.kmeans import KMeans
 from coarsegrain.stages.partition.ward import merged_down
 
 MOST_FATES = 12
@@ -129,11 +129,11 @@ class _Contest:
         return self._mended(labels, points, size, wells)
 
     def _clustered(self, points: np.ndarray, size: int, simplex: bool) -> dict[str, np.ndarray]:
-        cloud, owners = distinct_cloud(Geometry(points, self.weights, Euclidean()))
+        cloud, owners = distinct_points(points, self.weights)
         reachable = min(size, len(cloud.weights))
-        found = {"kmeans": KMeans().cluster(cloud, reachable, self.task.seed)}
+        found = {"kmeans": kmeans(cloud, reachable, self.task.seed)}
         if simplex and 1 < reachable <= points.shape[1] + 1:
-            found["simplex"] = cloud.settle(_simplex(cloud.points, cloud.weights, reachable), SWEEPS)
+            found["simplex"] = cloud.refine(_simplex(cloud.points, cloud.weights, reachable), SWEEPS)
         return {
             name: self._mended(self._rejoined(labels[owners], points), points, size, self.task.classes)
             for name, labels in found.items()
