@@ -9,6 +9,7 @@ from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Series, Split, Tree
 from coarsegrain.core.data import Geometry, Graph, Partition, Projector, Reduction, System, Task
 from coarsegrain.core.distance import KL, Euclidean, Sweep
+from coarsegrain.core.eigensolver import Eigensolver
 from coarsegrain.core.paths import FilePath
 from coarsegrain.core.registry import hookimpl, register
 from coarsegrain.core.stages import (
@@ -24,7 +25,7 @@ from coarsegrain.core.stages import (
 from coarsegrain.core.verdict import Check
 from coarsegrain.io import Load, Loader, NodeValues, Source, from_edges, node_values, shards
 from coarsegrain.linalg import algebra, blocks
-from coarsegrain.linalg.eigen.problem import Eigenproblem, Eigensolver
+from coarsegrain.linalg.eigen.problem import Eigenproblem
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 from coarsegrain.stages.structure.graphs import Adjacency, Laplacian
 

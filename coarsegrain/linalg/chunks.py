@@ -9,16 +9,17 @@ SPAN = 8192
 MOST_TASKS = 16
 
 
+def spans(stop: int, length: int, start: int = 0) -> list[slice]:
+    """Consecutive slices of at most this length that cover range(start, stop)."""
+    return [slice(low, min(low + length, stop)) for low in range(start, stop, length)]
+
+
 def summed(function: Callable[[slice], Any], size: int, span: int = SPAN) -> Any:
     """The sum of `function` over spans of range(size), in an order that does not depend on the threads."""
     if size <= span:
         return function(slice(0, size))
-    stride = span * -(-size // (span * MOST_TASKS))
-
-    def task(start: int) -> Any:
-        return sum(function(slice(low, low + span)) for low in range(start, min(start + stride, size), span))
-
-    return sum(parallel_map(task, range(0, size, stride)))
+    tasks = spans(size, span * -(-size // (span * MOST_TASKS)))
+    return sum(parallel_map(lambda task: sum(map(function, spans(task.stop, span, task.start))), tasks))
 
 
 def each(function: Callable[[slice], Any], size: int, span: int = SPAN) -> None:

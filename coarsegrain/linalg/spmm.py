@@ -13,21 +13,13 @@ import scipy.sparse as sp
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.linalg.blocks import Matrix, Sharded, csr_view, row_ranges, stack_rows, transform
+from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.simd import add_product, item, load, prefetch, store, zeros
 
 NARROW, WIDE = 8, 16
 AHEAD = 48
 """How many entries ahead a product asks for the rows that it will need."""
 _NOTHING = np.empty((0, 0), np.float32)
-
-
-def panels(start: int, stop: int, widest: int = WIDE) -> list[slice]:
-    """Panels that cover a range of columns whose length is a multiple of NARROW."""
-    return [slice(low, min(low + widest, stop)) for low in range(start, stop, widest)]
-
-
-def single(matrix: Matrix) -> Matrix:
-    return transform(matrix, _single)
 
 
 def products(matrix: Matrix, dense: np.ndarray, *columns: slice) -> Callable[[slice], np.ndarray]:
@@ -37,7 +29,7 @@ def products(matrix: Matrix, dense: np.ndarray, *columns: slice) -> Callable[[sl
     """
     if isinstance(matrix, Sharded):
         return stack_rows(matrix, _whole_product, np.hstack([dense[:, each] for each in columns])).__getitem__
-    parts = [part for each in columns for part in panels(each.start, each.stop)]
+    parts = [part for each in columns for part in spans(each.stop, WIDE, each.start)]
 
     def tile(span: slice) -> np.ndarray:
         indptr = matrix.indptr[span.start : span.stop + 1]
@@ -60,7 +52,7 @@ class Sweep:
     """
 
     def __init__(self, matrix: Matrix, scale: np.ndarray | None = None) -> None:
-        self.matrix = single(matrix)
+        self.matrix = transform(matrix, _single)
         self.scale = np.ones(matrix.shape[0], np.float32) if scale is None else scale.astype(np.float32)
         self.ranges = [slice(0, matrix.shape[0])] if isinstance(matrix, Sharded) else row_ranges(matrix)
 

@@ -8,9 +8,9 @@ from scipy.sparse.linalg import splu
 
 from coarsegrain.linalg.algebra import laplacian
 from coarsegrain.linalg.components import components
-from coarsegrain.linalg.eigen.orthogonal import LONG, orthonormalise
 from coarsegrain.linalg.factor.laplacian import factorise
 from coarsegrain.linalg.factor.ordering import Sparsity
+from coarsegrain.linalg.orthogonal import LONG, orthonormalise
 from coarsegrain.linalg.spmm import Sweep, add_times, inner, products
 from tests.chains import four_wells, stationary
 from tests.graphs import from_edges, grid, random_graph, same_partition, star

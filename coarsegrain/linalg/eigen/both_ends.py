@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from coarsegrain.linalg.algebra import product
+from coarsegrain.linalg.arnoldi import Arnoldi
 from coarsegrain.linalg.blocks import transform
 from coarsegrain.linalg.eigen.problem import Eigenproblem, Modes, absolute
 from coarsegrain.linalg.eigen.shift_invert import nearest, outermost, slowest
@@ -90,20 +91,13 @@ def may_alternate(problem: Eigenproblem, score: float) -> bool:
 
 def _peripheral(problem: Eigenproblem, score: float, explored: float) -> list[complex]:
     """Rates outside the explored disc at which a short Arnoldi run sees a mode that may lead."""
-    matrix, steps = problem.standard(), min(PROBE_STEPS + 2 * problem.count, problem.size - 1)
-    basis, projection = np.zeros((steps + 1, problem.size)), np.zeros((steps + 1, steps))
-    basis[0] = np.random.default_rng(problem.seed).standard_normal(problem.size)
-    basis[0] /= np.linalg.norm(basis[0])
-    for step in range(steps):
-        image = product(matrix, basis[step])
-        for _ in range(2):
-            overlap = basis[: step + 1] @ image
-            image -= overlap @ basis[: step + 1]
-            projection[: step + 1, step] += overlap
-        projection[step + 1, step] = np.linalg.norm(image)
-        basis[step + 1] = image / (projection[step + 1, step] or 1)
-    rates, vectors = np.linalg.eig(projection[:-1])
-    errors = np.abs(projection[-1] @ vectors)
+    matrix, draw = problem.standard(), problem.noise()
+    capacity = min(2 * (PROBE_STEPS + 2 * problem.count), problem.size - 2)
+    space = Arnoldi(lambda block: np.copyto(block, product(matrix, block.T).T), draw(2), capacity, draw)
+    while not space.full:
+        space.step()
+    rates, vectors = np.linalg.eig(space.square)
+    errors = np.linalg.norm(space.coupling @ vectors, axis=0)
     hopes = problem.scores(rates) - errors
     suspects = (hopes < score) & (rates.imag > errors) & (np.abs(rates) > explored)
     return rates[suspects][np.argsort((hopes + errors)[suspects])][: problem.count].tolist()

@@ -7,7 +7,7 @@ from coarsegrain._util.errors import ConvergenceError
 from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.algebra import scaled
 from coarsegrain.linalg.blocks import Matrix, Sharded, csr_view, row_block, sum_rows
-from coarsegrain.linalg.chunks import each
+from coarsegrain.linalg.chunks import each, summed
 from coarsegrain.linalg.eigen.both_ends import may_alternate
 from coarsegrain.linalg.eigen.lobpcg import Iteration
 from coarsegrain.linalg.eigen.preconditioners import Multigrid, Polynomial, Preconditioner
@@ -144,9 +144,9 @@ def _sharpen(problem: Eigenproblem, rates: np.ndarray, vectors: np.ndarray) -> N
 
 
 def _energy(block: sp.csr_array, start: int, vectors: np.ndarray) -> np.ndarray:
-    total = np.zeros((vectors.shape[1],) * 2)
-    for low in range(0, block.shape[0], 4096):
-        links = row_block(block, slice(low, min(low + 4096, block.shape[0]))).tocoo()
-        steps = vectors[start + low + links.row] - vectors[links.col]
-        total -= steps.T * (links.data / 2) @ steps
-    return total
+    def of_rows(rows: slice) -> np.ndarray:
+        links = row_block(block, rows).tocoo()
+        steps = vectors[start + rows.start + links.row] - vectors[links.col]
+        return steps.T * (links.data / -2) @ steps
+
+    return summed(of_rows, block.shape[0])

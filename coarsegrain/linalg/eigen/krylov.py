@@ -13,8 +13,7 @@ import scipy.linalg as la
 
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain._util.memory import require_memory
-from coarsegrain.linalg.chunks import each
-from coarsegrain.linalg.eigen.orthogonal import orthonormalise
+from coarsegrain.linalg.arnoldi import Arnoldi
 from coarsegrain.linalg.eigen.problem import Eigenproblem, Modes
 
 RANGE = 1e-6
@@ -79,81 +78,42 @@ def _all_at_once(problem: Eigenproblem, operator: Operator) -> Modes:
 
 
 def _iterate(problem: Eigenproblem, operator: Operator, width: int, capacity: int, steps: int) -> Modes:
-    """Keeps  operator(basis[:used]) = projection[:used + width, :used]ᵀ basis[:used + width]."""
-    size, fixed = problem.size, int(operator.locked is not None)
+    size, draw = problem.size, problem.noise()
     needs = (capacity + width + problem.count) * size * np.dtype(operator.dtype).itemsize
     require_memory(needs, f"finding {problem.count:,} eigenpairs of {size:,} nodes", "ask for fewer")
-    rng = np.random.default_rng(problem.seed)
-
-    def draw(count: int) -> np.ndarray:
-        noise = rng.random((count, size), np.float32) - 0.5
-        return noise if problem.support is None else noise * problem.support
-
-    store = np.empty((fixed + capacity + width, size), operator.dtype)
-    store[:fixed], basis = operator.locked if fixed else 0, store[fixed:]
-    projection = np.zeros((capacity + width, capacity), operator.dtype)
-    basis[:width] = draw(width)
-    orthonormalise(store, fixed, width, draw)
-    used, due = 0, problem.count + width
+    space = Arnoldi(operator.apply, draw(width), capacity, draw, operator.dtype, operator.locked)
+    due = problem.count + width
     for _ in range(steps):
-        block = basis[used + width : used + 2 * width]
-        block[:] = basis[used : used + width]
-        operator.apply(block)
-        used += width
-        coefficients = orthonormalise(store, fixed + used, width, draw)
-        projection[: used + width, used - width : used] = coefficients[fixed:]
-        full = used + width > capacity
-        if used < due and not full:
+        space.step()
+        if (used := space.used) < due and not space.full:
             continue
         due = used + used**2 * (5 if operator.hermitian else 100) // size  # a look costs used³
-        values, vectors = _decompose(projection[:used, :used], operator)
+        values, vectors = _decompose(space.square, operator)
         count = problem.needed(operator.rates(values))
-        residuals = projection[used : used + width, :used] @ vectors[:, :count]
+        residuals = space.coupling @ vectors[:, :count]
         values, floor = values[:count], RANGE * np.abs(values).max()
         if operator.staged and abs(values[problem.count - 1]) < floor:
             large = abs(values) >= 10 * floor
             values, residuals = values * large, residuals * large
         if np.all(np.linalg.norm(residuals, axis=0) <= operator.tolerance * np.maximum(abs(values), floor)):
             step = operator.inverse * residuals / np.where(abs(values) > floor, values, np.inf)
-            return values, _combine(basis[: used + width], np.vstack([vectors[:, :count], step]))
-        if full:
-            used = due = _restart(basis, projection, used, width, count + (used - count) // 3, operator)
+            return values, space.combined(np.vstack([vectors[:, :count], step]))
+        if space.full:
+            space.restart(*_schur(space.square, count + (used - count) // 3, operator))
+            due = space.used
     raise ConvergenceError(f"the Krylov iteration had not converged after {steps:,} steps")
 
 
-def _restart(
-    basis: np.ndarray, projection: np.ndarray, used: int, width: int, keep: int, operator: Operator
-) -> int:
-    """Shrink the basis to the Schur vectors of about `keep` first eigenvalues, and return their number."""
-    square = projection[:used, :used]
+def _schur(square: np.ndarray, keep: int, operator: Operator) -> tuple[np.ndarray, np.ndarray]:
+    """The Schur vectors and the Schur form of about `keep` first eigenvalues."""
     if operator.hermitian:
         values, rotation = _decompose(square, operator)
-        triangle = np.diag(values)
-    else:
-        schur, reorder = la.get_lapack_funcs(("gees", "trsen"), (square,))
-        triangle, _, *parts, rotation, _, _ = schur(lambda *_: False, square)
-        values = parts[0] + 1j * parts[1] if len(parts) == 2 else parts[0]
-        chosen = np.zeros(used, np.int32)
-        chosen[np.argsort(operator.scores(values), kind="stable")[:keep]] = 1
-        triangle, rotation, *_, keep, _, _, _ = reorder(chosen, triangle, rotation, job="N")
-        keep += bool(triangle[keep, keep - 1])
-    rotation = np.ascontiguousarray(rotation[:, :keep].T)
-    coupling = projection[used : used + width, :used] @ rotation.T
-    projection[:] = 0
-    projection[:keep, :keep], projection[keep : keep + width, :keep] = triangle[:keep, :keep], coupling
-
-    def rotate(span: slice) -> None:
-        basis[:keep, span] = rotation @ basis[:used, span]
-        basis[keep : keep + width, span] = basis[used : used + width, span]
-
-    each(rotate, basis.shape[1])
-    return keep
-
-
-def _combine(basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """basisᵀ coefficients. A real basis is not converted for the sake of complex coefficients."""
-    coefficients = np.ascontiguousarray(coefficients if coefficients.imag.any() else coefficients.real)
-    vectors = np.empty((basis.shape[1], coefficients.shape[1]), np.result_type(basis, coefficients))
-    parts, out = coefficients.astype(vectors.dtype).view(basis.dtype), vectors.view(basis.dtype)
-    each(lambda span: np.matmul(basis[:, span].T, parts, out=out[span]), len(vectors))
-    return vectors
+        return rotation[:, :keep], np.diag(values[:keep])
+    schur, reorder = la.get_lapack_funcs(("gees", "trsen"), (square,))
+    triangle, _, *parts, rotation, _, _ = schur(lambda *_: False, square)
+    values = parts[0] + 1j * parts[1] if len(parts) == 2 else parts[0]
+    chosen = np.zeros(len(square), np.int32)
+    chosen[np.argsort(operator.scores(values), kind="stable")[:keep]] = 1
+    triangle, rotation, *_, keep, _, _, _ = reorder(chosen, triangle, rotation, job="N")
+    keep += bool(triangle[keep, keep - 1])
+    return rotation[:, :keep], triangle[:keep, :keep]

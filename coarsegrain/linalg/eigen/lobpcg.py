@@ -11,10 +11,10 @@ import numpy as np
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain._util.memory import require_memory
 from coarsegrain.linalg.blocks import Matrix
-from coarsegrain.linalg.chunks import SPAN, each, summed
+from coarsegrain.linalg.chunks import SPAN, each, spans, summed
 from coarsegrain.linalg.eigen.preconditioners import Buffers, Estimates, Preconditioner
 from coarsegrain.linalg.simd import aligned
-from coarsegrain.linalg.spmm import NARROW, WIDE, add_times, inner, panels, products
+from coarsegrain.linalg.spmm import NARROW, WIDE, add_times, inner, products
 
 Judge = Callable[[np.ndarray, np.ndarray], tuple[int, np.ndarray]]
 """From Ritz values and residual norms: how many pairs are wanted, and which pairs have converged."""
@@ -56,7 +56,7 @@ class Iteration:
                 continue
             first = int(converged.argmin()) // NARROW * NARROW
             known = Estimates(self.values, wanted, self.top, step)
-            for columns in panels(first, width, WIDE if self.size < HUGE else NARROW):
+            for columns in spans(width, WIDE if self.size < HUGE else NARROW, first):
                 residuals = buffers.take(1, columns.stop - columns.start)[0]
                 _copy(residuals, self.directions[:, columns])
                 _copy(self.directions[:, columns], precondition(residuals, columns, known))

@@ -6,8 +6,9 @@ import numpy as np
 
 from coarsegrain._util.errors import ConvergenceError, InputError
 from coarsegrain._util.run_log import note
+from coarsegrain._util.threads import parallel_map
 from coarsegrain.linalg.blocks import Sharded
-from coarsegrain.linalg.chunks import each, summed
+from coarsegrain.linalg.chunks import SPAN, each, spans, summed
 from coarsegrain.linalg.eigen.completion import extend, mend_light_states
 from coarsegrain.linalg.eigen.problem import TIE, Aim, Eigenproblem, Solver, ties
 from coarsegrain.linalg.eigen.reversible import solve
@@ -234,22 +235,18 @@ def _real_if_possible(whole: Eigenproblem, mode: Mode) -> np.ndarray:
 
 
 def _checked_residual(whole: Eigenproblem, rates: np.ndarray, vectors: np.ndarray) -> float:
-    worst = 0.0
-    step = max(8, (1 << 25) // whole.size)
-    for start in range(0, len(rates), step):
-        block, shifts = vectors[:, start : start + step], rates[start : start + step]
-        images = whole.apply(block)
+    def relative(columns: slice) -> np.ndarray:
+        block, images = vectors[:, columns], whole.apply(vectors[:, columns])
 
-        def squares(
-            span: slice, block: np.ndarray = block, images: np.ndarray = images, shifts: np.ndarray = shifts
-        ) -> np.ndarray:
+        def squares(span: slice) -> np.ndarray:
             standard = block[span].T.copy() * whole.roots[span]
-            errors = images[span].T.copy() / whole.roots[span] - shifts[:, None] * standard
+            errors = images[span].T.copy() / whole.roots[span] - rates[columns, None] * standard
             return np.array([np.vecdot(errors, errors).real, np.vecdot(standard, standard).real])
 
         with np.errstate(invalid="ignore", divide="ignore"):
-            errors, lengths = summed(squares, whole.size)
-            worst = float(np.max(np.sqrt(errors / lengths) / (whole.radius or 1), initial=worst))
+            return np.sqrt(np.divide(*summed(squares, whole.size))).max() / (whole.radius or 1)
+
+    worst = float(np.max([0, *map(relative, spans(len(rates), max(8, (1 << 25) // whole.size)))]))
     if not worst <= WORST_RESIDUAL:
         raise ConvergenceError(
             f"the eigenvectors did not converge: the relative residual is {worst:.1e}, "
@@ -267,9 +264,7 @@ def _normalise(vectors: np.ndarray) -> None:
     def peaks(span: slice) -> np.ndarray:
         return np.abs(vectors[span].T, order="C").argmax(axis=1) + span.start
 
-    found: dict[int, np.ndarray] = {}
-    each(lambda span: found.update({span.start: peaks(span)}), size)
-    rows, columns = np.array([found[start] for start in sorted(found)]), np.arange(count)
+    rows, columns = np.array(parallel_map(peaks, spans(size, SPAN))), np.arange(count)
     rows = rows[np.abs(vectors[rows, columns]).argmax(axis=0), columns]
     scales = 1 / vectors[rows, columns]
     lengths = np.sqrt(summed(lambda span: (np.abs(vectors[span] * scales) ** 2).sum(axis=0), size))

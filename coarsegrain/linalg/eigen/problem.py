@@ -1,16 +1,14 @@
 """What an eigensolver is given, and the order of modes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain._util.errors import PluginError
 from coarsegrain._util.memory import require_memory
-from coarsegrain.core.component import Component
 from coarsegrain.linalg.algebra import diagonal, product, scaled, triple_product
 from coarsegrain.linalg.blocks import Matrix, csr_view, stack_rows, transposed
 from coarsegrain.linalg.pencil import Pencil
@@ -127,6 +125,16 @@ class Eigenproblem:
             array = array - np.outer(*self.pencil.jumps)
         return (array.T if self.left else array) / roots[:, None] / roots
 
+    def noise(self) -> Callable[[int], np.ndarray]:
+        """A seeded source of random rows (k, n) that vanish outside the piece."""
+        rng = np.random.default_rng(self.seed)
+
+        def draw(count: int) -> np.ndarray:
+            rows = rng.random((count, self.size), np.float32) - 0.5
+            return rows if self.support is None else rows * self.support
+
+        return draw
+
     def scores(self, rates: np.ndarray) -> np.ndarray:
         """Lower for the rates that come first."""
         if self.aim == "modulus":  # |origin| − |λ|, in a form that keeps small rates apart
@@ -162,32 +170,3 @@ def _absolute_sums(block: sp.csr_array, start: int) -> np.ndarray:
 
 Solver = Callable[[Eigenproblem], tuple[str, Modes]]
 """Gives the name of its method, and the modes asked for with those that tie, without the trivial one."""
-
-
-class Eigensolver(Component):
-    """Finds eigenpairs of one connected piece. Splitting, ordering, scaling and checking are done for it."""
-
-    stage = "solver"
-    deflates: ClassVar[bool] = False
-    """It leaves out a conserving pencil's zero mode, and adds the modes that tie with its last.
-
-    Otherwise it is asked for enough more to cover both.
-    """
-
-    def solve(self, problem: Eigenproblem) -> Modes:
-        """At least `problem.count` rates (k,) and their vectors (n, k), in any order and at any scale."""
-        raise NotImplementedError
-
-    def __call__(self, problem: Eigenproblem) -> tuple[str, Modes]:
-        """The name of the method used, and the answer of `solve` without the zero mode."""
-        extra = int(problem.pencil.conserving and not self.deflates)
-        count = problem.count if self.deflates else problem.most + extra
-        rates, vectors = map(np.asarray, self.solve(replace(problem, count=count)))
-        if rates.ndim != 1 or len(rates) < count or vectors.shape != (problem.size, len(rates)):
-            raise PluginError(
-                f"solver `{self.name}` was asked for {count} eigenpairs of {problem.size} nodes, "
-                f"and returned arrays of shapes {rates.shape} and {vectors.shape}"
-            )
-        if extra and abs(rates[zero := np.abs(rates).argmin()]) <= 1e-8 * problem.radius:
-            rates, vectors = np.delete(rates, zero), np.delete(vectors, zero, axis=1)
-        return self.name, (rates, vectors)

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import breadth_first_order
 
 from coarsegrain.linalg.algebra import entry_rows, product
-from coarsegrain.linalg.blocks import Sharded, map_rows
-from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes
+from coarsegrain.linalg.blocks import Sharded, csr_view, map_rows
+from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, kept_entries
 from coarsegrain.linalg.components import classes, pattern
 from coarsegrain.linalg.eigen.problem import Eigenproblem
 from coarsegrain.linalg.pencil import Pencil
@@ -61,7 +61,7 @@ class StrongComponents:
     @cached_property
     def places(self) -> np.ndarray:
         """(n,) each node's number within its piece."""
-        places = np.empty(len(self.labels), np.int32)
+        places = np.empty(len(self.labels), self.local.indptr.dtype)
         places[self.order] = np.arange(len(places)) - np.repeat(self.starts[:-1], self.sizes)
         return places
 
@@ -82,10 +82,8 @@ class StrongComponents:
         inside = self.labels[rows.indices] == piece
         if self.pencil.conserving and not self.closed[piece]:
             leak = -np.bincount(entry_rows(rows)[~inside], rows.data[~inside], len(nodes))
-        indptr = np.r_[0, np.cumsum(inside)][rows.indptr].astype(rows.indptr.dtype)
-        matrix = sp.csr_array(
-            (rows.data[inside], self.places[rows.indices[inside]], indptr), (len(nodes),) * 2
-        )
+        rows = kept_entries(rows, inside)
+        matrix = csr_view(rows.data, self.places[rows.indices], rows.indptr, len(nodes))
         weights, conserving = self.pencil.weights[nodes], bool(self.trivial[piece])
         pencil = replace(self.pencil, matrix=matrix, weights=weights, conserving=conserving)
         return replace(whole, pencil=pencil, leak=leak), nodes
@@ -136,6 +134,4 @@ class StrongComponents:
 
 
 def _kept_rows(block: sp.csr_array, start: int, kept: np.ndarray) -> sp.csr_array:
-    entries = np.repeat(kept, np.diff(block.indptr))
-    indptr = np.r_[0, np.cumsum(np.diff(block.indptr) * kept)].astype(block.indptr.dtype)
-    return sp.csr_array((block.data[entries], block.indices[entries], indptr), block.shape)
+    return kept_entries(block, np.repeat(kept, np.diff(block.indptr)))

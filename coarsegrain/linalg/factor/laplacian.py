@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain._util.memory import require_memory
 from coarsegrain._util.threads import parallel_map
+from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.components import heaviest
 from coarsegrain.linalg.factor.elimination import PANEL, STRIP, assemble, eliminate, substitute
 from coarsegrain.linalg.factor.ordering import WIDEST, Sparsity
@@ -50,7 +51,7 @@ class Factor:
             substitute(self.plan, *triangles, self.pivots, sides, *scales, work(get_ident()))
 
         def solve_rows(sides: np.ndarray) -> None:
-            parallel_map(solve_panel, [sides[start : start + PANEL] for start in range(0, len(sides), PANEL)])
+            parallel_map(solve_panel, [sides[panel] for panel in spans(len(sides), PANEL)])
 
         return solve_rows
 

@@ -57,14 +57,14 @@ def _mix(rows: np.ndarray, mixing: np.ndarray, span: slice) -> None:
 
 def _inner_kernel(rows: np.ndarray, width: int, span: slice) -> np.ndarray:
     out = np.zeros((len(rows) + 3, width))
-    _add_inner(rows, span.start, min(span.stop, rows.shape[1]), out)
+    _add_inner(rows, span.start, span.stop, out)
     return out[:-3]
 
 
 def _mix_kernel(rows: np.ndarray, mixing: np.ndarray, span: slice) -> None:
     width = mixing.shape[1]
     padded, work = np.vstack([mixing, np.zeros((3, width))]), np.zeros((width, PIECE))
-    _replace(rows, span.start, min(span.stop, rows.shape[1]), padded, work)
+    _replace(rows, span.start, span.stop, padded, work)
 
 
 # Both kernels take four rows at a time. Past the end they repeat the last row, against padding.
