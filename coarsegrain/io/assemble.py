@@ -65,6 +65,7 @@ def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, op
     return Graph(
         matrix, reading.nodes, verdict.kind, directed, verdict.transposed and directed,
         options.lag or reading.lag or 1, reading.attributes, reading.node_weights, source=source,
+        trajectories=reading.trajectories,
     )  # fmt: skip
 
 

@@ -12,6 +12,7 @@ from coarsegrain.core.data import Graph
 from coarsegrain.io.assemble import first_signed, tally
 from coarsegrain.io.kinds import row_counts
 from coarsegrain.linalg.blocks import Sharded, stack_rows, transform
+from coarsegrain.markov.counting import UNASSIGNED, relabelled
 
 
 def describe(graph: Graph) -> dict[str, Any]:
@@ -62,6 +63,7 @@ def largest_component(graph: Graph) -> Graph:
         node_weights=None if graph.node_weights is None else graph.node_weights[kept],
         left_out=graph.nodes[~kept],
         source=source,
+        trajectories=relabelled(graph.trajectories, np.where(kept, np.cumsum(kept) - 1, UNASSIGNED)),
     )
 
 

@@ -37,6 +37,8 @@ class Reading:
     """Where each entry of a COO `matrix` stands."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """JSON-like, for `Graph.source`."""
+    trajectories: tuple[np.ndarray, ...] = ()
+    """The runs that the entries were counted from, as in `Graph.trajectories`."""
 
 
 @dataclass(frozen=True, eq=False)
