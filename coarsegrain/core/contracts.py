@@ -93,22 +93,21 @@ def prepared(partitioner: Partitioner, task: Task) -> Callable[[int], Partition]
 def regrouped(partition: Partition, labels: np.ndarray) -> Partition:
     """The partition under new labels, numbered in order of first appearance.
 
-    Memberships, centres and intervals follow if the groups are only renamed. Otherwise they no longer hold.
+    Its other fields follow if the groups are only renumbered. Otherwise they no longer hold.
     """
     labels = renumbered(labels)
-    if partition.memberships is None and partition.centres is None and not partition.intervals:
+    soft, centres, names = partition.memberships, partition.centres, partition.names
+    if soft is None and centres is None and names is None and not partition.intervals:
         return replace(partition, labels=labels)
     old = np.empty(labels.max() + 1, np.int64)
     old[labels] = partition.labels
     if not np.array_equal(old[labels], partition.labels) or len(np.unique(old)) < len(old):
         return Partition(labels, details=partition.details)
-    soft, centres = partition.memberships, partition.centres
     if soft is not None:
         lost_a_column = len(old) < soft.shape[1]
         soft = soft[:, old]
         if lost_a_column:
             soft = sp.csr_array(sp.diags_array(1 / soft.sum(axis=1)) @ soft)
         soft.sort_indices()
-    return replace(
-        partition, labels=labels, memberships=soft, centres=None if centres is None else centres[old]
-    )
+    centres, names = (None if each is None else each[old] for each in (centres, names))
+    return replace(partition, labels=labels, memberships=soft, centres=centres, names=names)

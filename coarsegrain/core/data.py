@@ -80,6 +80,14 @@ class System:
     transposed: bool = False
     """The user's form is the column form: the result transposes its matrix and swaps L and R."""
     details: Mapping[str, Any] = field(default_factory=dict)
+    time_step: float = 1.0
+    """The length of a chain's step, or of its rates' unit of time, in `time_unit`."""
+    time_unit: str = "steps"
+    start: np.ndarray | None = None
+    """(n,) the distribution that a chain starts from, if the user gave one."""
+    fates: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """For each of a chain's targets, (n,) the chance of reaching it first. With targets, `classes` has one
+    number for each, then one for all other closed classes, and no two of them ever share a group."""
 
     @property
     def weights(self) -> np.ndarray:
@@ -146,6 +154,8 @@ class Partition:
     """JSON-like facts for the report's `partition` section. No stage reads them."""
     intervals: tuple[int, ...] = ()
     """If the groups are the cells of a grid: how many intervals each of the d coordinates was cut into."""
+    names: np.ndarray | None = None
+    """(m,) the groups' names, if they have any: integers, or objects."""
 
     @property
     def size(self) -> int:

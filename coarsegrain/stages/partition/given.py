@@ -3,7 +3,7 @@
 import numpy as np
 
 from coarsegrain._util.errors import SizeError
-from coarsegrain.core.data import Graph, Task
+from coarsegrain.core.data import Graph, Partition, Task
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.io import NodeValues, node_values
@@ -23,14 +23,18 @@ class Given(Partitioner):
         return True
 
     def known_size(self, graph: Graph) -> int:
-        return int(self._numbers(graph).max()) + 1
+        return self._groups(graph).size
 
-    def partition(self, task: Task, size: int) -> np.ndarray:
-        return within_size(self._numbers(task.system.graph), size, "the given labels")
+    def partition(self, task: Task, size: int) -> Partition:
+        groups = self._groups(task.system.graph)
+        within_size(groups.labels, size, "the given labels")
+        return groups
 
-    def _numbers(self, graph: Graph) -> np.ndarray:
+    def _groups(self, graph: Graph) -> Partition:
         values = node_values(graph, self.labels)
-        return np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[1]
+        keys = values.astype(str) if values.dtype == object else values
+        _, firsts, labels = np.unique(keys, return_index=True, return_inverse=True)
+        return Partition(labels, names=values[firsts])
 
 
 def within_size(labels: np.ndarray, size: int, origin: str) -> np.ndarray:
