@@ -7,7 +7,7 @@ from coarsegrain.io.connectivity import describe
 from coarsegrain.io.formats import LOADERS
 from coarsegrain.io.loader import Loader
 from coarsegrain.io.loading import load
-from coarsegrain.io.nodes import node_indices, node_values
+from coarsegrain.io.nodes import node_indices, node_labels, node_values
 from coarsegrain.io.options import Load, NodeValues
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
@@ -25,6 +25,7 @@ __all__ = [
     "from_edges",
     "load",
     "node_indices",
+    "node_labels",
     "node_values",
 ]
 

@@ -10,8 +10,8 @@ from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph, Kind
 from coarsegrain.io.checks import require_entries, require_nodes, require_square
 from coarsegrain.io.direction import ROUNDING, oriented
-from coarsegrain.io.kinds import Verdict, judge
-from coarsegrain.io.options import Load
+from coarsegrain.io.hints import ReadOptions
+from coarsegrain.io.kinds import Inference, infer_kind
 from coarsegrain.io.reading import Reading, Trajectories
 from coarsegrain.io.summing import entry_text, summed
 from coarsegrain.io.trajectories import counted
@@ -21,7 +21,7 @@ from coarsegrain.linalg.blocks import Matrix, map_rows, sum_rows
 CHAINS = ("transitions", "counts", "rates")
 
 
-def assemble(reading: Reading | Trajectories, options: Load) -> Graph:
+def assemble(reading: Reading | Trajectories, options: ReadOptions) -> Graph:
     is_trajectory = isinstance(reading, Trajectories)
     if isinstance(reading, Trajectories):
         reading = counted(reading, options)
@@ -37,7 +37,7 @@ def assemble(reading: Reading | Trajectories, options: Load) -> Graph:
     return settled(replace(reading, nodes=nodes), arcs, reverse, 0 if is_trajectory else duplicates, options)
 
 
-def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, options: Load) -> Graph:
+def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, options: ReadOptions) -> Graph:
     """Apply the rules of kind and direction, on the backend seam.
 
     `arcs` and its transpose `reverse` are canonical, finite and free of zeros, and `reading` has its nodes.
@@ -45,25 +45,25 @@ def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, op
     assert reading.nodes is not None
     if reading.weighted and not np.isfinite(sum_rows(arcs, _four_times_the_total)):
         raise InputError("the weights are so large that their sum overflows; scale them down")
-    verdict = judge(reading, arcs, reverse, options)
-    if options.lag and verdict.kind not in ("transitions", "counts"):
-        raise InputError(f"load.lag means nothing for the kind {verdict.kind}; remove it, or set load.kind")
-    if verdict.transposed:
+    inferred = infer_kind(reading, arcs, reverse, options)
+    if options.lag and inferred.kind not in ("transitions", "counts"):
+        raise InputError(f"load.lag means nothing for the kind {inferred.kind}; remove it, or set load.kind")
+    if inferred.transposed:
         note("The input is in column form, by its sums; the reduced matrix keeps that form.")
         arcs, reverse = reverse, arcs
-    if verdict.laplacian:
+    if inferred.laplacian:
         note("The input sums to 0 and was read as a graph's Laplacian; load.kind: matrix keeps it as it is.")
         degrees, minus = diagonal(arcs), np.full(arcs.shape[0], -1.0)
         arcs, reverse = (plus_diagonal(scaled(each, minus), degrees) for each in (arcs, reverse))
-    matrix, directed = _directed(reading, arcs, reverse, verdict, options)
+    matrix, directed = _directed(reading, arcs, reverse, inferred, options)
     source = {**reading.facts, **tally(matrix, directed), "duplicates": duplicates}
-    if reading.weighted and (signed := first_signed(matrix, verdict.kind, reading.nodes)):
+    if reading.weighted and (signed := first_signed(matrix, inferred.kind, reading.nodes)):
         # Where the input has lines, one is named.
-        if reading.place and (found := _first_signed(reading.matrix, 0, verdict.kind)):
+        if reading.place and (found := _first_signed(reading.matrix, 0, inferred.kind)):
             signed = f"{reading.place(found[0])}: {entry_text(reading.nodes, *found[1:])}"
         source["signed"] = signed
     return Graph(
-        matrix, reading.nodes, verdict.kind, directed, verdict.transposed and directed,
+        matrix, reading.nodes, inferred.kind, directed, inferred.transposed and directed,
         options.lag or reading.lag or 1, reading.attributes, reading.node_weights, source=source,
         trajectories=reading.trajectories,
     )  # fmt: skip
@@ -82,19 +82,19 @@ def first_signed(matrix: Matrix, kind: Kind, nodes: np.ndarray) -> str | None:
 
 
 def _directed(
-    reading: Reading, arcs: Matrix, reverse: Matrix, verdict: Verdict, options: Load
+    reading: Reading, arcs: Matrix, reverse: Matrix, inferred: Inference, options: ReadOptions
 ) -> tuple[Matrix, bool]:
     rounding = 1e-6 if reading.matrix.dtype in (np.float32, np.complex64) else ROUNDING
     is_undirected = options.directed is False or (options.directed is None and reading.directed is False)
-    if verdict.kind in CHAINS:
-        if is_undirected and verdict.kind == "counts" and not reading.listed:
+    if inferred.kind in CHAINS:
+        if is_undirected and inferred.kind == "counts" and not reading.listed:
             note("The counts of the two directions were averaged.")
             return averaged(arcs, reverse), True
         return oriented(arcs, reverse, listed=True, declared=False)[0] if is_undirected else arcs, True
     if options.directed and reading.directed is not False:
         return arcs, True
     declared = False if is_undirected or reading.directed is False else reading.directed
-    listed = reading.listed and not verdict.laplacian
+    listed = reading.listed and not inferred.laplacian
     matrix, directed = oriented(arcs, reverse, listed=listed, declared=declared, rounding=rounding)
     return matrix, directed or bool(options.directed)
 

@@ -3,7 +3,6 @@
 Arrays pass to and from Arrow as bare buffers, because its own conversions import pandas.
 """
 
-import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -14,13 +13,13 @@ import pyarrow.compute as pc
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.io.checks import refuse_first, shown
+from coarsegrain.io.headers import NUMBER
 from coarsegrain.io.names import numbered, objects, spelling
 from coarsegrain.io.reading import Place
+from coarsegrain.io.table import Table
 
 Cells: TypeAlias = pa.ChunkedArray
 TEXT = pa.large_string()
-MISSING = {"", "na", "n/a", "#n/a", "null", "none", "\\n", "?", "-"}
-_NUMBER = r"(?i)^[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 _WHOLE = r"^(0|-?[1-9]\d*)(\.\d+([eE][+-]?\d+)?)?$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?$"
 
@@ -85,26 +84,6 @@ def blank(cells: Cells) -> np.ndarray:
     return to_numpy(pc.binary_length(pc.utf8_trim_whitespace(cells)), np.int64) == 0
 
 
-def sample(cells: Cells) -> list[str]:
-    return ["" if value is None else str(value).strip() for value in cells[:200].to_pylist()]
-
-
-def is_number(word: str) -> bool:
-    """Whether a person would take it for one, in any convention."""
-    word = re.sub(r"(?<=\d)[,.' \xa0\u202f](?=\d{3}\b)|^[$€£]|\s?%$|/\d+$", "", word.strip())
-    return bool(
-        re.match(
-            _NUMBER, re.sub(r"(?<=\d)[dD](?=[+-]\d)", "e", word).replace(",", ".").replace("\u2212", "-")
-        )
-    )
-
-
-def mostly_numbers(words: Sequence[str]) -> bool:
-    """Mostly, so that one bad cell is reported instead of turning a weight into a label."""
-    words = [word for word in words if word.lower() not in MISSING]
-    return bool(words) and sum(map(is_number, words)) >= 0.5 * len(words)
-
-
 def numbers(cells: Cells, place: Place, what: str = "weight", decimal: str | None = ".") -> np.ndarray:
     """float64. `decimal` is the mark; None has it worked out, and ';' too but with the comma favoured."""
     if cells.type != TEXT and not cells.null_count:
@@ -116,7 +95,7 @@ def numbers(cells: Cells, place: Place, what: str = "weight", decimal: str | Non
     plain = pc.replace_substring_regex(plain, r"([\d.])[dD]([+-]?\d)", r"\1e\2")
     plain = _with_decimal_point(plain, place, decimal)
     if (values := _floats(plain)) is None:
-        row = int(matching(plain, _NUMBER).argmin())
+        row = int(matching(plain, NUMBER).argmin())
         raise InputError(f"{place(row)}: the {what} {shown(cells[row])} is not a number; correct it")
     return values
 
@@ -250,3 +229,22 @@ def _with_decimal_point(cells: Cells, place: Place, decimal: str | None) -> Cell
         ),
     )
     return pc.replace_substring(pc.replace_substring(cells, "." if decimal == "," else ",", ""), ",", ".")
+
+
+def as_table(frame: Any) -> Table:
+    """A DataFrame's columns. A `Table` stays as it is."""
+    if isinstance(frame, Table):
+        return frame
+    columns = []
+    for _, series in frame.items():
+        try:
+            columns.append(numbers_or_text(joined([pa.array(series, from_pandas=True)])))
+        except (pa.ArrowException, OverflowError):  # tuples, or objects of several types
+            columns.append(text_cells(series.astype(object).where(series.notna(), None)))
+    return Table(columns, list(map(str, frame.columns)), lambda row: f"row {frame.index[row]}", typed=True)
+
+
+def numbers_or_text(column: Cells) -> Cells:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    is_numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    return column.cast(kind) if is_numeric else as_text(column.cast(kind))

@@ -36,6 +36,14 @@ def refuse_first(is_wrong: np.ndarray, message: Callable[[int], str]) -> None:
         raise InputError(message(int(is_wrong.argmax())))
 
 
+def refuse_torch(data: Any) -> None:
+    if any(kind.__module__.split(".")[0] in ("torch", "torch_geometric") for kind in type(data).__mro__):
+        raise InputError(
+            f"a {type(data).__name__} of PyTorch is read by the plugin coarsegrain-pyg; "
+            "use its transform, or give NumPy or SciPy arrays"
+        )
+
+
 def require_square(rows: int, columns: int, way_out: str = "give a row and a column for each node") -> None:
     if rows != columns:
         raise InputError(f"the matrix is not square: it has {rows:,} rows and {columns:,} columns; {way_out}")

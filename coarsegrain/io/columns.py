@@ -4,18 +4,18 @@ import re
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
-from coarsegrain.io.cells import Cells, is_number, sample, whole_numbers
+from coarsegrain.io.cells import Cells, whole_numbers
 from coarsegrain.io.checks import choices, shown
-from coarsegrain.io.headers import counts_rows, end_columns, plain, with_role
-from coarsegrain.io.options import Load
-from coarsegrain.io.table import Table
+from coarsegrain.io.headers import counts_rows, end_columns, is_number, plain, with_role
+from coarsegrain.io.hints import ReadOptions
+from coarsegrain.io.table import Table, sample
 
 ROLES = ("source", "target", "weight")
 _CHOOSE = "set load.columns to [source, target] or [source, target, weight]"
 _UNIX_TIME = re.compile(r"[5-9]\d{8}|[12]\d{9}|1\d{12}")
 
 
-def edge_columns(table: Table, options: Load) -> tuple[int, int, int | None]:
+def edge_columns(table: Table, options: ReadOptions) -> tuple[int, int, int | None]:
     """The positions of the source, target and weight columns."""
     given = options.columns or {}
     roles = dict(zip(ROLES, [*given, None], strict=False)) if isinstance(given, list) else given

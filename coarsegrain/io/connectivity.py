@@ -61,6 +61,7 @@ def largest_component(graph: Graph) -> Graph:
         nodes=graph.nodes[kept],
         attributes={name: values[kept] for name, values in graph.attributes.items()},
         node_weights=None if graph.node_weights is None else graph.node_weights[kept],
+        features=None if graph.features is None else graph.features[kept],
         left_out=graph.nodes[~kept],
         source=source,
         trajectories=relabelled(graph.trajectories, np.where(kept, np.cumsum(kept) - 1, UNASSIGNED)),

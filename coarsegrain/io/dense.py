@@ -4,19 +4,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.run_log import note
-from coarsegrain.io.cells import as_text, blank, joined, numbers, sample, take, whole_numbers
+from coarsegrain.io.cells import as_text, blank, joined, numbers, take, whole_numbers
 from coarsegrain.io.checks import refuse_first, require_square, shown
 from coarsegrain.io.columns import holds_names
 from coarsegrain.io.headers import end_columns, plain, with_role
+from coarsegrain.io.hints import ReadOptions
 from coarsegrain.io.names import name_array, spelling
-from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Place, Reading
-from coarsegrain.io.table import Table
+from coarsegrain.io.table import Table, sample
 
 _OR_EDGES = "or set load.columns for a list of edges"
 
 
-def is_matrix(table: Table, options: Load) -> bool:
+def is_matrix(table: Table, options: ReadOptions) -> bool:
     header, width = table.header, len(table.columns)
     if _labels_in_header(table) is not None or _has_numbered_header(table):
         return True

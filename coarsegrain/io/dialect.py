@@ -8,11 +8,11 @@ from typing import Any
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
-from coarsegrain.io.cells import Cells, blank, is_number
+from coarsegrain.io.cells import Cells, blank
 from coarsegrain.io.checks import shown
 from coarsegrain.io.fields import BLANKS, split, unquoted
-from coarsegrain.io.headers import MOST_TITLES, end_columns, find_start, fitted
-from coarsegrain.io.options import TableOptions
+from coarsegrain.io.headers import MOST_TITLES, end_columns, find_start, fitted, is_number
+from coarsegrain.io.hints import TableOptions
 from coarsegrain.io.source import Source, Text
 from coarsegrain.io.table import Table
 

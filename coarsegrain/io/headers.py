@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from coarsegrain.io.cells import MISSING, is_number, mostly_numbers
-
 Row = Sequence[str]
 MOST_TITLES = 20
+MISSING = {"", "na", "n/a", "#n/a", "null", "none", "\\n", "?", "-"}
+NUMBER = r"(?i)^[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 
 _AFFIX = r"(?:node|vertex|state|id|n|v|name|label|index|idx)*"
 _ROLES = {
@@ -17,10 +17,25 @@ _ROLES = {
     "weight": r"(edge|link)?(weights?|wt|wgt)|w",
     "amount": r"values?|val|counts?|strength|rate|prob|probability|freq|frequency|flow|n|(combined)?score",
     "node": r"(node|vertex|state|cell|id|name|label|index)(s|id|name)?|group|cluster|community|type|mass",
+    "key": r"(node|vertex|state|cell)s?(id|name|index)?|id|name|index",
     "row": r"|unnamed0|(edge)?id|index|time(stamp)?|date|year|frame|step|t",
     "not a weight": r".*(time(stamp)?|date|year|type|layer|colou?r|label)|ts?|(edge|link)?(id|key|index)",
 }
 _PAIR = re.compile(r"u v|i j|parent child|citing cited|pre post|(\D{2,})(1 \1[2]|a \1b|i \1j|u \1v)")
+
+
+def is_number(word: str) -> bool:
+    """Whether a person would take it for one, in any convention."""
+    word = re.sub(r"(?<=\d)[,.' \xa0\u202f](?=\d{3}\b)|^[$€£]|\s?%$|/\d+$", "", word.strip())
+    return bool(
+        re.match(NUMBER, re.sub(r"(?<=\d)[dD](?=[+-]\d)", "e", word).replace(",", ".").replace("\u2212", "-"))
+    )
+
+
+def mostly_numbers(words: Sequence[str]) -> bool:
+    """Mostly, so that one bad cell is reported instead of turning a weight into a label."""
+    words = [word for word in words if word.lower() not in MISSING]
+    return bool(words) and sum(map(is_number, words)) >= 0.5 * len(words)
 
 
 def plain(name: str) -> str:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from coarsegrain.core.data import Kind
 from coarsegrain.io.direction import asymmetry
-from coarsegrain.io.options import Load
+from coarsegrain.io.hints import ReadOptions
 from coarsegrain.io.reading import Reading
 from coarsegrain.linalg.algebra import diagonal, row_sums
 from coarsegrain.linalg.blocks import Matrix, map_rows, stack_rows
@@ -20,20 +20,20 @@ NEAR_ZERO = 5e-6
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Inference:
     kind: Kind
     transposed: bool = False
     """The columns, not the rows, have the sums of that kind."""
     laplacian: bool = False
 
 
-def judge(reading: Reading, arcs: Matrix, reverse: Matrix, options: Load) -> Verdict:
+def infer_kind(reading: Reading, arcs: Matrix, reverse: Matrix, options: ReadOptions) -> Inference:
     """The kind; or, if the user or the file has declared it, only the form that it is in."""
     declared: Any = reading.kind if options.kind in (None, "trajectory") else options.kind
     if arcs.dtype.kind == "c" or declared in ("matrix", "counts"):
-        return Verdict(declared or "matrix")
+        return Inference(declared or "matrix")
     if not reading.weighted and declared != "transitions":
-        return Verdict(declared or "graph")
+        return Inference(declared or "graph")
     lows, highs = np.array(map_rows(arcs, _extremes)).transpose(1, 0, 2)
     (low, least_link), (high, most_link) = lows.min(axis=0), highs.max(axis=0)
     # Ones that happen to stand alone in their rows are edges, unless only a chain would be written so.
@@ -43,13 +43,13 @@ def judge(reading: Reading, arcs: Matrix, reverse: Matrix, options: Load) -> Ver
     if declared == "transitions" or low >= 0:
         may_be_chain = declared == "transitions" or not (declared or is_graph)
         form = _stochastic_form(arcs, reverse, low >= high) if may_be_chain else None
-        return Verdict(declared or ("graph" if form is None else "transitions"), bool(form))
+        return Inference(declared or ("graph" if form is None else "transitions"), bool(form))
     form = _conserving_form(arcs, reverse)
     if least_link >= 0 and (declared == "rates" or not (declared or is_graph or form is None)):
-        return Verdict("rates", bool(form))
+        return Inference("rates", bool(form))
     if most_link <= 0 and form is not None and declared != "rates":
-        return Verdict("graph", form, laplacian=True)
-    return Verdict(declared or "matrix")
+        return Inference("graph", form, laplacian=True)
+    return Inference(declared or "matrix")
 
 
 def row_counts(block: sp.csr_array, start: int) -> np.ndarray:

@@ -8,24 +8,23 @@ import numpy as np
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
-from coarsegrain.io.cells import joined, named, numbers, sample
+from coarsegrain.io.cells import joined, named, numbers
 from coarsegrain.io.checks import refuse_first, shown
 from coarsegrain.io.columns import ROLES, edge_columns, holds_names
 from coarsegrain.io.dense import is_matrix, matrix_reading
 from coarsegrain.io.headers import plain
+from coarsegrain.io.hints import ReadOptions
 from coarsegrain.io.names import objects
-from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, Trajectories, from_edges
-from coarsegrain.io.table import Table
+from coarsegrain.io.table import Table, sample
 
 _DIRECTED = re.compile(r"(?i)\basym\b|(?<!non-)(?<!not )(?<!un-)\bdirected\b(?!\W*[:=]\W*(false|no|0)\b)")
 
 
-def understood(table: Table, options: Load) -> Reading | Trajectories:
+def interpret_table(table: Table, options: ReadOptions) -> Reading | Trajectories:
     if not len(table):
         raise InputError("the table has no rows; check the step that made it")
-    is_single = isinstance(options.columns, list) and len(options.columns) == 1
-    if options.kind == "trajectory" or is_single or (len(table.columns) == 1 and not options.layout):
+    if options.wants_trajectory or (len(table.columns) == 1 and not options.layout):
         return _trajectory(table, options)
     if options.layout == "matrix" or (not (options.layout or options.columns) and is_matrix(table, options)):
         return matrix_reading(table)
@@ -91,7 +90,7 @@ def _note_lookalikes(nodes: np.ndarray) -> None:
             return
 
 
-def _trajectory(table: Table, options: Load) -> Trajectories:
+def _trajectory(table: Table, options: ReadOptions) -> Trajectories:
     if len(table) == 1 and not options.columns:
         where = table.place(0)
         table = replace(table, columns=[joined(table.columns)], place=lambda _: where)

@@ -17,6 +17,8 @@ class Loader(Component):
     """The endings of its files, as '.csv'."""
     signature: ClassVar[bytes | None] = None
     """A regular expression that matches at the start of its files and of no others."""
+    several_files: ClassVar[bool] = False
+    """`read` gives a DataFrame, and several files can make up one list of edges."""
 
     @abstractmethod
     def read(self, source: Source) -> Any:

@@ -10,8 +10,8 @@ from coarsegrain.core.contracts import blaming
 from coarsegrain.core.data import Graph
 from coarsegrain.io.assemble import assemble
 from coarsegrain.io.checks import about_file
-from coarsegrain.io.connectivity import largest_component
 from coarsegrain.io.loader import loader_for
+from coarsegrain.io.nodes import finished
 from coarsegrain.io.objects import interpreted
 from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, Trajectories, with_facts
@@ -31,15 +31,6 @@ def load(options: Load, data: Any = None) -> Graph:
     else:
         graph = assemble(with_facts(interpreted(data, options), format=type(data).__name__), options)
     return finished(graph, options)
-
-
-def finished(graph: Graph, options: Load) -> Graph:
-    """With its node table, and restricted."""
-    if options.nodes:
-        from coarsegrain.io.node_table import with_node_table
-
-        graph = with_node_table(graph, options.nodes)
-    return largest_component(graph) if options.restrict else graph
 
 
 def read_file(path: Path, options: Load) -> Reading | Trajectories:

@@ -46,6 +46,19 @@ def value_array(values: Sequence[Any]) -> np.ndarray:
     return objects(values)
 
 
+def is_position(name: str) -> bool:
+    return bool(re.search(r"(?i)(^|\.)(xyz?|pos|positions?|coords?|coordinates)$", name))
+
+
+def coordinates(points: Any) -> dict[str, np.ndarray]:
+    """The attributes `x` and `y` from each node's point, if all that have one have two numbers or three."""
+    try:
+        x, y = np.array([(np.nan, np.nan) if each is None else each[:2] for each in points], float).T
+    except (TypeError, ValueError, LookupError):
+        return {}
+    return {"x": x, "y": y}
+
+
 def numbered(columns: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
     """Integer names as int32 positions among the sorted distinct ones, and those as int64."""
     low, high = min(int(each.min()) for each in columns), max(int(each.max()) for each in columns)

@@ -9,8 +9,8 @@ import numpy as np
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.io.checks import chosen_key, refuse_first, shown
-from coarsegrain.io.names import name_array, value_array
-from coarsegrain.io.options import Load
+from coarsegrain.io.hints import ReadOptions
+from coarsegrain.io.names import coordinates, is_position, name_array, value_array
 from coarsegrain.io.reading import Place, Reading, from_edges
 
 Edge = tuple[Any, Any, Mapping[str, Any]]
@@ -32,7 +32,7 @@ class Declared:
             raise InputError(f"line {line}: {cause}; give each node an id of its own")
         self.nodes[name] = attributes
 
-    def reading(self, options: Load, label: str | None) -> Reading:
+    def reading(self, options: ReadOptions, label: str | None) -> Reading:
         """The attribute `label` names the nodes if all have it and all differ."""
         mutual = [edge for edge in self.edges if not (self.directed if edge[4] is None else edge[4])]
         directed = len(mutual) < len(self.edges) if self.edges else self.directed
@@ -47,14 +47,14 @@ class Declared:
         return replace(found, nodes=name_array(labels, True), directed=directed, attributes=attributes)
 
 
-def from_networkx(graph: Any, options: Load) -> Reading:
+def from_networkx(graph: Any, options: ReadOptions) -> Reading:
     edges = list(graph.edges(data=True))
     found = _reading(dict(graph.nodes(data=True)), edges, options, lambda k: "{} -> {}".format(*edges[k]))
     return replace(found, directed=graph.is_directed(), place=None)
 
 
-def from_igraph(graph: Any, options: Load) -> Reading:
-    attributes = {name: value_array(graph.vs[name]) for name in graph.vs.attributes()}
+def from_igraph(graph: Any, options: ReadOptions) -> Reading:
+    attributes = _attributes({name: graph.vs[name] for name in graph.vs.attributes()})
     names: list[Any] = next((graph.vs[name] for name in ("name", "_nx_name") if name in attributes), [])
     nodes = name_array(names if len(set(names) - {None}) == graph.vcount() else range(graph.vcount()))
     sources, targets = np.array(graph.get_edgelist(), np.int32).reshape(-1, 2).T
@@ -64,7 +64,7 @@ def from_igraph(graph: Any, options: Load) -> Reading:
     return from_edges(sources, targets, weights, nodes, **said)
 
 
-def _reading(nodes: Mapping[Any, Any], edges: list[Edge], options: Load, place: Place) -> Reading:
+def _reading(nodes: Mapping[Any, Any], edges: list[Edge], options: ReadOptions, place: Place) -> Reading:
     position = {name: index for index, name in enumerate(nodes)}
     ends = np.array([position.get(end, -1) for edge in edges for end in edge[:2]], np.int32)
     refuse_first(
@@ -77,12 +77,21 @@ def _reading(nodes: Mapping[Any, Any], edges: list[Edge], options: Load, place: 
     key = _weight_key(list(dict.fromkeys(name for edge in edges for name in edge[2])), options)
     weights = None if key is None else _weights([edge[2].get(key) for edge in edges], key, place)
     names = dict.fromkeys(name for row in nodes.values() for name in row)
-    attributes = {str(name): value_array([row.get(name) for row in nodes.values()]) for name in names}
+    attributes = _attributes({name: [row.get(name) for row in nodes.values()] for name in names})
     said = {"attributes": attributes, "place": place, "facts": {"key": key}}
     return from_edges(ends[::2], ends[1::2], weights, name_array(nodes), **said)
 
 
-def _weight_key(names: Sequence[str], options: Load) -> str | None:
+def _attributes(columns: Mapping[Any, list[Any]]) -> dict[str, np.ndarray]:
+    """A column of points, such as `pos`, becomes `x` and `y`."""
+    arrays: dict[str, np.ndarray] = {}
+    for name, values in columns.items():
+        is_point = is_position(str(name)) and not {"x", "y"} & {*columns, *arrays}
+        arrays |= (is_point and coordinates(values)) or {str(name): value_array(values)}
+    return arrays
+
+
+def _weight_key(names: Sequence[str], options: ReadOptions) -> str | None:
     if options.key is not None:
         return chosen_key(names, names, options.key, "edge attribute")
     return next((name for word in ("weight", "value") for name in names if str(name).lower() == word), None)

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,14 @@ import scipy.sparse as sp
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
-from coarsegrain.io.cells import as_text, numbers, text_cells
+from coarsegrain.io.cells import as_table, as_text, numbers, text_cells
 from coarsegrain.io.checks import about_file, library_reading, refuse_first, shown
 from coarsegrain.io.dialect import read_table
+from coarsegrain.io.formats.prism import read_labels
 from coarsegrain.io.headers import plain, with_role
+from coarsegrain.io.hints import ReadOptions, TableOptions
 from coarsegrain.io.loader import loader_for
 from coarsegrain.io.names import find_names, name_array, objects, value_array
-from coarsegrain.io.nodes import as_numbers, by_name, in_order
 from coarsegrain.io.options import NodeTable
 from coarsegrain.io.source import Source
 from coarsegrain.io.table import Table
@@ -30,6 +30,9 @@ _MOST_CANDIDATES = 8
 
 def with_node_table(graph: Graph, options: NodeTable) -> Graph:
     with about_file(options.path or "load.nodes"):
+        if options.path and ".lab" in options.path.suffixes:
+            labels = read_labels(opened(graph, options), graph.nodes)
+            return replace(graph, attributes={**graph.attributes, **labels})
         table, columns = _read(graph, options)
         given = None if options.name is None else table.find(options.name, "load.nodes.name")
         index = _name_column(graph, table, columns) if given is None else given
@@ -57,40 +60,49 @@ def with_node_table(graph: Graph, options: NodeTable) -> Graph:
         refuse_first(
             weights < 0, lambda k: f"{table.place(k)}: the node weight {cells[k]} is negative; correct it"
         )
-        return replace(graph, node_weights=as_numbers(graph.nodes, np.append(weights, np.nan)[rows]))
+        weights = np.append(weights, np.nan)[rows]
+        refuse_first(
+            ~np.isfinite(weights),
+            lambda k: f"node {shown(graph.nodes[k])} has no value; give a finite weight",
+        )
+        return replace(graph, node_weights=weights)
 
 
-def values_in_file(graph: Graph, path: Path) -> np.ndarray:
-    """From two columns, node and value, or one column in node order."""
-    with about_file(path):
-        table, columns = _read(graph, NodeTable(path=path))
-        index = _name_column(graph, table, columns) if len(columns) > 1 else None
-        if index is None and len(columns) <= 2:
-            if len(columns) == 2:
-                note(f"{path.name} names no node, so its rows were taken in the order of the nodes.")
-            return in_order(graph, columns[-1])
-        others = [position for position in range(len(columns)) if position != index]
-        others = [position for position in others if table.title(position) == "group"] or others
-        if index is None or len(others) != 1:
-            raise InputError(f"it has {len(columns)} columns; give two, node and value, or use load.nodes")
-        return by_name(graph, columns[index], columns[others[0]])
+def values_in_file(graph: Graph, options: NodeTable) -> tuple[list[Any] | None, list[Any]]:
+    """Names and values from two columns, or None and the values from one column in node order."""
+    table, columns = _read(graph, options)
+    index = _name_column(graph, table, columns) if len(columns) > 1 else None
+    if index is None and len(columns) <= 2:
+        if len(columns) == 2:
+            note("The file of values names no node, so its rows were taken in the order of the nodes.")
+        return None, columns[-1]
+    others = [position for position in range(len(columns)) if position != index]
+    others = [position for position in others if table.title(position) == "group"] or others
+    if index is None or len(others) != 1:
+        raise InputError(f"it has {len(columns)} columns; give two, node and value, or use load.nodes")
+    return columns[index], columns[others[0]]
+
+
+def opened(graph: Graph, options: NodeTable) -> Source:
+    assert options.path
+    written = ReadOptions(**{name: getattr(options, name) for name in TableOptions.model_fields})
+    return Source(options.path, written, graph.size)
 
 
 def _read(graph: Graph, options: NodeTable) -> tuple[Table, list[list[Any]]]:
     """The table, and its columns as lists with None for an empty cell."""
     if options.data is not None:
         return _in_memory(options.data)
-    source = Source(options.path, options)  # type: ignore[arg-type]
-    loader = loader_for(source)
-    if loader.name == "npy":
-        return _in_memory({"value": loader.read(source).ravel().tolist()})
+    loader = loader_for(source := opened(graph, options))
+    if loader.name in ("npy", "npz", "mat"):
+        return _in_memory({options.key or "value": loader.read(source).ravel().tolist()})
     if source.head.splitlines()[0] == b"node,group":
         # In our own files nothing is padding or a comment, and an apostrophe guards against formulas.
         with library_reading("a table of groups"):
             names, groups = zip(*filter(None, csv.reader(io.StringIO(source.read_text()))), strict=True)
         names = tuple(re.sub(r"^'(?=[=+\-@'\t\r])", "", name) for name in names)
         return _in_memory({"node": list(names[1:]), "group": list(groups[1:])})
-    table = getattr(loader, "table", read_table)(source)
+    table = as_table(loader.read(source)) if loader.several_files else read_table(source)
     if table.typed:
         return table, [cells.to_pylist() for cells in table.columns]
     words = [map(str.strip, as_text(cells).to_pylist()) for cells in table.columns]

@@ -1,6 +1,7 @@
 """Nodes by name, and values for them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,23 @@ import numpy as np
 
 from coarsegrain._util.errors import InputError
 from coarsegrain.core.data import Graph
-from coarsegrain.io.checks import choices, shown
+from coarsegrain.io.checks import about_file, choices, shown
+from coarsegrain.io.connectivity import largest_component
 from coarsegrain.io.names import find_names, objects, value_array
-from coarsegrain.io.options import checked_node_values
+from coarsegrain.io.options import Load, NodeTable, checked_node_values
+
+
+def finished(graph: Graph, options: Load) -> Graph:
+    """With its node table and its features, and restricted."""
+    if options.nodes:
+        from coarsegrain.io.node_table import with_node_table
+
+        graph = with_node_table(graph, options.nodes)
+    if options.features is not None:
+        from coarsegrain.io.features import node_features
+
+        graph = replace(graph, features=node_features(graph, options.features))
+    return largest_component(graph) if options.restrict else graph
 
 
 def node_indices(graph: Graph, names: Iterable[Any]) -> np.ndarray:
@@ -27,25 +42,38 @@ def node_indices(graph: Graph, names: Iterable[Any]) -> np.ndarray:
 
 def node_values(graph: Graph, spec: Any, numeric: bool = False) -> np.ndarray:
     """(n,) integers, floats or objects, from a `NodeValues`. With `numeric`, finite floats."""
+    values = _given_values(graph, spec)
+    if (absent := _absent(values)).any():
+        count, first = f"{absent.sum():,} of the {graph.size:,}", shown(graph.nodes[absent.argmax()])
+        raise InputError(f"{count} nodes have no value, first {first}; give one for every node")
+    return _as_numbers(graph.nodes, values) if numeric else values
+
+
+def node_labels(graph: Graph, spec: Any, partial: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """(n,) labels 0..c-1 from a `NodeValues`, and the (c,) sorted values that they stand for.
+
+    With `partial`, a node whose value is absent, empty, NaN or -1 gets the label -1.
+    """
+    values = _given_values(graph, spec) if partial else node_values(graph, spec)
+    keys, unknown = (values.astype(str), ["", "-1", "-1.0"]) if values.dtype == object else (values, [-1])
+    known, labels = ~(partial & (_absent(values) | np.isin(keys, unknown))), np.full(graph.size, -1)
+    _, first, labels[known] = np.unique(keys[known], return_index=True, return_inverse=True)
+    return labels, values[known][first]
+
+
+def _given_values(graph: Graph, spec: Any) -> np.ndarray:
     try:
         spec = checked_node_values(spec)
     except ValueError as fault:
         raise InputError(str(fault)) from None
-    if isinstance(spec, str) and spec in graph.attributes:
-        values = graph.attributes[spec]
-    elif isinstance(spec, str):
-        values = _from_file(graph, spec)
-    elif isinstance(spec, Mapping):
-        values = by_name(graph, list(spec), list(spec.values()))
-    else:
-        values = in_order(graph, spec)
-    if (absent := _absent(values)).any():
-        count, first = f"{absent.sum():,} of the {graph.size:,}", shown(graph.nodes[absent.argmax()])
-        raise InputError(f"{count} nodes have no value, first {first}; give one for every node")
-    return as_numbers(graph.nodes, values) if numeric else values
+    if isinstance(spec, str):
+        return graph.attributes[spec] if spec in graph.attributes else _from_file(graph, spec)
+    if isinstance(spec, dict):
+        return _by_name(graph, list(spec), list(spec.values()))
+    return _in_order(graph, spec)
 
 
-def by_name(graph: Graph, names: list[Any], values: list[Any]) -> np.ndarray:
+def _by_name(graph: Graph, names: list[Any], values: list[Any]) -> np.ndarray:
     """Names that the graph lacks are passed over, so one table serves a restricted graph too."""
     found, placed = find_names(graph.nodes, names), np.full(graph.size, None)
     given = objects(values)[found >= 0]
@@ -57,14 +85,14 @@ def by_name(graph: Graph, names: list[Any], values: list[Any]) -> np.ndarray:
     return value_array(placed.tolist())
 
 
-def in_order(graph: Graph, values: list[Any]) -> np.ndarray:
+def _in_order(graph: Graph, values: list[Any]) -> np.ndarray:
     if len(values) != graph.size:
         advice = "name the nodes, as load.restrict drops some" if len(graph.left_out) else "give one for each"
         raise InputError(f"there are {len(values):,} values for {graph.size:,} nodes; {advice}")
     return value_array(values)
 
 
-def as_numbers(nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _as_numbers(nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
     def number(value: Any) -> float:
         try:
             return float(value)
@@ -89,4 +117,6 @@ def _from_file(graph: Graph, spec: str) -> np.ndarray:
     if not Path(spec).exists():
         known = f"choose from {choices(graph.attributes)}" if graph.attributes else "see load.nodes"
         raise InputError(f"{spec!r} is neither a file nor a node attribute; {known}")
-    return values_in_file(graph, Path(spec))
+    with about_file(spec):
+        names, values = values_in_file(graph, NodeTable(path=Path(spec)))
+        return _in_order(graph, values) if names is None else _by_name(graph, names, values)

@@ -8,11 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.errors import InputError
-from coarsegrain.io.checks import chosen_key, refuse_first, require_nodes, require_square
+from coarsegrain.io.checks import chosen_key, refuse_first, refuse_torch, require_nodes, require_square
+from coarsegrain.io.hints import ReadOptions
 from coarsegrain.io.names import name_array, objects
 from coarsegrain.io.networks import from_igraph, from_networkx
-from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, Trajectories
+from coarsegrain.io.table import Table
 
 _ACCEPTED = (
     "a path, a SciPy sparse or NumPy array, a list of trajectories, a networkx or igraph graph, "
@@ -20,11 +21,16 @@ _ACCEPTED = (
 )
 
 
-def interpreted(data: Any, options: Load) -> Reading | Trajectories:
+def interpreted(data: Any, options: ReadOptions) -> Reading | Trajectories:
     if isinstance(data, Reading | Trajectories):
         return data
+    if isinstance(data, Table):
+        from coarsegrain.io.layout import interpret_table
+
+        return interpret_table(data, options)
     if sp.issparse(data):
         return _sparse(data)
+    refuse_torch(data)
     if hasattr(data, "is_multigraph"):
         return from_networkx(data, options)
     if hasattr(data, "get_edgelist"):
@@ -47,12 +53,11 @@ def interpreted(data: Any, options: Load) -> Reading | Trajectories:
 def _sparse(matrix: Any) -> Reading:
     if matrix.ndim != 2:
         raise InputError(f"the sparse array has the shape {matrix.shape}; give a square matrix")
-    require_square(*matrix.shape)
-    require_nodes(matrix.shape[0])
+    require_nodes(max(matrix.shape))
     return Reading(matrix, weighted=matrix.dtype != bool)
 
 
-def _array(array: np.ndarray, options: Load) -> Any:
+def _array(array: np.ndarray, options: ReadOptions) -> Any:
     if array.ndim == 1 and array.dtype == object and len(array) and np.ndim(array[0]):
         return _sequence(list(array), options)
     if array.ndim == 1 or (array.ndim == 2 and min(array.shape) == 1 < array.size and not options.layout):
@@ -92,7 +97,7 @@ def _states(run: np.ndarray) -> np.ndarray:
     return run.astype({"f": np.int64, "b": np.int64, "S": str}.get(run.dtype.kind, run.dtype), copy=False)
 
 
-def _sequence(items: Sequence[Any], options: Load) -> Reading | Trajectories:
+def _sequence(items: Sequence[Any], options: ReadOptions) -> Reading | Trajectories:
     """Tuples are edges and integer arrays are trajectories. Lists are the rows of a matrix if they fit."""
     is_row = {hasattr(item, "__len__") and not isinstance(item, str | Mapping) for item in items}
     if is_row == {False}:
@@ -114,17 +119,17 @@ def _sequence(items: Sequence[Any], options: Load) -> Reading | Trajectories:
     return Trajectories([_states(run.ravel()) for run in runs])
 
 
-def _rows(rows: Any, options: Load) -> Reading | Trajectories:
+def _rows(rows: Any, options: ReadOptions) -> Reading | Trajectories:
     import pandas as pd
 
     frame = pd.DataFrame(rows, columns=[""] * len(rows[0])).infer_objects()
     return _frame(frame, options.model_copy(update={"layout": "edges"}))
 
 
-def _frame(frame: Any, options: Load) -> Reading | Trajectories:
+def _frame(frame: Any, options: ReadOptions) -> Reading | Trajectories:
+    from coarsegrain.io.cells import as_table
     from coarsegrain.io.headers import end_columns
-    from coarsegrain.io.layout import understood
-    from coarsegrain.io.table import frame_table
+    from coarsegrain.io.layout import interpret_table
 
     heads = list(map(str, frame.columns))
     is_unnamed = not any(heads) or (heads == list(map(str, range(len(heads)))) and not options.columns)
@@ -140,11 +145,11 @@ def _frame(frame: Any, options: Load) -> Reading | Trajectories:
         if is_numeric and frame.index.dtype.kind == "O" and not end_columns(heads):
             require_square(len(frame), len(heads), "set load.columns if it lists edges")
             raise InputError("the rows and the columns have different labels; make them the same")
-    table = frame_table(frame)
-    return understood(replace(table, header=None) if is_unnamed else table, options)
+    table = as_table(frame)
+    return interpret_table(replace(table, header=None) if is_unnamed else table, options)
 
 
-def _anndata(cells: Any, options: Load) -> Reading:
+def _anndata(cells: Any, options: ReadOptions) -> Reading:
     names = list(cells.obsp)
     key = chosen_key(names, [name for name in names if "distances" not in name], options.key, "obsp entry")
     if not cells.obs_names.is_unique:

@@ -1,6 +1,5 @@
 """The `load` section of a config."""
 
-import codecs
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import (
-    AfterValidator,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -18,26 +16,10 @@ from pydantic import (
     model_validator,
 )
 
-from coarsegrain.core.component import Options
+from coarsegrain._util.plain import plain
 from coarsegrain.core.paths import FilePath, located
+from coarsegrain.io.hints import Column, ReadOptions, TableOptions
 from coarsegrain.io.loader import Loader, format_name
-
-Column = int | str
-Role = Literal["source", "target", "weight"]
-Columns = Annotated[list[Column], Field(min_length=1, max_length=3)] | dict[Role, Column | None]
-
-
-def _plain(value: Any) -> Any:
-    """The same values in JSON's types."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_plain(each) for each in value]
-    if isinstance(value, np.generic):
-        value = value.item()
-    if value is None or isinstance(value, float) and value != value:
-        return None
-    return value if isinstance(value, int | float | str) else str(value)
 
 
 def checked_node_values(spec: Any) -> str | dict[Any, Any] | list[Any]:
@@ -45,7 +27,7 @@ def checked_node_values(spec: Any) -> str | dict[Any, Any] | list[Any]:
         return str(located(Path(spec)))
     if isinstance(spec, str):
         return str(located(spec)) if os.path.isfile(located(spec)) else spec
-    if isinstance(spec, Mapping) or (hasattr(spec, "iloc") and spec.ndim == 1 and _has_names(spec)):
+    if isinstance(spec, Mapping) or (hasattr(spec, "iloc") and spec.ndim == 1 and has_names(spec)):
         return dict(spec.items())
     if isinstance(spec, list | tuple | range):
         return list(spec)
@@ -54,7 +36,7 @@ def checked_node_values(spec: Any) -> str | dict[Any, Any] | list[Any]:
     raise ValueError("give a node attribute's name, a file, a mapping from node to value, or a list")
 
 
-def _has_names(frame: Any) -> bool:
+def has_names(frame: Any) -> bool:
     """Whether the index of a pandas object says more than the position."""
     return type(frame.index).__name__ != "RangeIndex" or frame.index.start != 0 or frame.index.step != 1
 
@@ -62,46 +44,10 @@ def _has_names(frame: Any) -> bool:
 NodeValues = Annotated[
     Any,
     PlainValidator(checked_node_values),
-    PlainSerializer(_plain, when_used="json"),
+    PlainSerializer(plain, when_used="json"),
     WithJsonSchema({"type": ["string", "object", "array"]}),
 ]
 """One value for each node: an attribute's name, a file, a mapping from node name, or a list in node order."""
-
-
-def _separator(word: str) -> str:
-    word = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}.get(word, word)
-    if len(word) != 1 or not word.isascii() or word in '"\r\n\0':
-        raise ValueError("give one character, or tab, space, comma or semicolon")
-    return word
-
-
-def _encoding(name: str) -> str:
-    try:
-        return codecs.lookup(name).name.removesuffix("-sig")
-    except LookupError:
-        raise ValueError(f"unknown encoding '{name}'; give one of Python's, such as cp1251") from None
-
-
-class TableOptions(Options):
-    """How a table is written. Whatever is left out is worked out from the file."""
-
-    header: bool | None = None
-    """Whether the first row names the columns."""
-    separator: Annotated[str, AfterValidator(_separator)] | None = None
-    """One character, or `tab`. `space` stands for any run of blanks."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark."""
-    comments: Annotated[str, Field(pattern=r"^[!-~]*$")] | None = None
-    """The characters that begin a comment line; `#%` unless names begin with them."""
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    """Needed for other encodings than UTF-8, UTF-16 and Windows-1252."""
-    key: str | None = None
-    """An array of .npz or .mat, an `obsp` entry, a sheet, or the edge attribute that holds the weights."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str | os.PathLike | list | tuple) else value
 
 
 class NodeTable(TableOptions):
@@ -109,7 +55,7 @@ class NodeTable(TableOptions):
 
     path: FilePath | None = None
     """A text table, a workbook or a Parquet file."""
-    data: Annotated[dict[str, list[Any]], PlainSerializer(_plain, when_used="json")] | None = None
+    data: Annotated[dict[str, list[Any]], PlainSerializer(plain, when_used="json")] | None = None
     """The columns themselves, by name, in place of `path`."""
     name: Column | None = None
     """The column of node names; by default the one that matches the graph's."""
@@ -120,7 +66,7 @@ class NodeTable(TableOptions):
     @classmethod
     def _from_memory(cls, value: Any) -> Any:
         if hasattr(value, "iloc") and value.ndim == 2:
-            frame = value.reset_index(allow_duplicates=True) if _has_names(value) else value
+            frame = value.reset_index(allow_duplicates=True) if has_names(value) else value
             frame = frame.astype(object).where(frame.notna(), None)
             return {"data": {str(name): column.tolist() for name, column in frame.items()}}
         if not isinstance(value, Mapping) or not value or {"path", "data"} & set(value):
@@ -139,25 +85,35 @@ class NodeTable(TableOptions):
         return self
 
 
-class Load(TableOptions):
+def _checked_features(value: Any) -> Any:
+    is_file = isinstance(value, str | os.PathLike) or (isinstance(value, Mapping) and "path" in value)
+    return NodeTable.model_validate(value) if is_file else value
+
+
+def _saved_features(value: Any) -> Any:
+    """Like an input in memory, features in memory are not saved with the config."""
+    return value.model_dump(mode="json", exclude_none=True) if isinstance(value, NodeTable) else None
+
+
+Features = Annotated[
+    Any,
+    PlainValidator(_checked_features),
+    PlainSerializer(_saved_features, when_used="json"),
+    WithJsonSchema({"type": ["string", "object", "array", "null"]}),
+]
+
+
+class Load(ReadOptions):
     """What to read. A bare path does as well. Whatever is left out is worked out from the input."""
 
     path: FilePath | Annotated[list[FilePath], Field(min_length=1)] | None = None
     """The file, plain or compressed; or a pattern, folder or list of edge lists or of trajectories."""
     format: SerializeAsAny[Loader] | None = None
     """The name of a loader, or a suffix such as `csv`."""
-    kind: Literal["graph", "transitions", "counts", "rates", "trajectory", "matrix"] | None = None
-    """What the numbers are."""
-    directed: bool | None = None
-    """`true` takes each row as one arc. `false` joins the two directions of a pair."""
-    layout: Literal["edges", "matrix"] | None = None
-    """Whether a table or an array lists edges or is the matrix."""
-    columns: Columns | None = None
-    """Source, target and optionally weight, by name or by number from 1. One column is a trajectory."""
-    lag: Annotated[int, Field(ge=1)] | None = None
-    """Frames of a trajectory for each step of the chain; 1 unless given."""
     nodes: NodeTable | None = None
     """A node table, which adds isolated nodes, attributes and weights."""
+    features: Features = None
+    """An n × d array, sparse array, DataFrame or file, in node order or keyed by name."""
     restrict: Literal["largest"] | None = None
     """Keep only the largest component; the largest strong one of a directed graph or a chain."""
 
@@ -165,8 +121,3 @@ class Load(TableOptions):
     @classmethod
     def _by_suffix(cls, value: Any) -> Any:
         return format_name(value) if isinstance(value, str) else value
-
-    @field_validator("columns", mode="before")
-    @classmethod
-    def _from_one_word(cls, value: Any) -> Any:
-        return str(value).split(",") if isinstance(value, str | int) else value

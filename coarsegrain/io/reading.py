@@ -52,9 +52,10 @@ def from_edges(
     sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, nodes: np.ndarray, **said: Any
 ) -> Reading:
     """The reading of edges whose ends are positions in `nodes`. `said` sets its other fields."""
+    shape = said.pop("shape", (len(nodes), len(nodes)))
     ends = (np.asarray(sources, np.int32), np.asarray(targets, np.int32))
     values = np.broadcast_to(1.0, len(sources)) if weights is None else weights
-    matrix = sp.coo_array((values, ends), shape=(len(nodes), len(nodes)))
+    matrix = sp.coo_array((values, ends), shape=shape)
     return Reading(matrix, nodes, **{"listed": True, "weighted": weights is not None, **said})
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,31 +14,16 @@ from coarsegrain._util.errors import InputError
 from coarsegrain.core.data import Graph
 from coarsegrain.io.assemble import settled
 from coarsegrain.io.checks import about_file, choices
-from coarsegrain.io.formats import Tabular
 from coarsegrain.io.loader import loader_for
 from coarsegrain.io.names import numbered, objects
+from coarsegrain.io.nodes import finished
 from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
-from coarsegrain.io.summing import compressed
+from coarsegrain.io.summing import compressed as compressed
+from coarsegrain.io.table import Table
 from coarsegrain.linalg.algebra import without_zeros
 from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
-
-if TYPE_CHECKING:
-    from coarsegrain.io.table import Table
-
-__all__ = [
-    "Shard",
-    "ShardLayout",
-    "as_text",
-    "compressed",
-    "expanded",
-    "graph_of",
-    "read_shard",
-    "read_shards",
-    "shard_layout",
-    "united",
-]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,20 +76,20 @@ def expanded(paths: Sequence[Path]) -> list[Path]:
 
 def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
     """None unless the files list edges."""
+    from coarsegrain.io.cells import as_table
     from coarsegrain.io.columns import edge_columns
     from coarsegrain.io.layout import edge_list
 
-    is_single = isinstance(options.columns, list) and len(options.columns) == 1
-    if options.kind == "trajectory" or options.layout == "matrix" or is_single:
+    if options.wants_trajectory or options.layout == "matrix":
         return None
     for path in paths:
         with about_file(path):
             source = Source(path, options)
             loader = options.format or loader_for(source)
-            if not isinstance(loader, Tabular):
+            if not loader.several_files:
                 return None
             try:
-                table = loader.table(source)
+                table = as_table(loader.read(source))
             except InputError:
                 if path == paths[-1] or source.head.strip().count(b"\n") or loader.name != "table":
                     raise
@@ -127,14 +112,15 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
 
 
 def read_shard(path: Path, layout: ShardLayout) -> Shard:
+    from coarsegrain.io.cells import as_table
     from coarsegrain.io.layout import edge_list
 
     with about_file(path):
         source = Source(path, layout.options.model_copy(update={"header": False}))
         loader = layout.options.format or loader_for(source)
-        if not isinstance(loader, Tabular):
+        if not loader.several_files:
             raise InputError("it is not a table of edges like the first file; leave it out of load.path")
-        table, columns = _aligned(loader.table(source), layout)
+        table, columns = _aligned(as_table(loader.read(source)), layout)
         if not len(table):
             nothing = np.empty(0, np.int32)
             return Shard(nothing, nothing, None if columns[2] is None else np.empty(0), np.empty(0, np.int64))
@@ -186,8 +172,6 @@ def read_shards(paths: Sequence[Path], options: Load) -> Reading | None:
 
 def graph_of(arcs: Matrix, nodes: np.ndarray, rows: int, layout: ShardLayout, options: Load) -> Graph:
     """The graph of shards whose `rows` edges a backend has `compressed` into the blocks of `arcs`."""
-    from coarsegrain.io.loading import finished
-
     duplicates, weighted = rows - arcs.nnz, layout.columns[2] is not None
     if weighted and any(map_rows(arcs, _holds_zeros)):
         arcs = without_zeros(arcs)
@@ -205,7 +189,7 @@ def _natural(path: Path) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", str(path)))]
 
 
-def _aligned(table: "Table", layout: ShardLayout) -> tuple["Table", tuple[int, int, int | None]]:
+def _aligned(table: Table, layout: ShardLayout) -> tuple[Table, tuple[int, int, int | None]]:
     """The rows of data, and where the first shard's columns are in them. Text need not repeat the header."""
     from coarsegrain.io.headers import end_columns, with_role
 

@@ -11,15 +11,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.memory import available_memory
 from coarsegrain._util.run_log import note
 from coarsegrain.io.checks import choices, library_reading
-
-if TYPE_CHECKING:
-    from coarsegrain.io.options import Load
+from coarsegrain.io.hints import ReadOptions
 
 MEMORY_PER_BYTE = 8
 """Reading takes about this many times the size of the text."""
@@ -76,10 +74,12 @@ class Text:
 class Source:
     """The file that a loader reads. Compression is already undone."""
 
-    def __init__(self, path: Path, options: Load) -> None:
+    def __init__(self, path: Path, options: ReadOptions, rows: int | None = None) -> None:
         from xopen import xopen
 
         self.path, self.options, name = path, options, path.name
+        self.rows = rows
+        """If the file is read for values of the nodes and not for a graph, the number of nodes."""
         with path.open("rb") as file, library_reading("a compressed file"):
             if path.suffix.lower() == ".zip":
                 name, stream = _only_member(zipfile.ZipFile(file))

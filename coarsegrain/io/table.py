@@ -5,19 +5,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import pyarrow as pa
-
 from coarsegrain._util.errors import InputError
-from coarsegrain.io.cells import Cells, as_text, joined, mostly_numbers, sample, text_cells
 from coarsegrain.io.checks import choices, shown
-from coarsegrain.io.headers import plain
-from coarsegrain.io.options import Column
+from coarsegrain.io.headers import mostly_numbers, plain
+from coarsegrain.io.hints import Column
 from coarsegrain.io.reading import Place
+
+
+def sample(cells: Any) -> list[str]:
+    return ["" if value is None else str(value).strip() for value in cells[:200].to_pylist()]
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    columns: list[Cells]
+    columns: list[Any]
+    """Arrow's chunked arrays. Arrow takes long to import, so only `cells` does."""
     header: list[str] | None
     place: Place
     decimal: str | None = None
@@ -53,19 +55,3 @@ class Table:
             f"there is no column {shown(wanted)}; "
             f"set {option} from {named}the numbers 1 to {len(self.columns)}"
         )
-
-
-def frame_table(frame: Any) -> Table:
-    columns = []
-    for _, series in frame.items():
-        try:
-            columns.append(numbers_or_text(joined([pa.array(series, from_pandas=True)])))
-        except (pa.ArrowException, OverflowError):  # tuples, or objects of several types
-            columns.append(text_cells(series.astype(object).where(series.notna(), None)))
-    return Table(columns, list(map(str, frame.columns)), lambda row: f"row {frame.index[row]}", typed=True)
-
-
-def numbers_or_text(column: Cells) -> Cells:
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    is_numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    return column.cast(kind) if is_numeric else as_text(column.cast(kind))

@@ -4,13 +4,13 @@ import numpy as np
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
+from coarsegrain.io.hints import ReadOptions
 from coarsegrain.io.names import name_array, numbered
-from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, Trajectories
 from coarsegrain.markov.counting import UNASSIGNED, count_matrix, frame_pairs
 
 
-def counted(trajectories: Trajectories, options: Load) -> Reading:
+def counted(trajectories: Trajectories, options: ReadOptions) -> Reading:
     """Sliding-window counts: every pair of assigned frames that are `lag` apart in one run."""
     if options.kind not in (None, "trajectory", "counts"):
         raise InputError("a single column can only be a trajectory; remove load.kind, or set load.separator")

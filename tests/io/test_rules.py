@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from coarsegrain.io import Load, Reading, describe
 from coarsegrain.io.assemble import settled
-from coarsegrain.io.loading import finished
+from coarsegrain.io.nodes import finished
 from tests.graphs import cycle, path, random_graph
 from tests.sharding import Shards
 
@@ -150,7 +150,7 @@ def test_other_signed_or_complex_input_is_a_matrix(read):
     assert read(np.array([[0, 2], [2, 0]], complex)).kind == "graph"
 
 
-@given(st.lists(st.lists(st.sampled_from([-1, 2, 3, 70]), max_size=12), max_size=3), st.integers(1, 4))
+@given(st.lists(st.lists(st.sampled_from([-2, 2, 3, 70]), max_size=12), max_size=3), st.integers(1, 4))
 def test_trajectories_become_sliding_window_counts(read, runs, lag):
     runs, counts = [[2, 3, 3, 2, 3], *runs], {}
     for run in runs:

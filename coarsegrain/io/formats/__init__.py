@@ -1,15 +1,10 @@
 """The built-in formats. A parser is imported only when a file needs it."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, ClassVar
 
 from coarsegrain.io.loader import Loader
 from coarsegrain.io.source import Source
-
-
-def _imported(dotted: str) -> Any:
-    module, _, function = dotted.rpartition(".")
-    return getattr(import_module(f"coarsegrain.io.{module}"), function)
 
 
 class Parsed(Loader):
@@ -18,41 +13,34 @@ class Parsed(Loader):
     parser: ClassVar[str]
 
     def read(self, source: Source) -> Any:
-        return _imported(self.parser)(source)
+        return resolve_name(f"coarsegrain.io.{self.parser}")(source)
 
 
-class Tabular(Parsed):
-    """A format that holds a table, which may list edges or be a matrix or a trajectory."""
-
-    def table(self, source: Source) -> Any:
-        return super().read(source)
-
-    def read(self, source: Source) -> Any:
-        return _imported("layout.understood")(self.table(source), source.options)
-
-
-class TextTable(Tabular):
+class TextTable(Parsed):
     """Text in columns: a list of edges, a matrix with or without labels, or a trajectory."""
 
     name = "table"
     suffixes = (".csv", ".tsv", ".edges", ".edgelist", ".txt")
+    several_files = True
     parser = "dialect.read_table"
 
 
-class Workbook(Tabular):
+class Workbook(Parsed):
     """A table on one sheet of an Excel workbook."""
 
     name = "xlsx"
     suffixes = (".xlsx", ".xlsm")
+    several_files = True
     parser = "formats.sheets.read_workbook"
 
 
-class Parquet(Tabular):
+class Parquet(Parsed):
     """A table in Apache Parquet."""
 
     name = "parquet"
     suffixes = (".parquet", ".pq")
     signature = rb"PAR1[\x00-\x1f]"
+    several_files = True
     parser = "formats.sheets.read_parquet"
 
 

@@ -4,7 +4,7 @@ import importlib.util
 import math
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,9 +14,12 @@ import scipy.sparse as sp
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.memory import require_memory
 from coarsegrain.io.checks import chosen_key, library_reading, require_nodes
+from coarsegrain.io.names import coordinates, is_position
 from coarsegrain.io.objects import interpreted
-from coarsegrain.io.reading import Reading, Trajectories, with_facts
+from coarsegrain.io.reading import Reading, with_facts
 from coarsegrain.io.source import Source, require_room_to_unzip
+
+Shapes = Mapping[str, tuple[int, ...]]
 
 
 def read_npy(source: Source) -> np.ndarray:
@@ -24,32 +27,31 @@ def read_npy(source: Source) -> np.ndarray:
         return _array(file)
 
 
-def read_npz(source: Source) -> Reading | Trajectories:
-    options = source.options
+def read_npz(source: Source) -> Any:
     with library_reading("a NumPy archive"), source.open() as file:
         require_room_to_unzip(file, 2)
         archive = zipfile.ZipFile(file)
         shapes = {name.removesuffix(".npy"): _header(archive.open(name))[0] for name in archive.namelist()}
+        # Graph-learning collections store CSR parts as adj_data, adj_indices and so on.
+        prefixes = {name[:-7]: name[:-6] for name in shapes if name.endswith("indptr")}
 
-        def array(name: str) -> np.ndarray:
-            return _array(archive.open(f"{name}.npy"))
+        def array(name: str) -> Any:
+            if name not in prefixes:
+                return _array(archive.open(f"{name}.npy"))
+            parts = tuple(array(prefixes[name] + part) for part in ("data", "indices", "indptr"))
+            return sp.csr_array(parts, shape=shapes[name])
 
         if "format" in shapes and "shape" in shapes:
             require_nodes(int(array("shape").max()))
-            return interpreted(_checked(sp.load_npz(source.open())), options)
-        if not options.key and all(name[:4] == "arr_" and len(shape) == 1 for name, shape in shapes.items()):
-            return interpreted(list(map(array, shapes)), options)
-        # Graph-learning collections store CSR parts as adj_data, adj_indices and so on.
-        prefixes = {name[:-7]: name[:-6] for name in shapes if name.endswith("indptr")}
+            return _checked(sp.load_npz(source.open()))
+        is_unnamed = all(name[:4] == "arr_" and len(shape) == 1 for name, shape in shapes.items())
+        if is_unnamed and not (source.options.key or source.rows):
+            return list(map(array, shapes))
         shapes |= {name: tuple(array(prefix + "shape").tolist()) for name, prefix in prefixes.items()}
-        key = chosen_key(list(shapes), _likely(shapes, source), options.key, "array")
-        if key in prefixes:
-            parts = tuple(array(prefixes[key] + part) for part in ("data", "indices", "indptr"))
-        found = _checked(sp.csr_array(parts, shape=shapes[key])) if key in prefixes else array(key)
-    return with_facts(interpreted(found, options), key=key)
+        return _chosen(source, shapes, array, "array", 0)
 
 
-def read_mat(source: Source) -> Reading | Trajectories:
+def read_mat(source: Source) -> Any:
     from scipy.io import loadmat, whosmat
 
     if source.head.startswith(b"MATLAB 7.3"):
@@ -60,11 +62,7 @@ def read_mat(source: Source) -> Reading | Trajectories:
         file.seek(0)
         variables = dict(_numeric_variables(loadmat(file, struct_as_record=False)))
         shapes = {name: value.shape for name, value in variables.items()}
-        key = chosen_key(list(shapes), _likely(shapes, source), source.options.key, "variable")
-        found = interpreted(_checked(variables[key]), source.options)
-    if isinstance(found, Reading) and found.nodes is None:
-        found = replace(found, nodes=np.arange(1, found.matrix.shape[0] + 1))
-    return with_facts(found, key=key)
+        return _chosen(source, shapes, variables.__getitem__, "variable", 1)
 
 
 def read_h5ad(source: Source) -> Any:
@@ -110,13 +108,31 @@ def _checked(matrix: Any) -> Any:
     return matrix
 
 
-def _likely(shapes: Mapping[str, tuple[int, ...]], source: Source) -> list[str]:
+def _chosen(source: Source, shapes: Shapes, array: Callable[[str], Any], what: str, first: int) -> Any:
+    """The one among a file's arrays that is wanted. A graph's nodes count from `first`."""
+    key = chosen_key(list(shapes), _likely(shapes, source), source.options.key, what)
+    if source.rows:
+        return _checked(array(key))
+    found = interpreted(_checked(array(key)), source.options)
+    if isinstance(found, Reading) and found.nodes is None:
+        size = found.matrix.shape[0]
+        places = [name for name in shapes if shapes[name] in ((size, 2), (size, 3)) and is_position(name)]
+        attributes = coordinates(array(places[0])) if places else {}
+        found = replace(found, nodes=np.arange(size) + first, attributes=attributes)
+    return with_facts(found, key=key)
+
+
+def _likely(shapes: Shapes, source: Source) -> list[str]:
     """The square matrices; or the vectors, if there is none or a trajectory is asked for."""
     square = [name for name, shape in shapes.items() if len(shape) == 2 and shape[0] == shape[1] > 1]
     vectors = [name for name, shape in shapes.items() if shape and np.prod(shape) == max(shape) > 1]
+    if source.rows:
+        return [
+            name for name in shapes if shapes[name][:1] == (source.rows,) and name not in square + vectors
+        ]
     if source.options.kind == "trajectory" or not square:
         return vectors
-    return [name for name in square if name == "Problem.A"] or square
+    return [name for name in square if name == "Problem.A"] or [n for n in square if not is_position(n)]
 
 
 def _numeric_variables(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -47,6 +47,8 @@ def _lists(text: str) -> Iterator[tuple[tuple[str, ...], int, dict[str, Any]]]:
         elif stray or len(stack) == 1:
             raise unexpected(line, "a key and its value", stray or closes)
         else:
+            if stack[-1][0] == "graphics":
+                stack[-2][2].update({axis: at for axis, at in stack[-1][2].items() if axis in ("x", "y")})
             if len(stack) <= 3:
                 yield tuple(each[0] for each in stack[1:]), *stack[-1][1:]
             stack.pop()

@@ -71,6 +71,8 @@ class _Reader:
                 own = given.get("directed", given.get("type"))
                 directed = None if own is None else own in ("true", "1", "directed")
                 self.graph.edges.append((given.get("source"), given.get("target"), values, line, directed))
+        elif self.owners and tag.endswith((":position", ":Geometry")):
+            self.owners[-1][1].update({axis: float(given[axis]) for axis in "xy" if axis in given})
         elif tag == "hyperedge":
             raise self.refusal("a hyperedge joins more than two nodes; replace it with edges")
 

@@ -29,20 +29,21 @@ def read(source: Source) -> Reading:
     words, at = at.next().first_line("%#", "the line of sizes")
     expected = "rows, columns and entries" if is_sparse else "rows and columns"
     size, columns, *entries = declared_sizes(words, at.line, f"the numbers of {expected}", (2 + is_sparse,))
-    require_square(size, columns)
-    require_nodes(size, f"line {at.line}: ")
+    if symmetry != "general":
+        require_square(size, columns)
+    require_nodes(max(size, columns), f"line {at.line}: ")
     width = 2 * is_sparse + _VALUES[field]
     body = split(at.next().without_comments("%#"), width)
     body.require_widths(width, width, f"an entry of a {storage} {field} matrix has {width}")
     if is_sparse:
         require_count(len(body), entries[0], "entries", at.line)
-        rows, targets = (positions(cells, body.place, size, 1) for cells in body.columns[:2])
+        rows, targets = (positions(body.columns[k], body.place, (size, columns)[k], 1) for k in (0, 1))
     else:
-        offset = {"general": -size, "skew-symmetric": 1}.get(symmetry, 0)
-        count = size * size if offset < 0 else size * (size + 1 - 2 * offset) // 2
+        offset = {"general": -columns, "skew-symmetric": 1}.get(symmetry, 0)
+        count = size * columns if symmetry == "general" else size * (size + 1 - 2 * offset) // 2
         require_count(len(body), count, "entries", at.line)
-        targets, rows = np.triu_indices(size, offset)
+        targets, rows = np.triu_indices(columns, offset, size)
     parts = [numbers(cells, body.place) for cells in body.columns[2 * is_sparse :]]
     values: Any = np.column_stack(parts).view(complex).ravel() if len(parts) == 2 else next(iter(parts), None)
     said = {"listed": False, "symmetry": None if symmetry == "general" else symmetry, "place": body.place}
-    return from_edges(rows, targets, values, np.arange(1, size + 1), **said)
+    return from_edges(rows, targets, values, np.arange(1, size + 1), shape=(size, columns), **said)

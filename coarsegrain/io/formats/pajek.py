@@ -10,6 +10,7 @@ from coarsegrain._util.errors import InputError
 from coarsegrain.io.cells import TEXT, matching, numbers, positions, take
 from coarsegrain.io.checks import declared_sizes, require_count, require_nodes, require_square, unexpected
 from coarsegrain.io.fields import BLANKS, Fields, split, unquoted
+from coarsegrain.io.headers import NUMBER
 from coarsegrain.io.names import name_array, objects
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source, Text
@@ -59,14 +60,19 @@ def _sections(text: Text) -> Iterator[tuple[str, list[str], Text]]:
 def _vertices(text: Text, size: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Labels name the nodes if all differ."""
     text, separator = unquoted(text, BLANKS)
-    body, numbered = split(text, 2, separator), np.arange(1, size + 1)
+    body, numbered = split(text, 4, separator), np.arange(1, size + 1)
     if body.counts.max(initial=0) < 2:
         return numbered, {}
     labels, words = objects(list(map(str, numbered))), objects(body.columns[1].cast(TEXT).to_pylist())
-    labels[positions(body.columns[0], body.place, size, 1)[words != ""]] = words[words != ""]
+    rows, points = positions(body.columns[0], body.place, size, 1), np.full((2, size), np.nan)
+    labels[rows[words != ""]] = words[words != ""]
+    drawn = np.flatnonzero(matching(body.columns[2], NUMBER) & matching(body.columns[3], NUMBER))
+    points[:, rows[drawn]] = [numbers(take(cells, drawn), body.place) for cells in body.columns[2:]]
+    # networkx writes 0 0 for a node that has no position.
+    places = dict(zip("xy", points, strict=True)) if points[:, rows[drawn]].any() else {}
     if len(set(labels)) < size:
-        return numbered, {"label": labels}
-    return name_array(labels, from_text=True), {"id": numbered}
+        return numbered, {"label": labels, **places}
+    return name_array(labels, from_text=True), {"id": numbered, **places}
 
 
 def _pairs(text: Text, size: int) -> Links:

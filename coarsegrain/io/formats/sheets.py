@@ -8,11 +8,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from coarsegrain.io.cells import numbers_or_text
 from coarsegrain.io.checks import chosen_key, library_reading
 from coarsegrain.io.dialect import text_table
 from coarsegrain.io.headers import plain
 from coarsegrain.io.source import Source, Text, require_room, require_room_to_unzip
-from coarsegrain.io.table import Table, numbers_or_text
+from coarsegrain.io.table import Table
 
 
 def read_parquet(source: Source) -> Table:
