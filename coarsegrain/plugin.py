@@ -23,7 +23,17 @@ from coarsegrain.core.stages import (
     Structure,
 )
 from coarsegrain.core.verdict import Check
-from coarsegrain.io import Load, Loader, NodeValues, Source, from_edges, node_values, shards
+from coarsegrain.io import (
+    Load,
+    Loader,
+    NodeValues,
+    Source,
+    from_edges,
+    node_indices,
+    node_labels,
+    node_values,
+    shards,
+)
 from coarsegrain.linalg import algebra, blocks
 from coarsegrain.linalg.eigen.problem import Eigenproblem
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
@@ -74,6 +84,8 @@ __all__ = [
     "from_edges",
     "hookimpl",
     "kernel",
+    "node_indices",
+    "node_labels",
     "node_values",
     "note",
     "progress",

@@ -70,7 +70,7 @@ def planned(config: Config, system: System) -> Plan:
 
 
 def _facts(graph: Graph) -> dict[Feature, bool]:
-    return {features.NON_NEGATIVE: "signed" not in graph.source}
+    return {features.NON_NEGATIVE: not graph.signed}
 
 
 def _chosen(config: Config) -> list[Component]:
@@ -110,7 +110,7 @@ def _filled(config: Config, stage: str, graph: Graph, facts: dict[Feature, bool]
 def _check_against_data(config: Config, graph: Graph, facts: dict[Feature, bool]) -> None:
     for component in _chosen(config):
         if conflict := _conflict(component, config, facts):
-            signed = graph.source.get("signed") if features.NON_NEGATIVE in component.needed() else None
+            signed = graph.signed if features.NON_NEGATIVE in component.needed() else None
             place = ", ".join(str(part) for part in (graph.source.get("path"), signed) if part)
             raise InputError(f"{place}: {conflict}" if place else conflict)
 

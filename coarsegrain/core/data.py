@@ -51,6 +51,10 @@ class Graph:
     """Names of the nodes that the user asked to drop."""
     source: Mapping[str, Any] = field(default_factory=dict)
     """How it was read, for the report: path, format, columns, edges, duplicates, self_loops."""
+    signed: str | None = None
+    """The first weight that is negative or complex, in words. The diagonal of rates does not count."""
+    sides: np.ndarray | None = None
+    """(n,) 0 or 1, for a graph that is declared bipartite. No group mixes the two."""
     features: np.ndarray | sp.csr_array | None = None
     """(n, d) the nodes' features."""
     trajectories: tuple[np.ndarray, ...] = ()

@@ -57,15 +57,14 @@ def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, op
         arcs, reverse = (plus_diagonal(scaled(each, minus), degrees) for each in (arcs, reverse))
     matrix, directed = _directed(reading, arcs, reverse, inferred, options)
     source = {**reading.facts, **tally(matrix, directed), "duplicates": duplicates}
-    if reading.weighted and (signed := first_signed(matrix, inferred.kind, reading.nodes)):
-        # Where the input has lines, one is named.
-        if reading.place and (found := _first_signed(reading.matrix, 0, inferred.kind)):
-            signed = f"{reading.place(found[0])}: {entry_text(reading.nodes, *found[1:])}"
-        source["signed"] = signed
+    signed = first_signed(matrix, inferred.kind, reading.nodes) if reading.weighted else None
+    # Where the input has lines, one is named.
+    if signed and reading.place and (found := _first_signed(reading.matrix, 0, inferred.kind)):
+        signed = f"{reading.place(found[0])}: {entry_text(reading.nodes, *found[1:])}"
     return Graph(
         matrix, reading.nodes, inferred.kind, directed, inferred.transposed and directed,
         options.lag or reading.lag or 1, reading.attributes, reading.node_weights, source=source,
-        trajectories=reading.trajectories,
+        signed=signed, trajectories=reading.trajectories,
     )  # fmt: skip
 
 

@@ -37,6 +37,7 @@ def describe(graph: Graph) -> dict[str, Any]:
     if graph.kind in ("transitions", "counts"):
         facts["lag"] = graph.lag
     extras = {
+        "signed": graph.signed,
         "transposed": graph.transposed,
         "left_out": len(graph.left_out),
         "attributes": list(graph.attributes),
@@ -52,9 +53,6 @@ def largest_component(graph: Graph) -> Graph:
         return graph
     matrix = transform(graph.matrix, _among, kept, by_row=[kept])
     note(f"Only the largest component was kept: {kept.sum():,} of {graph.size:,} nodes.")
-    source = {**graph.source, **tally(matrix, graph.directed)}
-    if source.pop("signed", None) and (signed := first_signed(matrix, graph.kind, graph.nodes[kept])):
-        source["signed"] = signed
     return replace(
         graph,
         matrix=matrix,
@@ -63,7 +61,9 @@ def largest_component(graph: Graph) -> Graph:
         node_weights=None if graph.node_weights is None else graph.node_weights[kept],
         features=None if graph.features is None else graph.features[kept],
         left_out=graph.nodes[~kept],
-        source=source,
+        source={**graph.source, **tally(matrix, graph.directed)},
+        signed=graph.signed and first_signed(matrix, graph.kind, graph.nodes[kept]),
+        sides=None if graph.sides is None else graph.sides[kept],
         trajectories=relabelled(graph.trajectories, np.where(kept, np.cumsum(kept) - 1, UNASSIGNED)),
     )
 

@@ -88,7 +88,7 @@ def test_chains_in_either_form_and_any_precision(read, saved, matrix, kind, turn
     for declared in (None, kind):
         graph = read(saved(matrix.T if turned else matrix), kind=declared)
         assert (graph.kind, graph.transposed, graph.directed) == (kind, turned, True)
-        assert np.array_equal(graph.matrix.toarray(), saved(matrix)) and "signed" not in graph.source
+        assert np.array_equal(graph.matrix.toarray(), saved(matrix)) and not graph.signed
 
 
 def test_a_slow_chain_in_column_form_is_not_taken_for_row_form(read):
@@ -139,13 +139,13 @@ def test_a_laplacian_becomes_its_graph(read, directed):
     for turned in (False, True):
         graph = read(laplacian.T if turned else laplacian)
         assert (graph.kind, graph.directed, graph.transposed) == ("graph", directed, turned and directed)
-        assert (graph.matrix != weights).nnz == 0 and "signed" not in graph.source
+        assert (graph.matrix != weights).nnz == 0 and not graph.signed
 
 
 def test_other_signed_or_complex_input_is_a_matrix(read):
     for matrix in ([[0, -1], [-1, 0]], [[2.1, -2], [-2, 2]], [[0, 1j], [-1j, 0]], [[-1, 2], [3, -5]]):
         graph = read(np.array(matrix))
-        assert graph.kind == "matrix" and "weighs" in graph.source["signed"]
+        assert graph.kind == "matrix" and "weighs" in graph.signed
         assert np.array_equal(graph.matrix.toarray(), matrix)
     assert read(np.array([[0, 2], [2, 0]], complex)).kind == "graph"
 

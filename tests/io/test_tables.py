@@ -269,8 +269,8 @@ def test_guesses_are_told(read, text, said):
 
 
 def test_the_first_signed_weight_is_located(read):
-    assert read("a,b,1\n# x\nb,c,-2\n").source["signed"] == "line 3: b -> c weighs -2"
-    assert "signed" not in read("a,b,3\na,b,-2\n").source
+    assert read("a,b,1\n# x\nb,c,-2\n").signed == "line 3: b -> c weighs -2"
+    assert not read("a,b,3\na,b,-2\n").signed
 
 
 def test_a_very_long_name_of_digits_does_not_stall_the_reader(read):

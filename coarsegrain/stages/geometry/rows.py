@@ -75,7 +75,7 @@ class Rows(GeometryBuilder):
         usual = "stationary" if is_chain else "strength" if graph.node_weights is None else "input"
         return self.model_copy(
             update={
-                "distance": self.distance or (Euclidean() if "signed" in graph.source else KL()),
+                "distance": self.distance or (Euclidean() if graph.signed else KL()),
                 "weights": usual if self.weights is None else self.weights,
                 "links": self.links
                 or ("both" if graph.directed and not is_chain and self.lag == 1 else "out"),
@@ -141,7 +141,7 @@ class Rows(GeometryBuilder):
 
 def _refuse_signed(system: System, rows: Matrix, distance: Distance) -> None:
     if system.graph.matrix.dtype.kind == "c" or min(map_rows(rows, _least)) < 0:
-        where = f" ({place})" if (place := system.graph.source.get("signed")) else ""
+        where = f" ({place})" if (place := system.graph.signed) else ""
         raise InputError(
             f"{title(distance)} needs non-negative real weights, and the input has others{where}; "
             "set geometry.distance to euclidean"

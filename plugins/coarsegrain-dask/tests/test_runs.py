@@ -99,7 +99,7 @@ def test_shards_give_the_graph_of_one_file(cluster, planted, flows, sharded, nam
     assert (found.kind, found.directed, found.transposed) == (wanted.kind, wanted.directed, wanted.transposed)
     for fact in ("edges", "duplicates", "self_loops", "columns"):
         assert found.source[fact] == wanted.source[fact]
-    assert ("signed" in found.source) == ("signed" in wanted.source)
+    assert bool(found.signed) == bool(wanted.signed)
 
 
 def test_bad_shards_are_named(cluster, planted, sharded, tmp_path):
