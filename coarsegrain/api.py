@@ -1,49 +1,195 @@
 """The functions that `import coarsegrain as cg` offers."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack
+
+import numpy as np
 
 from coarsegrain import pipeline
 from coarsegrain._util.errors import ConfigError
-from coarsegrain.config.source import Settings
-from coarsegrain.core.contracts import running
+from coarsegrain.config.model import Config
+from coarsegrain.config.source import Settings, with_input
+from coarsegrain.core import stages
+from coarsegrain.core.blame import running
+from coarsegrain.core.component import Component
 from coarsegrain.linalg.pencil import Eigenpairs
 from coarsegrain.output.result import Result
 from coarsegrain.stages.geometry.eigen import Eigen
 from coarsegrain.sweeping import run_sweep
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def coarsen(data: Any, **settings: Any) -> Result:
+Kind = TypeVar("Kind", bound=Component)
+Choice: TypeAlias = Kind | type[Kind] | str | Mapping[str, Any]
+"""A component: an object or its class, its name, or `{"method": name, "option": value}`."""
+File: TypeAlias = str | PathLike[str]
+_KEYS = Config.model_fields.keys() | Eigen.model_fields.keys()
+
+
+class Overrides(TypedDict, total=False):
+    """The keys of a config. `coarsen` describes them."""
+
+    size: int | Sequence[int] | np.ndarray | None
+    ratio: float | Sequence[float] | np.ndarray | None
+    tolerance: float | None
+    load: File | Mapping[str, Any]
+    structure: Choice[stages.Structure] | None
+    geometry: Choice[stages.GeometryBuilder] | None
+    partition: Choice[stages.Partitioner] | None
+    constraints: Mapping[str, Any]
+    projector: Choice[stages.ProjectorBuilder] | None
+    reduce: Choice[stages.Reducer] | None
+    evaluate: Choice[stages.Evaluator] | Sequence[Choice[stages.Evaluator]] | None
+    backend: Any
+    output: File | None
+    seed: int
+    sweep: Mapping[str, Sequence[Any]] | None
+
+
+def coarsen(
+    data: Any,
+    *,
+    size: int | Sequence[int] | np.ndarray | None = None,
+    ratio: float | Sequence[float] | np.ndarray | None = None,
+    tolerance: float | None = None,
+    load: File | Mapping[str, Any] | None = None,
+    structure: Choice[stages.Structure] | None = None,
+    geometry: Choice[stages.GeometryBuilder] | None = None,
+    partition: Choice[stages.Partitioner] | None = None,
+    constraints: Mapping[str, Any] | None = None,
+    projector: Choice[stages.ProjectorBuilder] | None = None,
+    reduce: Choice[stages.Reducer] | None = None,
+    evaluate: Choice[stages.Evaluator] | Sequence[Choice[stages.Evaluator]] | None = None,
+    backend: Any = None,
+    output: File | None = None,
+    seed: int = 0,
+    **dotted: Any,
+) -> Result:
     """Reduce a graph, chain or matrix.
 
-    `data` is a path, a SciPy sparse or NumPy array, a networkx or igraph graph, or a DataFrame of edges.
-    The keywords are the keys of a YAML config, with the same values.
+    The keywords are the keys of a YAML config. A stage takes a name, a mapping with `method` and options, or
+    a component object; one that is left out is chosen to suit the input. `coarsegrain plugins` lists them.
+
+    Args:
+        data: A path, a SciPy sparse or NumPy array, a networkx or igraph graph, or a DataFrame of edges.
+        size: The number of groups, or several numbers. Give one of `size`, `ratio` and `tolerance`.
+        ratio: Groups per node, or several ratios.
+        tolerance: Find a small size whose error is at most this.
+        load: How to read `data`, such as `{"directed": True}`.
+        structure: The matrix that stands for the input, such as `"laplacian"` or `"stochastic"`.
+        geometry: What makes two nodes alike, such as `"eigen"` or `"rows"`.
+        partition: How the nodes are grouped, such as `"kmeans"` or `"annealing"`.
+        constraints: Rules that the groups obey, such as `{"alone": ["Valjean"]}`.
+        projector: How groups become the semi-projectors L and R.
+        reduce: How the reduced matrix is formed, such as `"galerkin"` or `"calibrated"`.
+        evaluate: What the report measures: one evaluator or several.
+        backend: Where the work runs, such as `{"threads": 4}` or a Dask client.
+        output: A folder to save the result in.
+        seed: The same input and seed give the same result.
+        **dotted: Single options by dotted key, as in `**{"geometry.count": 9}`.
+
+    Returns:
+        The groups, the reduced matrix and the report. With several sizes, the largest; `at` gives the others.
+
+    Raises:
+        InputError: The data or the settings are at fault. The message says how to mend them.
+
+    Example:
+        >>> import coarsegrain as cg, networkx as nx
+        >>> cg.coarsen(nx.barbell_graph(4, 0), size=2).labels.tolist()
+        [0, 0, 0, 0, 1, 1, 1, 1]
     """
-    return run(settings, data)
+    return run(_given(locals()), data, **dotted)
 
 
-def run(config: str | PathLike[str] | Mapping[str, Any], data: Any = None, **overrides: Any) -> Result:
-    """Run a YAML file, or a mapping of the same keys. `data` replaces its input and keywords its entries."""
-    settings, data = with_input(settings_of(config).overridden(overrides), data)
+def run(config: File | Mapping[str, Any], data: Any = None, **overrides: Unpack[Overrides]) -> Result:
+    """Run a config.
+
+    Args:
+        config: A YAML file, or a mapping of the same keys, such as the `config` of an earlier result.
+        data: An input, as for `coarsen`, in place of the config's.
+        **overrides: Entries that replace the config's. A dotted key replaces one option.
+
+    Example:
+        >>> import coarsegrain as cg, networkx as nx
+        >>> cg.run({"partition": "kmeans", "size": 3}, nx.path_graph(12), size=4).size
+        4
+    """
+    settings, data = _settings(config, data, overrides)
     if settings.values.get("sweep"):
         raise ConfigError("this config has a sweep, which gives a table; call `coarsegrain.sweep`", "sweep")
     return pipeline.run(settings.config(), data)
 
 
-def sweep(config: str | PathLike[str] | Mapping[str, Any], data: Any = None, **overrides: Any) -> Any:
-    """Run every combination of the config's `sweep` values. Gives a DataFrame with one row for each run."""
+def sweep(config: File | Mapping[str, Any], data: Any = None, **overrides: Unpack[Overrides]) -> pd.DataFrame:
+    """Run every combination of the config's `sweep` values, side by side.
+
+    Args:
+        config: A YAML file, or a mapping of the same keys. Its `sweep` lists values by dotted key.
+        data: An input, as for `coarsen`, in place of the config's.
+        **overrides: Entries that replace the config's.
+
+    Returns:
+        A row for each run: its values, its error and grade, the evaluators' scores, and any `failure`.
+
+    Example:
+        >>> import coarsegrain as cg, networkx as nx
+        >>> cg.sweep({"sweep": {"size": [3]}}, nx.path_graph(12))["groups"].tolist()
+        [3]
+    """
     import pandas as pd
 
-    return pd.DataFrame(run_sweep(*with_input(settings_of(config).overridden(overrides), data)))
+    return pd.DataFrame(run_sweep(*_settings(config, data, overrides)))
 
 
-def eigenpairs(data: Any, **settings: Any) -> Eigenpairs:
-    """The eigen step alone. Keywords: `structure`, `load`, `backend`, `seed` and the options of `eigen`."""
-    options = {key: settings.pop(key) for key in Eigen.model_fields if key in settings}
-    given, data = with_input(Settings({**settings, "geometry": {"method": Eigen.name, **options}}), data)
-    config = given.config(sized=False)
+def eigenpairs(
+    data: Any,
+    *,
+    count: int | None = None,
+    ranks: int | Sequence[int] | None = None,
+    near: complex | Sequence[complex] | None = None,
+    side: Literal["right", "left"] = "right",
+    solver: Choice[Component] = "auto",
+    cache: File | None = None,
+    structure: Choice[stages.Structure] | None = None,
+    load: File | Mapping[str, Any] | None = None,
+    backend: Any = None,
+    seed: int = 0,
+    **others: Any,
+) -> Eigenpairs:
+    """The eigen step alone. Trivial modes, such as a Laplacian's zero modes, are skipped.
+
+    Args:
+        data: An input, as for `coarsen`.
+        count: The number of leading eigenpairs. Give at most one of `count`, `ranks` and `near`.
+        ranks: Eigenpairs by rank: 1 is the leading one and -1 the last.
+        near: The eigenpair nearest each of these values.
+        side: Which eigenvectors, of the matrix in row form.
+        solver: The eigensolver.
+        cache: A folder in which runs share the eigenpairs of equal problems.
+        structure: The matrix that stands for the input.
+        load: How to read `data`.
+        backend: Where the work runs.
+        seed: The same input and seed give the same result.
+        **others: Other keys of a config, which are checked and play no part.
+
+    Returns:
+        `values` (k,), and `vectors` (n, k) of unit length.
+
+    Example:
+        >>> import coarsegrain as cg, networkx as nx
+        >>> cg.eigenpairs(nx.path_graph(3), count=2).values.round(6).tolist()
+        [1.0, 3.0]
+    """
+    values = _given(locals()) | others
+    options = {key: values.pop(key) for key in Eigen.model_fields if key in values}
+    settings, data = _settings(values | {"geometry": {"method": Eigen.name, **options}}, data, {})
+    config = settings.config(sized=False)
     assert isinstance(config.geometry, Eigen)
     with config.backend.session():
         system = pipeline.build_system(config, pipeline.load_graph(config, data))
@@ -51,20 +197,13 @@ def eigenpairs(data: Any, **settings: Any) -> Eigenpairs:
             return config.geometry.fitted(system, (), None).modes(system, config.seed)
 
 
-def settings_of(config: str | PathLike[str] | Mapping[str, Any]) -> Settings:
-    return Settings(config) if isinstance(config, Mapping) else Settings.read(Path(config))
+def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings among a function's arguments."""
+    return {key: value for key, value in arguments.items() if value is not None and key in _KEYS}
 
 
-def with_input(settings: Settings, data: Any) -> tuple[Settings, Any]:
-    """Move a path, or a mapping of `load` options, into the settings. Anything else stays as data."""
-    if isinstance(data, str | PathLike):
-        return settings.overridden({"load.path": Path(data)}), None
-    if isinstance(data, Mapping) and "path" in data:
-        return settings.overridden({f"load.{key}": value for key, value in data.items()}), None
-    if (
-        isinstance(data, list)
-        and data
-        and all(isinstance(each, str | PathLike) and Path(each).is_file() for each in data)
-    ):
-        return settings.overridden({"load.path": [Path(each).absolute() for each in data]}), None
-    return settings, data
+def _settings(
+    config: File | Mapping[str, Any], data: Any, overrides: Mapping[str, Any]
+) -> tuple[Settings, Any]:
+    settings = Settings(config) if isinstance(config, Mapping) else Settings.read(Path(config))
+    return with_input(settings.overridden(overrides), data)

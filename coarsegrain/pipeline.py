@@ -13,6 +13,7 @@ from coarsegrain.core import contracts
 from coarsegrain.core.contracts import running
 from coarsegrain.core.data import Geometry, Graph, Partition, Reduction, System
 from coarsegrain.core.lumping import lumped
+from coarsegrain.core.rules import enforce_rules
 from coarsegrain.io import load
 from coarsegrain.output.assemble import level_result, run_result
 from coarsegrain.output.folder import check_destination
@@ -100,6 +101,7 @@ def _finish(plan: Plan, attempt: Attempt) -> Result:
         with running(plan.reduce):
             reduction = plan.reduce.reduce(attempt.reduction)
             contracts.checked_reduction(reduction, plan.reduce, attempt.reduction.lumped.shape)
+            reduction = enforce_rules(reduction)
         findings = []
         for evaluator in plan.evaluate:
             with running(evaluator):

@@ -14,6 +14,7 @@ import numpy as np
 from coarsegrain import pipeline
 from coarsegrain._util.errors import CoarsegrainError, ConfigError, InputError
 from coarsegrain._util.formatting import aligned
+from coarsegrain._util.plain import beside, plain
 from coarsegrain._util.run_log import progress
 from coarsegrain.config.model import Config
 from coarsegrain.config.source import Settings
@@ -21,7 +22,7 @@ from coarsegrain.output.files import write_table
 from coarsegrain.stages.backend import Threads
 
 MOST_RUNS = 10_000
-MOST_SHIFT_COLUMNS = 3
+LAST_COLUMNS = ("largest_share", "seconds", "failure")
 TABLE = "sweep.csv"
 
 
@@ -46,13 +47,12 @@ def run_sweep(settings: Settings, data: Any = None) -> list[dict[str, Any]]:
         _check_table(folder)
     progress(f"{count} runs")
     outcomes = whole.backend.map(partial(_measured, data=data), runs)
-    rows = [
-        {"run": name, **{key: _cell(value) for key, value in combination.items()}}
-        | ({"failure": _cause(outcome)} if isinstance(outcome, BaseException) else outcome)
-        for name, combination, outcome in zip(names, combinations, outcomes, strict=True)
-    ]
-    columns = [*dict.fromkeys(key for row in rows for key in row if key != "failure"), "failure"]
-    rows = [{key: row.get(key) for key in columns} for row in rows]
+    rows = []
+    for name, combination, outcome in zip(names, combinations, outcomes, strict=True):
+        found = {"failure": _cause(outcome)} if isinstance(outcome, BaseException) else outcome
+        rows.append(beside({"run": name, **combination}, found))
+    columns = [*dict.fromkeys(key for row in rows for key in row if key not in LAST_COLUMNS), *LAST_COLUMNS]
+    rows = [{key: _cell(row.get(key)) for key in columns} for row in rows]
     if folder:
         _save_table(rows, folder)
     return rows
@@ -60,11 +60,7 @@ def run_sweep(settings: Settings, data: Any = None) -> list[dict[str, Any]]:
 
 def table_text(rows: list[dict[str, Any]]) -> str:
     columns = [key for key in rows[0] if key != "failure"]
-    cells = [
-        [f"{row[key]:.3g}" if isinstance(row[key], float) else str(row[key]) for key in columns]
-        for row in rows
-    ]
-    lines = aligned([columns, *([cell.replace("None", "-") for cell in row] for row in cells)])
+    lines = aligned([columns, *([_shown(row[key]) for key in columns] for row in rows)])
     return "\n".join(lines + [f"{row['run']} failed: {row['failure']}" for row in rows if row["failure"]])
 
 
@@ -73,15 +69,13 @@ def _measured(config: Config, data: Any) -> dict[str, Any]:
         report = pipeline.run(config, data).report
     except CoarsegrainError as fault:
         return {"failure": str(fault)}
-    shifts = report.get("eigenvalues", {}).get("shift", [])[:MOST_SHIFT_COLUMNS]
-    row = {"groups": report["size"], "error": report["error"]}
-    row |= {f"shift_{rank}": shift for rank, shift in enumerate(shifts, 1)}
-    if curves := report.get("kinetics", {}).get("chapman_kolmogorov"):
-        row["chapman_kolmogorov"] = curves["error"]
-    return row | {
-        "largest_share": report["partition"]["largest_share"],
-        "seconds": sum(report["seconds"].values()),
-    }
+    first = {"groups": report["size"], "error": report["error"], "grade": report["verdict"]["grade"]}
+    last = {"largest_share": report["partition"]["largest_share"], "seconds": sum(report["seconds"].values())}
+    return beside(first | last | {"failure": None}, report["scores"])
+
+
+def _shown(value: Any) -> str:
+    return "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def _cause(fault: BaseException) -> str:
@@ -89,7 +83,7 @@ def _cause(fault: BaseException) -> str:
 
 
 def _cell(value: Any) -> Any:
-    return json.dumps(value, default=str) if isinstance(value, list | dict) else value
+    return json.dumps(plain(value)) if isinstance(value, list | dict) else value
 
 
 def _check_table(folder: Path) -> None:

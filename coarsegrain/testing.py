@@ -18,9 +18,9 @@ import scipy.sparse as sp
 from coarsegrain import pipeline
 from coarsegrain._util.errors import InputError, PluginError
 from coarsegrain._util.run_log import recording
-from coarsegrain.api import coarsen, eigenpairs, with_input
+from coarsegrain.api import coarsen, eigenpairs
 from coarsegrain.config.choice import planned
-from coarsegrain.config.source import Settings
+from coarsegrain.config.source import Settings, with_input
 from coarsegrain.core import contracts, features
 from coarsegrain.core.data import System, Task
 from coarsegrain.linalg.algebra import indicator

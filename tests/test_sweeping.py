@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import coarsegrain as cg
-from coarsegrain.plugin import Partitioner
+from coarsegrain.plugin import Evaluator, Partitioner
 from tests.command import command
 from tests.graphs import ROOT, path
 
@@ -53,3 +53,23 @@ def test_figure_5_2_matches_igraph():
     assert means.loc["optimal"].tolist() == pytest.approx([25, 5.0e-5, 7.2e-2], rel=0.15)
     assert means.loc["intervals-kmeans"].tolist() == pytest.approx([25, 5.0e-5, 7.3e-2], rel=0.15)
     assert means.loc["intervals"].tolist() == pytest.approx([23, 7.2e-5, 1.0e-1], rel=0.15)
+
+
+def test_the_scores_of_evaluators_are_columns():
+    class Spread(Evaluator):
+        name = "spread"
+
+        def evaluate(self, reduction):
+            sizes = np.bincount(reduction.partition.labels)
+            return {"largest": sizes.max(), "sizes": sizes}
+
+    class Clashing(Spread):
+        def columns(self, findings):
+            return dict.fromkeys(["error", "failure", "size", "run"], -1)
+
+    evaluate = [Spread(), Clashing(), {"method": "agreement", "labels": [0] * 4 + [1] * 4}]
+    table = cg.sweep({"evaluate": evaluate, "backend": {"threads": 1}, "sweep": {"size": [1, 2]}}, path(8))
+    assert table["spread.largest"].tolist() == [8, 4] and "spread.sizes" not in table
+    assert table["agreement.ari"].tolist() == [0, 1]
+    assert table["size"].tolist() == [1, 2] and table["failure"].isna().all() and table["error"][1] > 0
+    assert (table[["error_2", "failure_2", "size_2", "run_2"]] == -1).all(axis=None)

@@ -23,6 +23,16 @@ def optimal_partition(values: Any, groups: int, weights: Any = None) -> np.ndarr
     """Labels that minimise Σ wᵢ (vᵢ − the mean of i's group)², numbered from the lowest values up.
 
     Equal values share a group, so fewer than `groups` come back if there are fewer distinct values.
+
+    Args:
+        values: (n,) real numbers, in any order.
+        groups: How many groups to form.
+        weights: (n,) non-negative weights, equal by default.
+
+    Example:
+        >>> import coarsegrain as cg
+        >>> cg.optimal_partition([9.0, 0.1, 0.2, 5.0, 5.5], 3).tolist()
+        [2, 0, 0, 1, 1]
     """
     if np.iscomplexobj(values) or (values := np.asarray(values, float)).ndim != 1 or not len(values):
         raise InputError("values must be a non-empty list of real numbers")

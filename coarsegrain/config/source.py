@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +56,8 @@ class Settings:
     def _explained(self, faults: ValidationError) -> ConfigError:
         # A union gives one fault per alternative; the deepest came closest to what was meant.
         located_faults = [(self._written(each["loc"]), each) for each in faults.errors()]
-        rivals = [pair for pair in located_faults if pair[0][:1] == located_faults[0][0][:1]]
-        key, fault = max(rivals, key=lambda pair: (len(pair[0]), not pair[1]["type"].endswith("_type")))
+        alike = [pair for pair in located_faults if pair[0][:1] == located_faults[0][0][:1]]
+        key, fault = max(alike, key=lambda pair: (len(pair[0]), not pair[1]["type"].endswith("_type")))
         if cause := fault.get("ctx", {}).get("error"):
             return self._at((*key, *filter(None, [getattr(cause, "key", "")])), str(cause))
         if fault["type"] == "missing":
@@ -80,6 +81,21 @@ class Settings:
         if self.file and not dotted:
             place = [str(self.file)]
         return ConfigError(": ".join(filter(None, [*place, dotted, cause])), dotted)
+
+
+def with_input(settings: Settings, data: Any) -> tuple[Settings, Any]:
+    """Move a path, or a mapping of `load` options, into the settings. Anything else stays as data."""
+    if isinstance(data, str | PathLike):
+        return settings.overridden({"load.path": Path(data)}), None
+    if isinstance(data, Mapping) and "path" in data:
+        return settings.overridden({f"load.{key}": value for key, value in data.items()}), None
+    if (
+        isinstance(data, list)
+        and data
+        and all(isinstance(each, str | PathLike) and Path(each).is_file() for each in data)
+    ):
+        return settings.overridden({"load.path": [Path(each).absolute() for each in data]}), None
+    return settings, data
 
 
 def assignments(texts: Iterable[str]) -> dict[str, Any]:

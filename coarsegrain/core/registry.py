@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import pluggy
 
@@ -54,6 +54,7 @@ BUILT_IN = (
     "stages.backend",
 )
 IN_SESSION = "this program"
+Class = TypeVar("Class", bound=type)
 
 hookimpl = pluggy.HookimplMarker(PROJECT)
 
@@ -121,18 +122,32 @@ def provider_of(component: Any) -> str:
 def unambiguous_name(component: Any) -> str:
     """The name by which `find` gives this very class."""
     provider = provider_of(component)
-    rivals = registry().components[component.stage].get(component.name, {})
-    contested = len(rivals) > 1 and provider in rivals and not is_built_in(provider)
+    namesakes = registry().components[component.stage].get(component.name, {})
+    contested = len(namesakes) > 1 and provider in namesakes and not is_built_in(provider)
     return f"{provider}:{component.name}" if contested else component.name or component.__name__
 
 
-def register(component: Any) -> Any:
+def register(component: Class) -> Class:
     """Make a component class known by its name, without packaging. Usable as a class decorator.
 
     Registering a name again replaces the earlier class, so a notebook cell can be rerun.
+
+    Args:
+        component: A subclass of one of the stages in `coarsegrain.plugin`, with a `name`.
+
+    Example:
+        >>> import coarsegrain as cg, networkx as nx, numpy as np
+        >>> from coarsegrain.plugin import Partitioner
+        >>> @cg.register
+        ... class Stripes(Partitioner):
+        ...     name = "stripes"
+        ...     def partition(self, task, size):
+        ...         return np.arange(task.system.graph.size) % size
+        >>> cg.coarsen(nx.path_graph(4), size=2, partition="stripes").labels.tolist()
+        [0, 1, 0, 1]
     """
-    _checked(component, getattr(component, "stage", None))
-    registry().components[component.stage].setdefault(component.name, {})[IN_SESSION] = component
+    checked = _checked(component, getattr(component, "stage", None))
+    registry().components[checked.stage].setdefault(checked.name, {})[IN_SESSION] = component
     return component
 
 

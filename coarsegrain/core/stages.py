@@ -121,8 +121,12 @@ class Evaluator(Component):
         return []
 
     def columns(self, findings: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Its scores in a sweep's table, by column name. By default every finding that is one number."""
-        return {key: value for key, value in findings.items() if isinstance(value, Real | np.bool_)}
+        """Its scores in a sweep's table, by column name. By default each finding that is one number."""
+        return {
+            f"{self.label}.{key}": value
+            for key, value in findings.items()
+            if isinstance(value, Real | np.bool_)
+        }
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
         """The questions that its findings answer in the verdict."""

@@ -83,10 +83,11 @@ def _report(
     stages = (plan.structure, plan.geometry, plan.partition, plan.projector, plan.reduce)
     lines: list[str] = []
     checks: list[Check] = []
-    graded = verdict(checks)
+    graded, scores = verdict(checks), dict[str, Any]()
     for evaluator, found in zip(plan.evaluate, findings, strict=True):
         with blaming(evaluator):
             lines += map(str, evaluator.summarise(found))
+            scores = beside(scores, plain(dict(evaluator.columns(found))))
             checks += evaluator.checks(found)
             graded = verdict(checks)  # here, so that a malformed check is blamed on its author
     facts = {
@@ -112,6 +113,7 @@ def _report(
         ),
         "reduce": reduction.details,
         "verdict": graded,
+        "scores": scores,
         "findings": lines,
         "notes": list(notes),
         "curve": [],

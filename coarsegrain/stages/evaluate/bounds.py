@@ -46,7 +46,7 @@ class Bounds(Evaluator):
                 residuals = reduction.lumped @ restricted - restricted * modes.values
                 findings["residual"] = np.linalg.norm(root * (lift @ residuals), axis=0) / kept
                 findings["interlacing"] = _interlaces(reduction)
-        if intervals := reduction.partition.details.get("groups"):
+        if intervals := reduction.partition.intervals:
             points = reduction.geometry.points
             findings["equation_5_11"] = {
                 "e_P": np.linalg.norm(root * (points - lift @ (projector.L @ points)), axis=0),

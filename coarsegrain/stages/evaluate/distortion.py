@@ -11,10 +11,12 @@ from coarsegrain.core.data import Reduction, System
 from coarsegrain.core.lumping import flux_between
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
+from coarsegrain.core.verdict import Check
 from coarsegrain.io import NodeValues, node_values
 from coarsegrain.linalg.algebra import renumbered, scaled
 from coarsegrain.linalg.blocks import sum_rows
 
+UNEXPLAINED_LIMITS = (0.05, 0.25, 0.75)
 _ENTRIES_AT_ONCE = 1 << 21
 
 
@@ -40,6 +42,13 @@ class Distortion(Evaluator):
         if features.CHAIN in system.structure.provided() and system.pencil.origin == 1:
             findings["kl_rate"] = kl_rate(reduction)
         return findings
+
+    def columns(self, findings: Mapping[str, Any]) -> Mapping[str, Any]:
+        return super().columns({key: findings.get(key) for key in ("explained", "kl_rate")})
+
+    def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
+        question = "How much of what tells the nodes apart do the groups lose?"
+        return [Check(question, 1 - findings["explained"], UNEXPLAINED_LIMITS)]
 
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
         about = "about " if findings["estimated"] else ""

@@ -68,6 +68,10 @@ class Kinetics(Evaluator):
                 note(f"The report has no kinetics.{key}: {failure}.")
         return findings
 
+    def columns(self, findings: Mapping[str, Any]) -> Mapping[str, Any]:
+        test = findings.get("chapman_kolmogorov")
+        return {"chapman_kolmogorov": test["error"]} if test else {}
+
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
         lines = []
         if len(findings.get("timescales", {}).get("full", ())):

@@ -50,6 +50,9 @@ class Eigenvalues(Evaluator):
             findings["fitted"] = {"reduced": final.values, "shift": final.relative, "caution": caution}
         return findings
 
+    def columns(self, findings: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {f"shift_{rank}": shift for rank, shift in enumerate(findings["shift"][:3], 1)}
+
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
         more = ["..."] * (len(findings["original"]) > SUMMARISED_EIGENVALUES)
         original, reduced = (

@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from coarsegrain.core.contracts import blaming
+from coarsegrain.core.blame import blaming
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.registry import hookimpl
+from coarsegrain.core.rules import ROUNDING
 from coarsegrain.core.stages import Evaluator
+from coarsegrain.core.verdict import Check
 
-ROUNDING = 1e-8
+BREACH_LIMITS = (1e-3, 1e-2, 1e-1)
+ONE_ROW_EACH = "one row for each group"
 
 
 class StructureCheck(Evaluator):
@@ -21,10 +24,19 @@ class StructureCheck(Evaluator):
         structure = reduction.system.structure
         surplus = abs(reduction.matrix.shape[0] - reduction.partition.size)
         with blaming(structure):
-            violations = (
-                {"one row for each group": surplus} if surplus else dict(structure.violations(reduction))
-            )
+            violations = {ONE_ROW_EACH: surplus} if surplus else dict(structure.violations(reduction))
         return {"holds": all(excess <= ROUNDING for excess in violations.values()), "violations": violations}
+
+    def columns(self, findings: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {} if findings["holds"] else {"structure.violation": max(findings["violations"].values())}
+
+    def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
+        """Only a broken rule is a question: a kept one says nothing of how faithful the reduction is."""
+        return [
+            Check(f"How far is the rule '{rule}' broken?", excess, BREACH_LIMITS)
+            for rule, excess in findings["violations"].items()
+            if rule != ONE_ROW_EACH and not excess <= ROUNDING
+        ]
 
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
         return [

@@ -65,13 +65,12 @@ class VectorByVector(Partitioner):
                     "real vectors (a complex one counts as two); give one count for each"
                 )
             labels = intersection([split(count) for split, count in zip(splits, counts, strict=True)])
-            return Partition(
-                within_size(labels, size, "the counts in partition.groups"), details={"groups": counts}
-            )
-        counts, labels = _shared_out([cache(split) for split in splits], size)
-        if labels.max() + 1 < size:
-            labels = self.completed(labels, task, size)
-        return Partition(labels, details={"groups": counts})
+            labels = within_size(labels, size, "the counts in partition.groups")
+        else:
+            counts, labels = _shared_out([cache(split) for split in splits], size)
+            if labels.max() + 1 < size:
+                labels = self.completed(labels, task, size)
+        return Partition(labels, details={"groups": counts}, intervals=tuple(counts))
 
 
 class Optimal(VectorByVector):
