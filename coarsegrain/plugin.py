@@ -1,10 +1,10 @@
 """Everything that a plugin needs, in one import. These names are stable; other modules are not."""
 
-from coarsegrain._util.errors import CoarsegrainError, ConfigError, InputError
+from coarsegrain._util.errors import CoarsegrainError, ConfigError, ConvergenceError, InputError
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.memory import require_memory
 from coarsegrain._util.run_log import note, progress, recording
-from coarsegrain._util.threads import using_threads
+from coarsegrain._util.threads import parallel_map, using_threads
 from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Series, Split, Tree
 from coarsegrain.core.data import Geometry, Graph, Partition, Projector, Reduction, System, Task
@@ -37,6 +37,7 @@ from coarsegrain.io import (
 from coarsegrain.linalg import algebra, blocks
 from coarsegrain.linalg.eigen.problem import Eigenproblem
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
+from coarsegrain.stages.structure.chains import Generator, Stochastic
 from coarsegrain.stages.structure.graphs import Adjacency, Laplacian
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "Check",
     "CoarsegrainError",
     "ConfigError",
+    "ConvergenceError",
     "Distance",
     "Eigenpairs",
     "Eigenproblem",
@@ -53,6 +55,7 @@ __all__ = [
     "Euclidean",
     "Evaluator",
     "FilePath",
+    "Generator",
     "Geometry",
     "GeometryBuilder",
     "Graph",
@@ -73,6 +76,7 @@ __all__ = [
     "Series",
     "Source",
     "Split",
+    "Stochastic",
     "Structure",
     "Sweep",
     "System",
@@ -88,6 +92,7 @@ __all__ = [
     "node_labels",
     "node_values",
     "note",
+    "parallel_map",
     "progress",
     "recording",
     "register",

@@ -229,7 +229,7 @@ class Structure(Component):
     def enforced(self, reduction: Reduction) -> sp.csr_array | None:
         """A matrix close to `reduction.matrix` that keeps the rules, or None to leave them broken.
 
-        It is asked for after the reducer, and only if `violations` finds more than rounding.
+        The pipeline asks after the reducer, and reports how far the matrix moved.
         """
         return None
 
