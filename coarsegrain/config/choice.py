@@ -23,6 +23,7 @@ STRUCTURE_OF_KIND = {
 }
 FOR_UNDIRECTED = {"structure": ["laplacian"]}
 FOR_DIRECTED = {"structure": ["adjacency"], "geometry": ["rows"]}
+WITH_FEATURES = {"geometry": ["features"]}
 LAST_RESORT = {
     "structure": ["adjacency", "laplacian", "stochastic"],
     "geometry": ["eigen", "rows"],
@@ -86,6 +87,8 @@ def _wishes(config: Config, stage: str, graph: Graph) -> Iterator[Any]:
     """Choices for a stage, best first. A later stage knows more about what it wants than an earlier one."""
     if stage == "structure" and graph.kind in STRUCTURE_OF_KIND:
         yield STRUCTURE_OF_KIND[graph.kind]
+    if graph.features is not None:
+        yield from WITH_FEATURES.get(stage, ())
     for preferences in (
         *(each.prefers for each in reversed(_chosen(config))),
         FOR_DIRECTED if graph.directed else FOR_UNDIRECTED,

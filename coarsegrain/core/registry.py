@@ -33,6 +33,7 @@ BUILT_IN = (
     "stages.structure.chains",
     "stages.geometry.eigen",
     "stages.geometry.rows",
+    "stages.geometry.features",
     "stages.geometry.distances",
     "stages.geometry.eigensolvers",
     "stages.partition.energy",

@@ -9,6 +9,7 @@ from coarsegrain.cluster.divergence import DIVERGENCES, Divergence
 from coarsegrain.cluster.points.base import PointSet
 from coarsegrain.cluster.points.choice import point_set_of
 from coarsegrain.linalg.blocks import Sharded, csr_view, stack_rows, transform
+from coarsegrain.linalg.chunks import each
 
 _REFINING_WORK = 1 << 25
 _LEAST_ROUNDS = 4
@@ -69,12 +70,18 @@ def _owners(keys: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _distinct_coordinates(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    points = np.ascontiguousarray(points, complex if np.iscomplexobj(points) else float).view(float)
-    keys = np.zeros(len(points), np.uint64)
-    for first in range(0, len(points), _RUN):
-        for column in (points[first : first + _RUN] + 0.0).view(np.uint64).T:  # adding 0 turns -0 into 0
-            keys[first : first + _RUN] = _mixed(_mixed(keys[first : first + _RUN] + column))
-    kept, owners = _owners(keys, np.argsort(points @ np.cos(np.arange(points.shape[1])), kind="stable"))
+    if points.dtype != np.float32:
+        points = np.ascontiguousarray(points, complex if np.iscomplexobj(points) else float).view(float)
+    keys, places = np.zeros(len(points), np.uint64), np.empty(len(points))
+
+    def describe(rows: slice) -> None:
+        block = np.add(points[rows], 0.0, dtype=float)  # adding 0 turns -0 into 0
+        places[rows] = block @ np.cos(np.arange(points.shape[1]))
+        for column in block.view(np.uint64).T:
+            keys[rows] = _mixed(_mixed(keys[rows] + column))
+
+    each(describe, len(points))
+    kept, owners = _owners(keys, np.argsort(places, kind="stable"))
     return points[kept], owners
 
 

@@ -9,6 +9,7 @@ from coarsegrain.cluster.points.base import PointSet
 from coarsegrain.cluster.points.dense import DensePointSet
 from coarsegrain.cluster.points.lagged import LaggedPointSet, Power
 from coarsegrain.cluster.points.sparse import SparsePointSet
+from coarsegrain.cluster.points.wide import LEAST_WIDTH, WidePointSet
 
 
 def point_set_of(
@@ -24,7 +25,8 @@ def point_set_of(
     if isinstance(points, Power):
         return LaggedPointSet(points, weights, distance)
     if isinstance(points, np.ndarray):
-        kind = DensePointSet if isinstance(distance, SquaredEuclidean) else PointSet
+        dense = WidePointSet if points.shape[1] >= LEAST_WIDTH else DensePointSet
+        kind = dense if isinstance(distance, SquaredEuclidean) else PointSet
         return kind(points, weights, distance)
     if isinstance(distance, Bregman) and not (rows := SparsePointSet(points, weights, distance)).is_faint():
         return rows

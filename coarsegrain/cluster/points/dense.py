@@ -17,29 +17,27 @@ class DensePointSet(PointSet):
     """Moves one point at a time, by the exact change in distortion, among the groups near its own."""
 
     slowness = 1
+    precisions: tuple[type, ...] = (np.float64,)
+    """The types of points that it works on without a copy."""
 
     def __init__(self, points: np.ndarray, weights: np.ndarray, distance: Divergence) -> None:
-        super().__init__(np.ascontiguousarray(points, float), weights, distance)
+        precision = points.dtype if points.dtype in self.precisions else float
+        super().__init__(np.ascontiguousarray(points, precision), weights, distance)
 
     def centres(self, labels: np.ndarray) -> np.ndarray:
-        return weighted_indicator(labels, self.weights / self.masses(labels)[labels]).T @ self.points
+        return self._sums(labels, self.weights / self.masses(labels)[labels])
 
     def spreads(self, labels: np.ndarray) -> np.ndarray:
         centres = self.centres(labels)
-        return np.bincount(
-            labels, self.weights * _offsets(self.points, labels.astype(int), centres, centres, True)
-        )
+        return np.bincount(labels, self.weights * self._offsets(labels.astype(int), centres, centres, True))
 
     def response(self, labels: np.ndarray, roots: np.ndarray) -> Operator:
         centres, labels = self.centres(labels), labels.astype(int)
 
         def respond(vector: np.ndarray) -> np.ndarray:
             pull = roots * vector
-            shifts = (
-                weighted_indicator(labels, pull).T @ self.points
-                - np.bincount(labels, pull)[:, None] * centres
-            )
-            return 2 * roots * _offsets(self.points, labels, centres, shifts, False)
+            shifts = self._sums(labels, pull) - np.bincount(labels, pull)[:, None] * centres
+            return 2 * roots * self._offsets(labels, centres, shifts, False)
 
         return respond
 
@@ -48,7 +46,7 @@ class DensePointSet(PointSet):
         for sweep in range(sweeps):
             centres, masses = self.centres(labels), self.masses(labels)
             if sweep % _SWEEPS_PER_SEARCH == 0 or len(centres) <= _LEAST_CANDIDATES:
-                candidates, gaps = _neighbours(
+                candidates, gaps = self._neighbours(
                     centres, max(_LEAST_CANDIDATES, _SWEEP_WORK // self.points.size // 8)
                 )
             saved = _hartigan(self.points, self.weights, labels, centres, masses, candidates, gaps)
@@ -58,27 +56,35 @@ class DensePointSet(PointSet):
         return labels
 
     def mergers(self, labels: np.ndarray) -> Mergers:
-        candidates, gaps = _neighbours(self.centres(labels), _LEAST_CANDIDATES // 2)
+        candidates, gaps = self._neighbours(self.centres(labels), _LEAST_CANDIDATES // 2)
         groups = np.repeat(np.arange(len(candidates)), candidates.shape[1])
         return ward(groups, candidates.ravel(), gaps.ravel() ** 2, self.masses(labels))
 
+    def _sums(self, labels: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """(m, d) each group's sum of its points times their factors."""
+        return weighted_indicator(labels, factors).T @ self.points
 
-def _neighbours(centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each centre's `count` nearest, itself included, and how far they are."""
-    if len(centres) * centres.size > _ALL_PAIRS // 8:
-        from scipy.spatial import cKDTree
+    def _offsets(
+        self, labels: np.ndarray, centres: np.ndarray, axes: np.ndarray, squared: bool
+    ) -> np.ndarray:
+        return offsets(self.points, labels, centres, axes, squared)
 
-        gaps, candidates = cKDTree(centres).query(
-            centres, min(count, 2 * _LEAST_CANDIDATES, len(centres)), eps=1.0
-        )
-        return candidates, gaps
-    gaps = np.linalg.norm(centres[:, None] - centres, axis=2)
-    candidates = np.ascontiguousarray(np.argsort(gaps, axis=1, kind="stable")[:, :count])
-    return candidates, np.take_along_axis(gaps, candidates, 1)
+    def _neighbours(self, centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each centre's `count` nearest, itself included, and how far they are."""
+        if len(centres) * centres.size > _ALL_PAIRS // 8:
+            from scipy.spatial import cKDTree
+
+            gaps, candidates = cKDTree(centres).query(
+                centres, min(count, 2 * _LEAST_CANDIDATES, len(centres)), eps=1.0
+            )
+            return candidates, gaps
+        gaps = np.linalg.norm(centres[:, None] - centres, axis=2)
+        candidates = np.ascontiguousarray(np.argsort(gaps, axis=1, kind="stable")[:, :count])
+        return candidates, np.take_along_axis(gaps, candidates, 1)
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _offsets(
+def offsets(
     points: np.ndarray, labels: np.ndarray, centres: np.ndarray, axes: np.ndarray, squared: bool
 ) -> np.ndarray:
     """Each point's offset from its centre: its squared length, or its product with the group's axis."""

@@ -1,0 +1,1 @@
+"""Node features on a graph: their propagation, and the classes that they predict."""
