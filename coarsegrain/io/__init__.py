@@ -12,9 +12,6 @@ from coarsegrain.io.options import Load, NodeValues
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
 
-# Arrow's allocator would reserve a gigabyte of address space, which a limit such as `ulimit -v` counts.
-os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "128MiB")
-
 __all__ = [
     "Load",
     "Loader",

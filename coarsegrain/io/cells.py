@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from coarsegrain._util.arrow import pa, pc
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.io.checks import refuse_first, shown

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from coarsegrain._util.arrow import pa, pc
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.io.cells import TEXT, Cells, joined, matching, narrowed, take, text_between, to_numpy

@@ -80,8 +80,7 @@ WRITERS: Mapping[str, Callable[[Record, Path], None]] = {
 
 
 def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
-    import pyarrow as pa
-    from pyarrow import csv
+    from coarsegrain._util.arrow import csv, pa
 
     def column(values: np.ndarray) -> pa.Array:
         # From buffers, because `pa.array` imports pandas, which takes longer than the writing.

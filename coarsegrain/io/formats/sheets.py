@@ -6,8 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-import pyarrow as pa
-
+from coarsegrain._util.arrow import pa
 from coarsegrain.io.cells import numbers_or_text
 from coarsegrain.io.checks import chosen_key, library_reading
 from coarsegrain.io.dialect import text_table
