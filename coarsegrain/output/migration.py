@@ -5,8 +5,8 @@ from typing import Any
 
 from coarsegrain._util.plain import beside
 from coarsegrain.core.charts import Chart, Tree
+from coarsegrain.core.standard_charts import annealing_figures, eigenvalue_figures, kinetics_figures
 from coarsegrain.core.verdict import Check, verdict
-from coarsegrain.stages.figures import annealing_figures, eigenvalue_figures, kinetics_figures
 
 
 def from_format_1(report: Mapping[str, Any]) -> dict[str, Any]:

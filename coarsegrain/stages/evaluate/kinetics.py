@@ -14,6 +14,7 @@ from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
+from coarsegrain.core.standard_charts import kinetics_figures
 from coarsegrain.linalg.algebra import laplacian
 from coarsegrain.linalg.closed_classes import TRANSIENT
 from coarsegrain.linalg.eigen.modes import find_modes
@@ -22,7 +23,6 @@ from coarsegrain.markov.chain import Chain, decay_rates
 from coarsegrain.markov.chapman_kolmogorov import forecast, slow_modes
 from coarsegrain.markov.passage import committor, passage_times
 from coarsegrain.markov.stationary import long_run
-from coarsegrain.stages.figures import kinetics_figures
 
 MOST_TARGETS = 12
 MOST_COMMITTOR_ENDS = 4

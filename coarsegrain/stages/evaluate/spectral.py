@@ -12,10 +12,10 @@ from coarsegrain.core.data import Projector, Reduction
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.shifts import lumped_shifts, reduced_pencil, shifts
 from coarsegrain.core.stages import Evaluator
+from coarsegrain.core.standard_charts import eigenvalue_figures
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 from coarsegrain.stages.evaluate.bounds import Bounds
-from coarsegrain.stages.figures import eigenvalue_figures
 
 MODES_WITHOUT_AN_EIGEN_STEP = 5
 SUMMARISED_EIGENVALUES = 3

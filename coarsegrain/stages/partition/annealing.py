@@ -20,8 +20,8 @@ from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Geometry, Partition, Task
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
+from coarsegrain.core.standard_charts import annealing_figures
 from coarsegrain.linalg.algebra import renumbered
-from coarsegrain.stages.figures import annealing_figures
 
 
 class Annealing(Partitioner):
