@@ -1,7 +1,5 @@
 """Reading: files and objects of many kinds become one `Graph`."""
 
-import os
-
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.io.connectivity import describe
 from coarsegrain.io.formats import LOADERS
