@@ -53,6 +53,11 @@ def without_zeros(matrix: Matrix) -> Matrix:
     return transform(matrix, _without_zeros)
 
 
+def within_classes(matrix: Matrix, classes: np.ndarray) -> Matrix:
+    """The entries whose row and column are of one class."""
+    return transform(matrix, _within_classes, classes)
+
+
 def entry_rows(block: sp.csr_array, start: int = 0) -> np.ndarray:
     """The row of each stored entry."""
     rows = np.arange(start, start + block.shape[0], dtype=block.indices.dtype)
@@ -84,6 +89,21 @@ def renumbered(labels: np.ndarray) -> np.ndarray:
     number = np.empty(len(first), np.int64)
     number[np.argsort(first, kind="stable")] = np.arange(len(first))
     return number[labels]
+
+
+def crossed(first: np.ndarray | None, second: np.ndarray) -> np.ndarray:
+    """Classes 0, 1, ... that agree exactly where both of these do."""
+    if first is None:
+        return renumbered(second)
+    second = second.astype(np.int64) - second.min()
+    return renumbered(first.astype(np.int64) * (int(second.max()) + 1) + second)
+
+
+def of_groups(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(m,) each group's value, for values (n,) that are constant on the groups 0..m-1."""
+    found = np.empty(labels.max() + 1, values.dtype)
+    found[labels] = values
+    return found
 
 
 def _product(block: sp.csr_array, start: int, dense: np.ndarray) -> np.ndarray:
@@ -129,6 +149,12 @@ def _without_zeros(block: sp.csr_array, start: int) -> sp.csr_array:
     block = block.copy()
     block.eliminate_zeros()
     return block
+
+
+def _within_classes(block: sp.csr_array, start: int, classes: np.ndarray) -> sp.csr_array:
+    same = np.repeat(classes[start : start + block.shape[0]], np.diff(block.indptr)) == classes[block.indices]
+    indptr = np.r_[0, np.cumsum(same)][block.indptr].astype(block.indptr.dtype)
+    return csr_view(block.data[same], block.indices[same], indptr, block.shape[1])
 
 
 def _triple_product(block: sp.csr_array, start: int, left: sp.csr_array, right: sp.csr_array) -> sp.csr_array:

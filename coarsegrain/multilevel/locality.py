@@ -1,0 +1,29 @@
+"""Whether a directed graph is really a map: streets with one-ways, or points and their nearest neighbours."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.linalg.bfs import bfs_levels
+
+SAMPLED_ARCS = 2000
+RETURNED = 0.5
+"""The share of a map's arcs that have an arc back. Half of that will do where all out-degrees are equal."""
+WIDEST_LEVEL = 0.25
+"""No breadth-first level of a map holds more of the nodes. In a small world, one holds about half."""
+
+
+def is_map(arcs: sp.csr_array) -> bool:
+    """Whether the arcs are mostly returned, and local."""
+    entries = np.unique(np.linspace(0, arcs.nnz - 1, min(arcs.nnz, SAMPLED_ARCS)).astype(np.int64))
+    tails, heads = np.searchsorted(arcs.indptr, entries, side="right") - 1, arcs.indices[entries]
+    tails, heads = tails[tails != heads], heads[tails != heads]
+    if not len(tails):
+        return False
+    returned = np.count_nonzero(arcs[heads, tails]) / len(tails)
+    degrees = np.diff(arcs.indptr)
+    if degrees.min() == degrees.max() and 4 * degrees[0] <= len(degrees):
+        return returned >= RETURNED / 2
+    if returned < RETURNED:
+        return False
+    levels = bfs_levels(sp.csr_array(arcs + arcs.T))
+    return levels.widest <= WIDEST_LEVEL * np.bincount(levels.labels).max()

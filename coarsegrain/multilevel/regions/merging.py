@@ -1,0 +1,107 @@
+"""Rounds of merges along links, from the highest resolution down, until each part has its quota."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from coarsegrain._util.jit import kernel
+from coarsegrain._util.threads import parallel_map
+from coarsegrain.multilevel.contraction import row_tasks
+from coarsegrain.multilevel.regions.level import COUNT, Level, add, gather, spread
+
+PACE = 0.8
+"""The share of a part's surplus nodes that may merge in one round."""
+LEAST_SLACK = 1e-5
+NEVER = np.float32(3e38)
+
+
+def rounds(
+    level: Level, quotas: np.ndarray, cap: float, reached: np.ndarray
+) -> Iterator[tuple[np.ndarray, Level]]:
+    """For each round, the labels of the last level's nodes and the next level.
+
+    `reached` (parts,) receives the cost of each part's last merges. The cap on a group's nodes gives way
+    where nothing fits under it.
+    """
+    slack = LEAST_SLACK
+    while (room := np.bincount(level.parts, minlength=len(quotas)) - quotas).max() > 0:
+        costs = np.empty(level.size, np.float32)
+        parallel_map(
+            lambda rows: _cheapest(*level.arrays, room, cap, rows.start, rows.stop, costs),  # noqa: B023
+            row_tasks(level.size),
+        )
+        if costs.min() == NEVER:
+            if cap > 2 * level.totals[:, COUNT].max():
+                return
+            cap = 1.2 * cap + 1
+            continue
+        limits = _limits(costs, level.parts, room)
+        np.copyto(reached, limits, where=limits < NEVER)
+        labels, offered = np.arange(level.size, dtype=np.int32), room.sum()
+        work = np.zeros(level.size, np.float32), np.empty(level.size + 1, np.uint32)
+        clusters = level.totals.copy(), level.points.copy()
+        _merge(*level.arrays, *clusters, room, cap, costs, limits, 1 + slack, labels, *work)
+        del clusters
+        # A hub grows dearer with each leaf that joins it, so a firm limit would let in one leaf a round.
+        made, hoped = offered - room.sum(), min(offered, np.count_nonzero(costs <= limits[level.parts]))
+        slack = min(max(4 * slack, 0.01), 1e6) if made < hoped / 8 else max(slack / 4, LEAST_SLACK)
+        labels = (np.cumsum(labels == np.arange(level.size), dtype=np.int32) - 1)[labels]
+        level = level.contracted(labels)
+        yield labels, level
+
+
+def _limits(costs: np.ndarray, parts: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """(parts,) the cost up to which nodes merge in this round: a quantile of their cheapest merges."""
+    # The bits of a positive float sort as it does.
+    keys = np.sort(parts.astype(np.int64) << 32 | costs.view(np.int32))
+    offsets = np.arange(len(room)) << 32
+    first, last = np.searchsorted(keys, offsets), np.searchsorted(keys, offsets | NEVER.view(np.int32))
+    ranks = (PACE * np.minimum(room, last - first)).astype(np.int64)
+    chosen = keys[np.minimum(first + ranks, len(keys) - 1)].astype(np.int32).view(np.float32)
+    return np.where(last > first, chosen, NEVER)
+
+
+@kernel
+def _cost(added, link):  # type: ignore[no-untyped-def]
+    """Under 1: the inverse of the resolution at which a merge pays. Above: 1 + its loss at resolution 1.
+
+    A resolution below 1 would grow one giant group.
+    """
+    return np.float32(added / link if added < link else min(1 + added - link, 1e38))
+
+
+@kernel
+def _cheapest(indptr, indices, weights, totals, points, parts, room, cap, first, last, costs):  # type: ignore[no-untyped-def]
+    for row in range(first, last):
+        node, best = np.uint32(row), NEVER
+        if room[parts[node]] > 0:
+            for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
+                other = np.uint32(indices[entry])
+                if totals[node, COUNT] + totals[other, COUNT] <= cap:
+                    best = min(
+                        best, _cost(spread(totals, points, node, totals, points, other), weights[entry])
+                    )
+        costs[node] = best
+
+
+@kernel
+def _merge(  # type: ignore[no-untyped-def]
+    indptr, indices, weights, totals, points, parts, cluster_totals, centres, room, cap, costs, limits,
+    slack, labels, sums, touched,
+):  # fmt: skip
+    """Each node that is still alone joins its cheapest neighbouring cluster, if that is within the limit."""
+    for row in range(len(labels)):
+        node, part = np.uint32(row), parts[row]
+        if costs[node] > limits[part] or room[part] <= 0 or cluster_totals[node, COUNT] > totals[node, COUNT]:
+            continue
+        best, target = NEVER, node
+        for place in range(gather(indptr, indices, weights, node, labels, sums, touched)):
+            other = touched[place]
+            cost = _cost(spread(totals, points, node, cluster_totals, centres, other), sums[other])
+            if cost < best and totals[node, COUNT] + cluster_totals[other, COUNT] <= cap:
+                best, target = cost, other
+            sums[other] = 0
+        if target != node and best <= limits[part] * slack:
+            add(totals, points, node, cluster_totals, centres, target)
+            labels[node] = target
+            room[part] -= 1
