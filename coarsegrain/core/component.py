@@ -46,6 +46,10 @@ class Component(Options):
     """What a config calls it."""
     needs: ClassVar[frozenset[Feature] | set[Feature]] = frozenset()
     provides: ClassVar[frozenset[Feature] | set[Feature]] = frozenset()
+    wants: ClassVar[frozenset[Feature] | set[Feature]] = frozenset()
+    """Without these it runs if asked for, but as a default it yields to the next choice."""
+    needs_on_blocks: ClassVar[frozenset[Feature] | set[Feature]] = frozenset()
+    """What it needs beyond `needs`, on a cluster."""
     prefers: ClassVar[Mapping[str, Any]] = {}
     """Defaults that suit it, by config key: a list of choices, best first, or of evaluators to add."""
     blockwise: ClassVar[bool] = False

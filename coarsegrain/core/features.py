@@ -19,12 +19,17 @@ LAPLACIAN = Feature("structure", "a Laplacian")
 
 # Provided by the built system, because only the data can tell.
 SELF_ADJOINT = Feature("system", "an undirected graph or a reversible chain")
+GRAPH_OR_CHAIN = Feature("system", "an undirected graph or a Markov chain")
 
 COORDINATES = Feature("geometry", "dense coordinates")
 DISTRIBUTIONS = Feature("geometry", "non-negative points")
 EIGENPAIRS = Feature("geometry", "eigenpairs")
+SLOW_MODES = Feature("geometry", "the leading eigenpairs")
 
+REGIONS = Feature("partition", "connected groups")
 SOFT_GROUPS = Feature("partition", "soft memberships")
 
 HARD_GROUPS = Feature("projector", "a projector (L R* = I), which soft memberships do not give")
 STRUCTURE_KEPT = Feature("projector", "a projector that keeps the structure")
+
+FITTED_WEIGHTS = Feature("reduce", "fitted weights")

@@ -56,6 +56,12 @@ class Partitioner(Component):
     stage = "partition"
     keeps_classes: ClassVar[bool] = False
     """It honours `Task.classes` itself."""
+    meets_quotas: ClassVar[bool] = False
+    """It gives each component the number of groups in `Task.quotas`."""
+    balances: ClassVar[bool] = False
+    """It keeps groups under `Task.cap`, and so takes the default cap."""
+    nests: ClassVar[bool] = False
+    """Its groups are unions of those in `Task.finer`."""
     verbatim: ClassVar[bool] = False
     """Its labels are the user's own, which no rule on components or closed classes may alter."""
 
@@ -104,6 +110,14 @@ class Reducer(Component):
 
     def reduce(self, lumped: Reduction) -> Reduction:
         """The reduction, with its `matrix` and `details` replaced where L M R* can be bettered."""
+        raise NotImplementedError
+
+    def error_meaning(self, system: System) -> str | None:
+        """What `error` is, as a noun phrase. None leaves the error to the geometry, on L M R*."""
+        return None
+
+    def error(self, reduction: Reduction) -> float:
+        """The figure that `tolerance` bounds, measured on the matrix that `reduce` gave."""
         raise NotImplementedError
 
 

@@ -1,0 +1,39 @@
+"""The potentials that currents set up in a graph: K⁺ F for a symmetric Laplacian, local or sharded."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain._util.errors import ConvergenceError
+from coarsegrain.linalg.algebra import diagonal, indicator, product
+from coarsegrain.linalg.pencil import Pencil
+
+RESIDUAL = 1e-6
+MOST_STEPS = 20_000
+
+
+def potentials(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
+    """X (n, k) with K X = F and a weighted mean of 0 on each component, on which F must sum to 0."""
+    cheap = sp.issparse(pencil.matrix) and not pencil.sparsity.fills_in
+    found = pencil.grounded.solve(currents) if cheap else _conjugate_gradients(pencil, currents)
+    parts, weights = pencil.components, pencil.weights
+    means = indicator(parts).T @ (found * weights[:, None]) / np.bincount(parts, weights)[:, None]
+    return found - means[parts]
+
+
+def _conjugate_gradients(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
+    """With Jacobi's preconditioner, on all columns in one product a step."""
+    degrees = diagonal(pencil.matrix)[:, None]
+    inverse = 1 / np.where(degrees > 0, degrees, 1)
+    found, residuals, directions = np.zeros_like(currents), currents.copy(), inverse * currents
+    squares = first = np.einsum("ik,ik->k", residuals, directions)
+    for _ in range(MOST_STEPS):
+        if not (active := squares > RESIDUAL**2 * first).any():
+            return found
+        images = product(pencil.matrix, directions)
+        lengths = active * squares / np.where(active, np.einsum("ik,ik->k", directions, images), 1)
+        found += lengths * directions
+        residuals -= lengths * images
+        scaled, before = inverse * residuals, np.where(active, squares, np.inf)
+        squares = np.einsum("ik,ik->k", residuals, scaled)
+        directions = scaled + squares / before * directions
+    raise ConvergenceError(f"the potentials had not converged after {MOST_STEPS:,} steps")

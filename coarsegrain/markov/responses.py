@@ -1,0 +1,211 @@
+"""Weights for the edges of a quotient graph, such that it responds to slow forcing as the full graph does.
+
+Groups are flat, so the summed weights make the quotient several times too stiff. For a mode K v = λ W v with
+group averages y, the reduced Laplacian K̃ should satisfy (K̃ + σ W̃)⁻¹ (λ + σ) W̃ y ≈ y. The logarithms of the
+weights are fitted to that by least squares. This matches shapes as well as rates, which is why it carries
+over to modes that were not fitted. A few Newton steps then remove what is left of the shifts.
+
+A reversible chain is the same problem, with its flux as weights and its stationary masses as W̃.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain._util.jit import kernel
+from coarsegrain._util.run_log import recording
+from coarsegrain._util.threads import using_threads
+from coarsegrain.linalg.algebra import laplacian
+from coarsegrain.linalg.blocks import csr_view
+from coarsegrain.linalg.chunks import summed
+from coarsegrain.linalg.components import components
+from coarsegrain.linalg.eigen.modes import find_modes
+from coarsegrain.linalg.factor.laplacian import factorise
+from coarsegrain.linalg.factor.ordering import Sparsity
+from coarsegrain.linalg.pencil import Pencil, Selection
+
+RESOLVED = 0.5
+"""A mode is fitted only if its group averages hold this share of its squared norm."""
+SHIFT = 1e-4
+"""σ over the largest rate. It bounds how much a response magnifies the slowest modes."""
+RIDGE = 1e-4
+MOST_STEPS, LEAST_STEPS = 60, 6
+WORK = 2e9
+"""The operations that the least squares may spend, unless it then takes under LEAST_STEPS."""
+NEWTON_STEPS = 5
+CLOSE = 2e-5
+"""The relative shift at which the Newton steps stop."""
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """Further loads to match, at the groups where they enter."""
+
+    sources: np.ndarray
+    """(m, s) Qᵀ f, for loads f that sum to 0 on each component."""
+    averages: np.ndarray
+    """(m, s) the group averages of K⁺ f, whose weighted mean on each component is 0."""
+
+
+def fitted_links(
+    links: sp.csr_array,
+    masses: np.ndarray,
+    rates: np.ndarray,
+    averages: np.ndarray,
+    loads: Responses | None = None,
+    seed: int = 0,
+) -> tuple[sp.csr_array, np.ndarray]:
+    """Positive, symmetric weights on the pattern of `links`, and the indices of the modes that were fitted.
+
+    `links` (m, m) are the summed weights between groups; their diagonal is ignored. `averages` (m, k) are
+    the group averages of the modes, each scaled to vᵀ W v = 1 beforehand, and `rates` (k,) their λ.
+    """
+    graph = _Quotient(links, masses)
+    held = masses @ averages**2
+    modes = np.flatnonzero((held > RESOLVED) & (rates > 0))
+    modes = modes[np.argsort(rates[modes], kind="stable")]
+    rates, shapes, weights = rates[modes], averages[:, modes] / np.sqrt(held[modes]), graph.summed
+    if len(weights) and (len(modes) or loads):
+        if not graph.sparsity.fills_in:
+            with using_threads(
+                1 if len(masses) < 5000 else None
+            ):  # a small solve is done before a thread wakes
+                weights = _least_squares(graph, rates, shapes, 1 - held[modes], loads)
+        elif len(modes):
+            weights = _newton_step(graph, weights, shapes, rates)
+        if len(modes):
+            weights = _with_rates(graph, weights, rates, seed)
+    return graph.links(weights), modes
+
+
+class _Quotient:
+    """The edges (tails, heads) of a graph, and its matrices for any weights on them."""
+
+    def __init__(self, links: sp.csr_array, masses: np.ndarray) -> None:
+        upper = sp.triu(links, 1, "coo")
+        kept = upper.data > 0
+        self.masses, self.summed = masses, upper.data[kept]
+        self.tails, self.heads = upper.row[kept].astype(np.int32), upper.col[kept].astype(np.int32)
+        ends = np.r_[self.tails, self.heads], np.r_[self.heads, self.tails]
+        self.edges = sp.csr_array((np.tile(np.arange(len(self.summed)), 2), ends), links.shape)
+        self.sparsity = Sparsity(self.links(self.summed), symmetric=True)
+
+    def links(self, weights: np.ndarray) -> sp.csr_array:
+        return csr_view(weights[self.edges.data], self.edges.indices, self.edges.indptr, len(self.masses))
+
+    def resolvent(self, weights: np.ndarray, shift: float) -> Callable[[np.ndarray], np.ndarray]:
+        """B ↦ (K̃ + shift · W̃)⁻¹ B."""
+        return factorise(self.links(-weights), shift * self.masses, None, True, self.sparsity).solve
+
+    def products(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """For each edge, the inner product of the two fields' (m, k) differences across it."""
+        found = np.empty(len(self.tails))
+        _products(self.tails, self.heads, np.ascontiguousarray(first), np.ascontiguousarray(second), found)
+        return found
+
+
+def _least_squares(
+    graph: _Quotient, rates: np.ndarray, shapes: np.ndarray, lost: np.ndarray, loads: Responses | None
+) -> np.ndarray:
+    """Minimise Σ norms · (responses − targets)² by L-BFGS. The gradient takes one more solve."""
+    from scipy.optimize import minimize
+
+    masses = graph.masses[:, None]
+    trust = 1 / (0.02 + np.maximum(lost, 0)) * (rates / rates.max(initial=0) + SHIFT) ** -0.75
+    targets, sources, norms = shapes, masses * shapes * rates, masses * trust / trust.sum()
+    if loads:
+        entries = np.abs(loads.sources).any(axis=1)[:, None]
+        sizes = (entries * loads.averages**2).sum(axis=0) * loads.sources.shape[1]
+        targets, sources = np.c_[targets, loads.averages], np.c_[sources, loads.sources]
+        norms = np.c_[norms, entries / sizes]
+    energies, importance = (targets * sources).sum(axis=0), (norms * targets**2).sum(axis=0)
+    shift = SHIFT * (rates.max() if len(rates) else (energies / (graph.masses @ targets**2)).min())
+    sources = sources + shift * masses * targets
+    energies = (targets * sources).sum(axis=0)
+
+    # Start from one factor for each component: how much too stiff its responses are.
+    stiff = (graph.resolvent(graph.summed, shift)(sources) * sources).sum(axis=0) / energies
+    parts = components(graph.links(graph.summed), symmetric=True)
+    votes = norms * targets**2
+    logs, totals = np.bincount(parts, votes @ np.log(stiff)), np.bincount(parts, votes.sum(axis=1))
+    start = graph.summed * np.exp(logs / (totals + 1e-9))[parts[graph.tails]]
+    influence = start * graph.products(targets * (importance / energies), targets)
+    scale = (influence + 0.03 * influence.mean() + 1e-300) ** -0.5
+
+    def weights_at(point: np.ndarray) -> np.ndarray:
+        return start * np.exp(np.clip(point * scale, -8, 8))
+
+    def misfit(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = weights_at(point)
+        solve = graph.resolvent(weights, shift)
+        responses = solve(sources)
+        residuals = norms * (responses - targets)
+        slopes = -2 * weights * scale * graph.products(solve(residuals), responses)
+        return (residuals * (responses - targets)).sum() + RIDGE * point @ point, slopes + 2 * RIDGE * point
+
+    factor = graph.sparsity.cheap_factor
+    assert factor is not None
+    work = factor.operations() + 4.0 * factor.offsets[-1] * targets.shape[1] + 100.0 * targets.size
+    steps = int(np.clip(WORK / work, LEAST_STEPS, MOST_STEPS))
+    options = {"maxiter": steps, "maxfun": steps + 5, "ftol": 1e-8, "gtol": 1e-7}
+    return weights_at(minimize(misfit, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options).x)
+
+
+def _with_rates(graph: _Quotient, weights: np.ndarray, rates: np.ndarray, seed: int) -> np.ndarray:
+    """The weights after Newton steps towards these slowest rates, taken while they help."""
+    best, least = weights, np.inf
+    for step in range(NEWTON_STEPS + 1):
+        pencil = Pencil(laplacian(graph.links(weights)), graph.masses, True, "smallest", conserving=True)
+        with recording():  # what the solver notes of trial matrices is not news
+            found = find_modes(pencil, Selection(len(rates), widen=False), seed=seed)
+        wanted = rates[: len(found.rates)]
+        if not len(wanted) or not (misfit := np.linalg.norm(np.log(wanted / found.rates))) < least:
+            break
+        best, least = weights, misfit
+        if misfit < CLOSE or step == NEWTON_STEPS:
+            break
+        shapes = found.vectors / np.sqrt(graph.masses @ found.vectors**2)
+        weights = _newton_step(graph, weights, shapes, wanted, found.rates)
+    return best
+
+
+def _newton_step(
+    graph: _Quotient,
+    weights: np.ndarray,
+    shapes: np.ndarray,
+    wanted: np.ndarray,
+    rates: np.ndarray | None = None,
+) -> np.ndarray:
+    """The least change of the log-weights that moves the Rayleigh quotients of `shapes` (m, k) to `wanted`.
+
+    ∂ log μ_k / ∂ log w_ab = w_ab (u_k(a) − u_k(b))² / μ_k, and an edge yields to the modes that strain it.
+    """
+    count, edges = len(wanted), len(weights)
+
+    def energies(span: slice) -> np.ndarray:
+        return weights[span, None] * (shapes[graph.tails[span]] - shapes[graph.heads[span]]) ** 2
+
+    own = summed(lambda span: energies(span).sum(axis=0), edges).clip(1e-300)
+    give = 1 / (weights * graph.products(shapes / own, shapes) + 0.1 * count / edges)
+
+    def couplings(span: slice) -> np.ndarray:
+        slopes = energies(span) / own
+        return slopes.T @ (slopes * give[span, None])
+
+    jacobian = summed(couplings, edges)
+    jacobian += np.diag(1e-4 * jacobian.diagonal() + 1e-300)
+    pulls = np.linalg.solve(jacobian, np.log(wanted / (own if rates is None else rates)))
+    return weights * np.exp(np.clip(give * weights * graph.products(shapes * (pulls / own), shapes), -1, 1))
+
+
+@kernel(fastmath=True)
+def _products(tails, heads, first, second, found):  # type: ignore[no-untyped-def]
+    for edge in range(len(found)):
+        tail, head, total = np.uint32(tails[edge]), np.uint32(heads[edge]), 0.0
+        for column in range(first.shape[1]):
+            total += (first[tail, column] - first[head, column]) * (
+                second[tail, column] - second[head, column]
+            )
+        found[edge] = total
