@@ -18,7 +18,7 @@ from coarsegrain._util.plain import beside, plain
 from coarsegrain._util.run_log import progress
 from coarsegrain.config.model import Config
 from coarsegrain.config.source import Settings
-from coarsegrain.output.files import write_table
+from coarsegrain.output.tables import write_table
 from coarsegrain.stages.backend import Threads
 
 MOST_RUNS = 10_000

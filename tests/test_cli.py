@@ -21,7 +21,8 @@ def test_a_run_says_what_it_read_chose_and_moved(tmp_path):
         "Eigenvalue",
     ):
         assert words in outcome.out
-    files = "config.yaml edges.csv groups.csv reduced.mtx report.html report.json result.npz"
+    files = "config.yaml edges.csv group_table.csv groups.csv reduced.graphml reduced.mtx"
+    files += " report.html report.json result.npz"
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == files.split()
 
 

@@ -1,4 +1,8 @@
-"""Numbers as people read them."""
+"""Numbers and text as people read them."""
+
+import re
+
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def percent(error: float | None) -> str:
@@ -24,3 +28,12 @@ def aligned(rows: list[list[str]]) -> list[str]:
 def printable(text: str) -> str:
     """Names from the input must not carry control codes to the terminal."""
     return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
+
+
+def xml_safe(text: str) -> str:
+    """The text with the codes that XML cannot hold spelt out, as in `\\x00`."""
+    return _NOT_XML.sub(lambda code: ascii(code[0])[1:-1], text)
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1].rstrip() + "…"

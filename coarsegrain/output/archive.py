@@ -15,27 +15,40 @@ from coarsegrain._util.plain import plain
 from coarsegrain.core.charts import as_data, from_data
 from coarsegrain.output.migration import from_format_1
 from coarsegrain.output.record import Record
+from coarsegrain.report.attributes import category
 
 Kind = TypeVar("Kind", bound=Record)
 
 FORMAT_VERSION = 2
+_SHARED = ("nodes", "left_out", "strengths")
+_COLUMNS = ("attributes", "targets")
+_DENSE = ("masses", "calibrated", "given_names")
 _SPARSE = ("matrix", "graph", "edges", "L", "R", "soft", "centres")
 _PARTS = ("data", "indices", "indptr")
 
 
 def write_archive(result: Record, path: Path) -> None:
     arrays: dict[str, Any] = {"format_version": FORMAT_VERSION}
-    arrays |= _packed_names("nodes", result.nodes) | _packed_names("left_out", result.left_out)
+    for name in _SHARED:
+        arrays |= _packed(name, getattr(result, name))
+    for field in _COLUMNS:
+        for place, values in enumerate(getattr(result, field).values()):
+            kept = (
+                np.fromiter(map(category, values), object, len(values)) if values.dtype == object else values
+            )
+            arrays |= _packed(f"{field}/{place}", kept)
     levels = [result, *result.coarser.values()]
     for index, level in enumerate(levels):
         arrays[f"{index}/labels"] = level.labels.astype(np.min_scalar_type(level.size))
-        arrays[f"{index}/masses"] = level.masses
+        for name in _DENSE:
+            arrays |= _packed(f"{index}/{name}", getattr(level, name))
         for name in _SPARSE:
             if (matrix := getattr(level, name)) is not None:
                 arrays |= {f"{index}/{name}/{part}": getattr(matrix, part) for part in (*_PARTS, "shape")}
     facts = {
         "directed": result.directed,
         "config": result.config,
+        "columns": {field: list(getattr(result, field)) for field in _COLUMNS},
         "reports": [each.report for each in levels],
         "charts": [[as_data(chart) for chart in each.charts] for each in levels],
     }
@@ -50,8 +63,12 @@ def read_archive(path: Path, kind: type[Kind]) -> Kind:
             unpacked = sum(entry.file_size for entry in arrays.zip.infolist())
             require_memory(unpacked, f"opening {path}", "use a machine with more memory")
             facts = json.loads(arrays["facts"].tobytes())
-            shared: dict[str, Any] = {name: _unpacked_names(name, arrays) for name in ("nodes", "left_out")}
+            shared: dict[str, Any] = {name: _unpacked(name, arrays) for name in _SHARED}
             shared |= {"directed": facts["directed"], "config": facts["config"]}
+            for field, names in facts.get("columns", {}).items():
+                shared[field] = {
+                    name: _unpacked(f"{field}/{place}", arrays) for place, name in enumerate(names)
+                }
             levels = []
             for index, report in enumerate(facts["reports"]):
                 if version == 1:
@@ -74,7 +91,8 @@ def is_archive(path: Path) -> bool:
 
 
 def _level(arrays: Any, index: int) -> dict[str, Any]:
-    fields = {"labels": arrays[f"{index}/labels"].astype(np.int64), "masses": arrays[f"{index}/masses"]}
+    fields = {name: _unpacked(f"{index}/{name}", arrays) for name in _DENSE}
+    fields["labels"] = arrays[f"{index}/labels"].astype(np.int64)
     for name in _SPARSE:
         if f"{index}/{name}/shape" in arrays:
             parts = tuple(arrays[f"{index}/{name}/{part}"] for part in _PARTS)
@@ -88,14 +106,16 @@ def _as_json(value: Any) -> np.ndarray:
     return np.frombuffer(text.encode(), np.uint8)
 
 
-def _packed_names(key: str, names: np.ndarray) -> dict[str, np.ndarray]:
-    """NumPy's fixed-width text would pad to the longest name and drop trailing NULs, hence JSON."""
-    return {f"{key}_json": _as_json(names.tolist())} if names.dtype.kind in "OT" else {key: names}
+def _packed(key: str, values: np.ndarray | None) -> dict[str, np.ndarray]:
+    """Objects go as JSON: NumPy's fixed-width text would pad to the longest and drop trailing NULs."""
+    if values is None:
+        return {}
+    return {f"{key}_json": _as_json(values.tolist())} if values.dtype.kind in "OT" else {key: values}
 
 
-def _unpacked_names(key: str, arrays: Any) -> np.ndarray:
-    if key in arrays:
-        return arrays[key]
+def _unpacked(key: str, arrays: Any) -> Any:
+    if f"{key}_json" not in arrays:
+        return arrays[key] if key in arrays or key.endswith(("nodes", "masses")) else None
     names = json.loads(arrays[f"{key}_json"].tobytes())
     return np.fromiter(map(_hashable, names), object, len(names))
 

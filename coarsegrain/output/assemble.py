@@ -16,7 +16,8 @@ from coarsegrain.core.contracts import blaming, title
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.lumping import flux_between
 from coarsegrain.core.verdict import Check, verdict
-from coarsegrain.linalg.algebra import diagonal
+from coarsegrain.linalg.algebra import diagonal, entry_rows
+from coarsegrain.linalg.blocks import Matrix, csr_view, stack_rows, sum_rows
 from coarsegrain.output.result import Result
 
 
@@ -39,6 +40,7 @@ def level_result(
     if not directed:  # Qᵀ A Q counts an edge inside a group twice, and a self-loop once
         loops = sp.coo_array((diagonal(source.matrix), (labels, labels)), shape=between.shape).diagonal()
         edges = sp.triu(between, 1) + sp.diags_array((between.diagonal() + loops) / 2)
+    edges = sp.csr_array(edges)
     soft = partition.memberships
     if soft is None:
         with blaming(system.structure):
@@ -48,7 +50,7 @@ def level_result(
         labels=labels,
         matrix=sp.csr_array(matrix),
         graph=between,
-        edges=sp.csr_array(edges),
+        edges=edges,
         directed=directed,
         L=sp.csr_array(left),
         R=sp.csr_array(right),
@@ -58,8 +60,46 @@ def level_result(
         left_out=source.left_out,
         soft=soft,
         centres=partition.centres,
+        calibrated=_calibrated(reduction, edges),
+        strengths=_strengths(system.flux, directed),
+        attributes={str(key): np.asarray(values) for key, values in source.attributes.items()},
+        given_names=partition.names,
+        targets=dict(system.fates),
         charts=_charts(plan, reduction, findings),
     )
+
+
+def _calibrated(reduction: Reduction, edges: sp.csr_array) -> np.ndarray:
+    """Each total in `edges.data`, times the factor by which the reducer changed its entry of L M R*."""
+    if reduction.matrix is reduction.lumped or not edges.nnz:
+        return edges.data
+    system, (rows, columns) = reduction.system, edges.tocoo().coords
+    if system.flux is system.graph.matrix and system.transposed != system.graph.transposed:
+        rows, columns = columns, rows
+    before, after = reduction.lumped[rows, columns], reduction.matrix[rows, columns]
+    # A Laplacian's or a generator's diagonal only balances its row, and says nothing of the self-loop.
+    balances = system.pencil.conserving and system.pencil.origin == 0
+    kept = (before == 0) | (balances & (rows == columns))
+    return edges.data * np.where(kept, 1, after / np.where(kept, 1, before))
+
+
+def _strengths(flux: Matrix, directed: bool) -> np.ndarray:
+    """(n,) the magnitudes of each node's links to others, in and out."""
+    return stack_rows(flux, _outgoing) + (sum_rows(flux, _incoming) if directed else 0)
+
+
+def _outgoing(block: sp.csr_array, start: int) -> np.ndarray:
+    return _links(block, start) @ np.ones(block.shape[1])
+
+
+def _incoming(block: sp.csr_array, start: int) -> np.ndarray:
+    return np.ones(block.shape[0]) @ _links(block, start)
+
+
+def _links(block: sp.csr_array, start: int) -> sp.csr_array:
+    magnitudes = np.abs(block.data)
+    magnitudes[block.indices == entry_rows(block, start)] = 0
+    return csr_view(magnitudes, block.indices, block.indptr, block.shape[1])
 
 
 def run_result(levels: Sequence[Result], errors: Mapping[int, float], journal: RunLog) -> Result:

@@ -20,7 +20,10 @@ def from_format_1(report: Mapping[str, Any]) -> dict[str, Any]:
         charts += kinetics_figures(kinetics)
     if {"path", "clusters", "temperature"} <= report["partition"].keys():
         charts += annealing_figures(report["partition"])
-    return {"report": beside({"verdict": verdict([_check(report)])}, report), "charts": tuple(charts)}
+    return {
+        "report": beside({"verdict": verdict([_check(report)]), "scores": {}}, report),
+        "charts": tuple(charts),
+    }
 
 
 def _check(report: Mapping[str, Any]) -> Check:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.core.charts import Chart, Tree
+from coarsegrain.report.groups import Groups
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +39,16 @@ class Record:
     soft: sp.csr_array | None = None
     centres: sp.csr_array | None = None
     """(m, d) the groups' centres, where the partitioner gives them: annealing's intermediate graph Z."""
+    calibrated: np.ndarray | None = None
+    """The weight that the reduced matrix gives each entry of `edges.data`. Format 1 did not keep it."""
+    strengths: np.ndarray | None = None
+    """(n,) the total weight of each node's links to others. Format 1 did not keep it."""
+    attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The nodes' attributes, each (n,)."""
+    given_names: np.ndarray | None = None
+    """(m,) the groups' names, where they were given with names."""
+    targets: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """For each target of a chain, (n,) the chance of reaching it first."""
     charts: tuple[Chart | Tree, ...] = ()
     """The figures that the run's components declared."""
     coarser: Mapping[int, "Record"] = field(default_factory=dict)
@@ -45,6 +57,21 @@ class Record:
     @property
     def size(self) -> int:
         return len(self.masses)
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The groups as the tables and the report show them."""
+        strengths = np.zeros(len(self.nodes)) if self.strengths is None else self.strengths
+        return Groups(
+            self.nodes,
+            self.labels,
+            self.masses,
+            self.graph,
+            self.directed,
+            strengths,
+            self.attributes,
+            self.given_names,
+        )
 
     def members(self) -> list[np.ndarray]:
         """The names in each group."""

@@ -6,22 +6,27 @@ from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.errors import InputError
+from coarsegrain._util.plain import beside
 from coarsegrain.linalg.algebra import indicator
 from coarsegrain.output.archive import read_archive
 from coarsegrain.output.exports import to_networkx, write_graphml
-from coarsegrain.output.files import groups_of
 from coarsegrain.output.folder import archive_in, save
 from coarsegrain.output.record import Record
 from coarsegrain.report.figures import figures
 from coarsegrain.report.page import card
 from coarsegrain.report.summary import summary
 from coarsegrain.report.svg import Figure
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_MEMBERSHIP_COLUMNS = 100
 
 
 class Result(Record):
@@ -50,21 +55,59 @@ class Result(Record):
         """R* Y: from one row per group to one row per node."""
         return self.R.conj(copy=False).T @ _with_rows(signals, self.R.shape[0], "group")
 
+    @property
+    def fates(self) -> pd.DataFrame | None:
+        """One row a node and one column a target: the chance of reaching it first. None without targets."""
+        return self._by_node(self.targets) if self.targets else None
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a node, indexed by name: its `group`, its memberships if they are soft, and its fates.
+
+        `membership` is that of its own group. Up to 100 groups, `membership_0`, ... give them all.
+        """
+        columns = {"group": self.labels}
+        if self.soft is not None:
+            columns["membership"] = self.soft[np.arange(len(self.labels)), self.labels]
+            if self.size <= MOST_MEMBERSHIP_COLUMNS:
+                columns |= {f"membership_{group}": each for group, each in enumerate(self.soft.T.toarray())}
+        return self._by_node(beside(columns, self.targets))
+
+    def group_table(self) -> pd.DataFrame:
+        """One row a group: its `name`, `size` and `mass`, and a summary of each node attribute.
+
+        A numeric attribute gives its mean. Any other gives its majority, and that share as `ATTRIBUTE_share`.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self.groups.table()).set_index("group")
+
     def to_networkx(self) -> Any:
-        """The reduced graph. Nodes have `mass`, `size` and `members`; edges have `weight`."""
+        """The reduced graph. Nodes have the group table's columns, and their `members` as a JSON list.
+
+        Edges have their total `weight`, and the `calibrated_weight` that the reduced matrix gives them.
+        """
         return to_networkx(self)
 
     def to_graphml(self, path: str | PathLike[str]) -> None:
-        """Write `to_networkx()`, with each group's members as a JSON list."""
-        write_graphml(self, Path(path))
+        """Write the graph of `to_networkx()`."""
+        write_graphml(self, Path(path), members=True)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the output folder, whole or not at all. Only an earlier result is ever replaced."""
         save(self, Path(folder))
 
-    def figures(self) -> dict[str, Figure]:
-        """The report's figures by name. Each shows itself in Jupyter, and has `.svg` and `.save(path)`."""
-        return figures(self.report, groups_of(self), self.charts)
+    def figures(self, colour: str | None = None) -> dict[str, Figure]:
+        """The report's figures by name. Each shows itself in Jupyter, and has `.svg` and `.save(path)`.
+
+        Args:
+            colour: The node attribute that colours the map. By default the one that the groups follow best.
+        """
+        return figures(self.report, self.groups, self.charts, colour)
+
+    def _by_node(self, columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(dict(columns), pd.Index(self.nodes, name="node", tupleize_cols=False))
 
     def _repr_html_(self) -> str:
         return card(self.report)

@@ -8,17 +8,21 @@ import numpy as np
 from coarsegrain._util.plain import free_key
 from coarsegrain.core.charts import Chart, Series, Tree
 from coarsegrain.report.charts import draw_chart
-from coarsegrain.report.drawing import draw_graph
 from coarsegrain.report.groups import Groups
+from coarsegrain.report.map import draw_map
 from coarsegrain.report.svg import Figure
 from coarsegrain.report.tree import draw_tree
 
 MOST_POINTS = 400
+_SCREEN_FORMATS = ("pajek",)
+"""Formats in whose coordinates y runs down."""
 
 
-def figures(report: Mapping[str, Any], groups: Groups, declared: Sequence[Chart | Tree]) -> dict[str, Figure]:
+def figures(
+    report: Mapping[str, Any], groups: Groups, declared: Sequence[Chart | Tree], colour: str | None = None
+) -> dict[str, Figure]:
     common = {chart.name: draw_chart(chart) for chart in (_sizes(groups.counts), *_error_curve(report))}
-    drawn = {"graph": draw_graph(groups.graph, groups.masses, groups.directed, groups.tooltip)}
+    drawn = {"graph": draw_map(groups, colour, y_down=report["input"].get("format") in _SCREEN_FORMATS)}
     for each in declared:
         name = free_key(str(each.name), {*drawn, "sizes", "error"})
         drawn[name] = draw_chart(each) if isinstance(each, Chart) else draw_tree(each)

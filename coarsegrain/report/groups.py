@@ -1,10 +1,17 @@
-"""What the report shows of the groups."""
+"""The groups as people see them: their names, their members and their table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
+
+from coarsegrain._util.formatting import shortened
+from coarsegrain._util.plain import free_key
+from coarsegrain.report.attributes import Categories, is_numeric, means, title_attribute
+
+_OWN_COLUMNS = ("group", "name", "size", "mass")
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,23 +27,78 @@ class Groups:
     graph: sp.csr_array
     """(m, m) the weight between groups."""
     directed: bool
+    strengths: np.ndarray
+    """(n,) how well connected each node is."""
+    attributes: Mapping[str, np.ndarray]
+    """Each (n,)."""
+    given_names: np.ndarray | None
+    """(m,) where the groups came with names."""
 
     @cached_property
     def counts(self) -> np.ndarray:
         return np.bincount(self.labels)
 
     @cached_property
-    def _members(self) -> tuple[np.ndarray, np.ndarray]:
-        order = np.argsort(self.labels.astype(np.min_scalar_type(len(self.masses))), kind="stable")
-        return order, np.cumsum(self.counts) - self.counts
+    def categories(self) -> dict[str, Categories]:
+        return {key: Categories.of(each) for key, each in self.attributes.items() if not is_numeric(each)}
+
+    @cached_property
+    def majorities(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each categorical attribute, (m,) the groups' commonest codes and their shares."""
+        return {key: each.majorities(self.labels, self._order) for key, each in self.categories.items()}
+
+    @cached_property
+    def names(self) -> np.ndarray:
+        """(m,) the given names, or those of the best-connected members."""
+        return self._called(self._order[self._starts]) if self.given_names is None else self.given_names
+
+    def table(self) -> dict[str, np.ndarray]:
+        """Columns (m,): group, name, size, mass, and each attribute's mean, or its majority and share."""
+        columns = dict(
+            zip(
+                _OWN_COLUMNS, (np.arange(len(self.masses)), self.names, self.counts, self.masses), strict=True
+            )
+        )
+        for key, values in self.attributes.items():
+            name = free_key(key, {*columns, *self.attributes}) if key in _OWN_COLUMNS else key
+            if is_numeric(values):
+                columns[name] = means(values, self.labels)
+            else:
+                winners, shares = self.majorities[key]
+                columns[name] = self.categories[key].values[winners]
+                columns[free_key(f"{name}_share", {*columns, *self.attributes})] = shares
+        return columns
 
     def listed(self, group: int, most: int) -> str:
-        """The first few names in a group."""
-        order, starts = self._members
-        start, count = starts[group], self.counts[group]
-        names = [str(name) for name in self.nodes[order[start : start + min(most, count)]]]
+        """The best-connected members of a group."""
+        start, count = self._starts[group], self.counts[group]
+        names = self._called(self._order[start : start + min(most, count)])
         more = f" and {count - most:,} more" if count > most else ""
-        return ", ".join(name if len(name) <= 40 else name[:39] + "…" for name in names) + more
+        return ", ".join(shortened(str(name), 40) for name in names) + more
 
-    def tooltip(self, group: int) -> str:
-        return f"Group {group}, mass {self.masses[group]:.4g}: {self.listed(group, 5)}"
+    def majority(self, key: str, group: int) -> str:
+        """A group's commonest value of a categorical attribute, with its share."""
+        code, share = (each[group] for each in self.majorities[key])
+        return f"{shortened(str(self.categories[key].values[code]), 40)} {share:.0%}" if code else ""
+
+    @cached_property
+    def _titles(self) -> Categories | None:
+        key = title_attribute(self.nodes, self.categories)
+        return None if key is None else self.categories[key]
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """(n,) the nodes by group, and in each the best connected first. Nameless ones come last."""
+        order = np.argsort(-self.strengths, kind="stable")
+        ranks = 2 * self.labels + (0 if self._titles is None else self._titles.codes == 0)
+        return order[np.argsort(ranks[order].astype(np.min_scalar_type(2 * len(self.masses))), kind="stable")]
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.cumsum(self.counts) - self.counts
+
+    def _called(self, indices: np.ndarray) -> np.ndarray:
+        if self._titles is None:
+            return self.nodes[indices]
+        codes = self._titles.codes[indices]
+        return np.where(codes > 0, self._titles.values[codes], self.nodes[indices].astype(object))

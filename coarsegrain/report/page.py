@@ -7,20 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from coarsegrain._util.formatting import percent, printable
+from coarsegrain._util.formatting import percent, shortened, xml_safe
+from coarsegrain.report.colouring import heading, telling_attributes
 from coarsegrain.report.groups import Groups
 from coarsegrain.report.summary import FITTED, account, chosen_line, input_line, input_name
 from coarsegrain.report.svg import Figure
 
-MOST_GROUPS_LISTED, MOST_MEMBERS_LISTED, MOST_CONFIG_CHARACTERS = 200, 10, 20_000
+MOST_GROUPS_LISTED, MOST_MEMBERS_LISTED, MOST_CONFIG_CHARACTERS = 200, 8, 20_000
+MOST_ATTRIBUTES_LISTED = 2
 
 
 def page(report: Mapping[str, Any], groups: Groups, figures: Mapping[str, Figure], config: str) -> str:
+    shown = telling_attributes(groups)[:MOST_ATTRIBUTES_LISTED]
     rows = [
         {
             "group": group,
+            "name": shortened(str(groups.names[group]), 60),
             "size": groups.counts[group],
             "mass": format(groups.masses[group], ",.0f" if groups.masses[group] >= 1000 else ".4g"),
+            "majorities": [groups.majority(key, group) for key in shown],
             "members": groups.listed(group, MOST_MEMBERS_LISTED),
         }
         for group in np.argsort(-groups.masses, kind="stable")[:MOST_GROUPS_LISTED]
@@ -34,6 +39,8 @@ def page(report: Mapping[str, Any], groups: Groups, figures: Mapping[str, Figure
         chosen=chosen_line(report),
         figures=figures,
         groups=rows,
+        attributes=[heading(key) for key in shown],
+        weighted=not np.array_equal(groups.masses, groups.counts),
         config=config,
     )
 
@@ -51,7 +58,7 @@ def _template(name: str) -> Any:
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
+        finalize=lambda value: value if hasattr(value, "__html__") else xml_safe(str(value)),
     )
     return templates.get_template(
         name, globals={"count": "{:,}".format, "percent": percent, "FITTED": FITTED}

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from xml.etree import ElementTree
 
-from coarsegrain._util.formatting import printable
+from coarsegrain._util.formatting import xml_safe
 
 INK, MUTED, GRID = "#1f2933", "#616e7c", "#e4e7eb"
 PALETTE = ("#2f6fb0", "#d9730d", "#2e8b6a", "#b8487f", "#7a62b5", "#8a6d3b")
@@ -16,7 +16,6 @@ class Figure:
     title: str
     caption: str
     svg: str
-    wide: bool = False
 
     def save(self, path: str | PathLike[str]) -> None:
         Path(path).write_text(self.svg, "utf-8")
@@ -45,14 +44,14 @@ class Canvas:
         }
         element = ElementTree.SubElement(self.root, tag, written)
         if tip:
-            ElementTree.SubElement(element, "title").text = printable(str(tip))
+            ElementTree.SubElement(element, "title").text = xml_safe(str(tip))
         return element
 
     def text(self, x: float, y: float, words: str, anchor: str = "middle", **attributes: object) -> None:
         element = self.add(
             "text", "", x=x, y=y, text_anchor=anchor, dy="0.35em", **{"fill": MUTED, **attributes}
         )
-        element.text = printable(str(words))
+        element.text = xml_safe(str(words))
 
     def line(self, *points: tuple[float, float], tip: str = "", **attributes: object) -> None:
         self.add("polyline", tip, points=_joined(points), fill="none", **attributes)

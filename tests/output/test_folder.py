@@ -48,6 +48,8 @@ def assert_same(first, second):
             assert a.shape == b.shape and (a != b).nnz == 0
         elif isinstance(a, np.ndarray):
             assert a.tolist() == b.tolist()
+        elif field.name in ("attributes", "targets"):
+            np.testing.assert_equal(dict(a), dict(b))
         elif field.name == "coarser":
             assert list(a) == list(b)
             for size in a:

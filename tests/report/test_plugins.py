@@ -73,7 +73,7 @@ def test_no_name_of_an_evaluator_displaces_a_key_of_the_report(tmp_path):
     )
     for key in usual:
         assert result.report[f"{key}_2"] == {"answer": 42}
-        assert result.report[key] == usual[key] or key in ("notes", "seconds")
+        assert result.report[key] == usual[key] or key in ("notes", "seconds", "scores")
     assert cg.open_result(tmp_path / "out").report == result.report and "3 groups" in str(result)
 
 

@@ -1,0 +1,214 @@
+"""The reduced graph as a map: a named circle for each group, at its coordinates where it has any."""
+
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain._util.formatting import shortened
+from coarsegrain.report.attributes import coordinates
+from coarsegrain.report.colouring import GREY, Colouring, by_neighbours, colouring, heading
+from coarsegrain.report.groups import Groups
+from coarsegrain.report.layout import backbone, gathered, medians, spread_out, stress_layout
+from coarsegrain.report.svg import INK, MUTED, Canvas, Figure
+
+WIDTH, MARGIN = 980, 48
+LEAST_HEIGHT, USUAL_HEIGHT, MOST_HEIGHT = 300, 620, 860
+MOST_CIRCLES, MOST_LABELS, MOST_DOTS = 300, 50, 8000
+LONGEST_LABEL, LINE_HEIGHT = 26, 14
+
+
+@dataclass(frozen=True, eq=False)
+class _Circles:
+    """k groups, heaviest first, in pixels."""
+
+    groups: np.ndarray
+    places: np.ndarray
+    radii: np.ndarray
+    height: int
+
+
+def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) -> Figure:
+    """`colour` names a node attribute. `y_down` says that the coordinates are a screen's."""
+    dots = _node_places(groups, y_down)
+    drawn = np.argsort(-groups.masses, kind="stable")
+    captions = ["A circle's area is its group's mass, and a line's width is the weight between two groups."]
+    if dots is not None:
+        dots, height = _fitted(dots, MOST_HEIGHT, stretch=1)
+        centres = medians(dots, groups.labels, groups.strengths)
+        drawn = drawn[np.isfinite(centres[drawn, 0])]
+        captions.append("Each group is amid its best-connected nodes; the dots are nodes.")
+        if unplaced := len(centres) - len(drawn):
+            captions.append(f"{unplaced:,} groups without coordinates are left out.")
+    weights = sp.csr_array(abs(groups.graph))
+    if len(drawn) > MOST_CIRCLES:
+        drawn = drawn[:MOST_CIRCLES]
+        weights, masses = gathered(weights, groups.masses, drawn)
+        captions.append(
+            f"The {MOST_CIRCLES} heaviest groups are drawn, each with the lighter groups nearest to it."
+        )
+    else:
+        weights, masses = weights[drawn][:, drawn], groups.masses[drawn]
+    links = weights.toarray()
+    np.fill_diagonal(links, 0)
+    shown = backbone(links + links.T)
+    if (shown & (links > 0)).sum() < (links > 0).sum():
+        captions.append("Only each group's strongest links are shown.")
+
+    shares = masses / (masses.sum() or 1)
+    radii = np.sqrt(shares) * min(130 if dots is None else 90, 40 / (shares.max() or 1) ** 0.5)
+    radii = np.maximum(radii, 4 if len(drawn) <= MOST_LABELS else 2)
+    if dots is None:
+        places, height = _fitted(stress_layout(shown), min(USUAL_HEIGHT, 240 + 20 * len(drawn)), stretch=2)
+        places = spread_out(places, radii, np.array([WIDTH, height]))
+    else:
+        places = centres[drawn]
+    circles = _Circles(drawn, places, radii, height)
+    colours = colouring(groups, colour) or by_neighbours(len(groups.masses), drawn, places)
+    legend = _legend_places(colours)
+
+    canvas = Canvas(WIDTH, height + (legend[-1][1] + 16 if legend else 0))
+    if dots is not None:
+        _draw_dots(canvas, dots, colours.fills[groups.labels])
+    _draw_links(canvas, groups, circles, links, shown)
+    for group, (x, y), radius in zip(drawn, places, radii, strict=True):
+        tip = _tooltip(groups, group, colours.attribute)
+        canvas.add(
+            "circle", tip, cx=x, cy=y, r=radius, fill=colours.fills[group], stroke="white", opacity=0.9
+        )
+    _draw_names(canvas, groups, circles)
+    for (x, y), (fill, meaning) in zip(legend, colours.legend, strict=True):
+        canvas.add("rect", x=x, y=height + y - 6, width=12, height=12, rx=3, fill=fill)
+        canvas.text(x + 17, height + y, meaning, "start", fill=INK)
+    if legend:
+        canvas.text(0, height + legend[0][1], heading(str(colours.attribute)), "start", font_weight=600)
+        summary = "commonest" if colours.attribute in groups.categories else "mean"
+        captions.append(f"The colour is the members' {summary} {heading(str(colours.attribute))}.")
+    return Figure("Map of the groups", " ".join(captions), str(canvas))
+
+
+def _node_places(groups: Groups, y_down: bool) -> np.ndarray | None:
+    """(n, 2) with y running down, and NaN for a node that has none. None unless most nodes have a place."""
+    if not (axes := coordinates(groups.attributes)):
+        return None
+    places = np.column_stack([groups.attributes[axes.across], groups.attributes[axes.up]]).astype(float)
+    given = np.isfinite(places).all(axis=1)
+    if given.mean() < 0.5 or not np.ptp(places[given], axis=0).any():
+        return None
+    places[~given] = np.nan
+    if axes.on_globe:  # equirectangular, and true at the middle latitude
+        around = np.sort(places[given, 0] % 360)
+        gaps = np.diff(around, append=around[0] + 360)
+        # A region is cut on its far side, and the whole world in the Bering Strait.
+        west = around[(gaps.argmax() + 1) % len(around)] if gaps.max() > 60 else 191
+        middle = (places[given, 1].min() + places[given, 1].max()) / 2
+        places[:, 0] = (places[:, 0] % 360 - west) % 360 * np.cos(np.radians(middle))
+    return places if y_down and not axes.on_globe else places * [1, -1]
+
+
+def _fitted(places: np.ndarray, most_height: int, stretch: float) -> tuple[np.ndarray, int]:
+    """The places in pixels, and the height that they need. One axis is stretched by `stretch` at most."""
+    low, high = np.nanmin(places, axis=0), np.nanmax(places, axis=0)
+    extent = np.maximum(high - low, 1e-9 * (high - low).max() or 1)
+    scales = (np.array([WIDTH, most_height]) - 2 * MARGIN) / extent
+    scales = np.minimum(scales, stretch * scales.min())
+    height = max(round(extent[1] * scales[1]) + 2 * MARGIN, LEAST_HEIGHT)
+    return (places - (low + high) / 2) * scales + [WIDTH / 2, height / 2], height
+
+
+def _draw_dots(canvas: Canvas, dots: np.ndarray, fills: np.ndarray) -> None:
+    chosen = np.flatnonzero(np.isfinite(dots[:, 0]))
+    if len(chosen) > MOST_DOTS:
+        chosen = np.random.default_rng(0).choice(chosen, MOST_DOTS, replace=False)
+    width = float(np.clip(160 / len(chosen) ** 0.5, 2.2, 6))
+    for fill in sorted(set(fills[chosen].tolist()), key=lambda each: (each != GREY, each)):
+        path = "".join(f"M{x:.0f} {y:.0f}h0" for x, y in dots[chosen[fills[chosen] == fill]].tolist())
+        canvas.add("path", d=path, stroke=fill, stroke_width=width, stroke_linecap="round", opacity=0.6)
+
+
+def _draw_links(
+    canvas: Canvas, groups: Groups, circles: _Circles, links: np.ndarray, shown: np.ndarray
+) -> None:
+    """About equal flows both ways are one line. Others are arrows, less any much weaker reverse."""
+    is_mutual = np.minimum(links, links.T) >= 0.8 * np.maximum(links, links.T)
+    arrows = shown & ~is_mutual & (links > 0.1 * links.T) if groups.directed else np.zeros_like(shown)
+    lines = np.triu(shown & (is_mutual | (not groups.directed)))
+    names = [shortened(str(name), 40) for name in groups.names[circles.groups]]
+    widths = 0.5 + min(6, 40 / len(links) ** 0.5) * np.sqrt(links / (links.max() or 1))
+    for a, b in zip(*np.nonzero(arrows | lines), strict=True):
+        (start, stop), width = circles.places[[a, b]], float(widths[a, b])
+        length = float(np.hypot(*(stop - start)))
+        if length <= circles.radii[a] + circles.radii[b]:
+            continue
+        along = (stop - start) / length
+        aside = np.array([-along[1], along[0]])
+        shift = aside * (2 + 0.7 * width) * (arrows[a, b] and arrows[b, a])
+        start, stop = start + shift + along * circles.radii[a], stop + shift - along * circles.radii[b]
+        if arrows[a, b]:
+            tail = stop - along * (5 + 1.6 * width)
+            canvas.polygon(
+                stop, tail + aside * (2 + width), tail - aside * (2 + width), fill=MUTED, opacity=0.5
+            )
+            stop = tail
+        tip = f"{names[a]} {'→' if arrows[a, b] else '–'} {names[b]}: {links[a, b]:.4g}"
+        canvas.line(start, stop, tip=tip, stroke=MUTED, stroke_width=width, opacity=0.35)
+
+
+def _draw_names(canvas: Canvas, groups: Groups, circles: _Circles) -> None:
+    """Heaviest first, each name goes where it covers no other name and least of the other circles."""
+    taken = np.empty((0, 4))  # middles and half sizes
+    corner = np.array([WIDTH, circles.height])
+    for index, group in enumerate(circles.groups[: 2 * MOST_LABELS]):
+        name, radius = (
+            shortened(" ".join(str(groups.names[group]).split()), LONGEST_LABEL),
+            circles.radii[index],
+        )
+        half = np.array([_text_width(name) / 2 + 2, LINE_HEIGHT / 2])
+        directions = [[0, 0]] * bool(half[0] < radius + 4) + [[0, 1], [0, -1], [1, 0], [-1, 0]]
+        spots = np.clip(circles.places[index] + np.array(directions) * (radius + half), half, corner - half)
+        free = ~(np.abs(spots[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)
+        gaps = np.linalg.norm(np.maximum(np.abs(spots[:, None] - circles.places) - half, 0), axis=2)
+        covered = np.delete(np.maximum(circles.radii - gaps, 0), index, axis=1).sum(axis=1)
+        if free.any() and len(taken) < MOST_LABELS:
+            spot = spots[np.where(free, covered, np.inf).argmin()]
+            taken = np.r_[taken, [[*spot, *half]]]
+            canvas.text(
+                spot[0],
+                spot[1],
+                name,
+                fill=INK,
+                pointer_events="none",
+                stroke="white",
+                stroke_width=3,
+                paint_order="stroke",
+                stroke_linejoin="round",
+            )
+
+
+def _text_width(text: str) -> float:
+    """In pixels at the map's font size, with room for a wide font."""
+    return sum(
+        12.5 if unicodedata.east_asian_width(each) in "WF" else 8.8 if each.isupper() else 6.9
+        for each in text
+    )
+
+
+def _legend_places(colours: Colouring) -> list[tuple[float, int]]:
+    """Each entry's place below the map."""
+    left = _text_width(heading(colours.attribute or "")) + 24
+    x, y, places = left, 10, []
+    for _, meaning in colours.legend:
+        width = _text_width(meaning) + 32
+        if x + width > WIDTH:
+            x, y = left, y + 20
+        places.append((x, y))
+        x += width
+    return places
+
+
+def _tooltip(groups: Groups, group: int, attribute: str | None) -> str:
+    facts = f"Group {group}: {groups.counts[group]:,} nodes, mass {groups.masses[group]:.4g}"
+    if attribute in groups.categories:
+        facts += f", {groups.majority(attribute, group)}"
+    return f"{shortened(str(groups.names[group]), 60)}\n{facts}\n{groups.listed(group, 5)}"
