@@ -1,20 +1,24 @@
+import ast
 import os
 import runpy
 import subprocess
 import sys
 import tracemalloc
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import coarsegrain as cg
 from coarsegrain import plugin
+from coarsegrain.cli.scaffold import KINDS
 from coarsegrain.core.registry import HOOKS, components, is_built_in, provider_of, registry
 from coarsegrain.testing import check_component, checks_for, sample_inputs
 from tests.command import command
-from tests.graphs import ROOT, path
+from tests.graphs import ROOT, path, planted
 
 EDGES = ROOT / "configs/data/les-miserables.csv"
 
@@ -144,15 +148,22 @@ class Meddling(Stripes):
         return super().partition(task, size)
 
 
-class Offset(type(plugin.Distance.model_validate("euclidean"))):
+class Offset(plugin.Distance):
     """Is not zero from a point to itself."""
 
+    name = "offset"
+
     def to_centres(self, points, centres):
-        return super().to_centres(points, centres) + 1
+        return plugin.Euclidean().to_centres(points, centres) + 1
 
 
-class OffCentre(type(plugin.Distance.model_validate("euclidean"))):
+class OffCentre(plugin.Distance):
     """Claims a centre that is worse than the mean."""
+
+    name = "off-centre"
+
+    def to_centres(self, points, centres):
+        return plugin.Euclidean().to_centres(points, centres)
 
     def centres(self, statistics, masses):
         return 2 * super().centres(statistics, masses)
@@ -173,9 +184,43 @@ class Unscaled(plugin.Laplacian):
         return replace(super().semi_projectors(memberships, weights), L=memberships.T.tocsr())
 
 
+def broken(base, **methods):
+    annotations = {"__doc__": "Breaks its contract.", "__module__": __name__, "name": "broken"}
+    return type("Broken", (base,), annotations | methods)
+
+
+def giving(matrix):
+    return broken(plugin.Reducer, reduce=lambda self, lumped: replace(lumped, matrix=matrix(lumped.matrix)))
+
+
+def scribble(self, reduction):
+    reduction.matrix.data[:] = 0
+    return {"done": True}
+
+
+def nowhere(self, system, geometry, partition):
+    return plugin.Projector(*2 * [sp.csr_array((partition.size, system.graph.size))])
+
+
+def wrong_vectors(self, problem):
+    return np.linalg.eigvalsh(problem.dense())[: problem.count], np.eye(problem.size, problem.count)
+
+
 @pytest.mark.parametrize(
     "component, duty",
     [
+        (giving(lambda matrix: -7 * sp.eye_array(matrix.shape[0], format="csr")), "rows that sum to 0"),
+        (giving(lambda matrix: -matrix), "no positive entry"),
+        (giving(lambda matrix: 2 * matrix), "when no nodes merge"),
+        (giving(lambda matrix: matrix.__imul__(2)), "in a copy"),
+        (broken(plugin.Evaluator, evaluate=scribble), "unchanged"),
+        (broken(plugin.Evaluator, evaluate=lambda *_: {"a": 1}, summarise=lambda *_: "a"), "list of lines"),
+        (broken(plugin.Evaluator, evaluate=lambda *_: {"a": np.random.rand()}), "same result"),
+        (broken(plugin.ProjectorBuilder, build=nowhere), "full rank"),
+        (broken(plugin.Eigensolver, solve=wrong_vectors), "eigenv"),
+        (broken(plugin.Backend, session=lambda _: nullcontext(), map=lambda *_: [2, 0, 1]), "in the order"),
+        (broken(plugin.KL, to_centres=lambda _, *both: 2 * plugin.KL().to_centres(*both)), "by its `sweep`"),
+        (broken(plugin.KL, sweep=lambda _: plugin.Sweep("euclidean", np.sqrt, np.abs)), "mean|undoes"),
         (Unseeded, "same result"),
         (Short, "note"),
         (Meddling, "unchanged"),
@@ -190,6 +235,40 @@ def test_broken_components_fail_their_contracts(component, duty):
         check_component(component, sample_inputs()[:1])
 
 
+def test_a_loader_that_crashes_on_a_damaged_file_fails_its_contract(tmp_path):
+    (tmp_path / "path.list").write_text(str(path(12).toarray().tolist()))
+    loader = broken(plugin.Loader, read=lambda _, source: np.array(ast.literal_eval(source.read_text())))
+    with pytest.raises(AssertionError, match="broken.*(SyntaxError|cannot|could not)"):
+        check_component(loader, [tmp_path / "path.list"])
+
+
+@pytest.mark.parametrize("partition", ["annealing", "kmeans"])
+def test_a_plugins_distance_gets_the_sweeps_of_the_built_in_one(partition):
+    class Bits(plugin.Distance):
+        def sweep(self):
+            return plugin.Sweep("kl", lambda rows: rows / np.log(2), lambda rows: rows * np.log(2))
+
+    graph = planted(800, 5000, 8, 0.7)[0]
+    own, built_in = (
+        cg.coarsen(graph, size=8, geometry={"method": "rows", "distance": each}, partition=partition)
+        for each in (Bits(), "kl")
+    )
+    bits, nats = (each.report["distortion"]["distortion"] for each in (own, built_in))
+    assert bits * np.log(2) == pytest.approx(nats, rel=1e-3)
+    assert partition == "kmeans" or own.centres.sum(axis=1).max() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("key", ["path", "groups", "clusters", "pooled", "largest_share", "enforced", 7])
+def test_no_key_in_a_plugins_details_steers_the_run(key, tmp_path):
+    class Chatty(Stripes):
+        def partition(self, task, size):
+            return plugin.Partition(super().partition(task, size), details={key: [3]})
+
+    result = cg.coarsen(path(9), size=3, partition=Chatty(), evaluate="bounds", output=tmp_path)
+    assert "equation_5_11" not in result.report["bounds"] and [3] in result.report["partition"].values()
+    assert cg.open_result(tmp_path).report == result.report
+
+
 def test_scaffolded_plugins_install_pass_their_tests_and_run_from_yaml(tmp_path):
     def python(*arguments):
         environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), str(ROOT)])}
@@ -197,7 +276,8 @@ def test_scaffolded_plugins_install_pass_their_tests_and_run_from_yaml(tmp_path)
             [sys.executable, "-m", *arguments], cwd=tmp_path, env=environment, text=True
         )
 
-    kinds = ["distance", "partitioner", "structure"]
+    kinds = list(KINDS)
+    assert {stage for stage, _ in KINDS.values()} == HOOKS.keys()
     for kind in kinds:
         assert command("new-plugin", f"my-{kind}", "--kind", kind, "-o", tmp_path).status == 0
     folders = [f"./coarsegrain-my-{kind}" for kind in kinds]
@@ -214,7 +294,7 @@ def test_scaffolded_plugins_install_pass_their_tests_and_run_from_yaml(tmp_path)
     assert cg.open_result(tmp_path / "out").config["partition"]["axis"] == 1
 
 
-@pytest.mark.parametrize("name, kind", [("../up", "distance"), ("kl", "distance"), ("fine", "loader")])
+@pytest.mark.parametrize("name, kind", [("../up", "distance"), ("kl", "distance"), ("fine", "painter")])
 def test_bad_scaffolds_are_refused(tmp_path, name, kind):
     assert command("new-plugin", name, "--kind", kind, "-o", tmp_path).status == 2
     assert not list(tmp_path.iterdir())

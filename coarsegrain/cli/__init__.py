@@ -122,7 +122,12 @@ def schema() -> None:
 def new_plugin(
     name: Annotated[str, typer.Argument(metavar="NAME", help="What configs will call it.")],
     kind: Annotated[
-        str, typer.Option(metavar="distance|partitioner|structure", help="The kind of component.")
+        str,
+        typer.Option(
+            metavar="KIND",
+            help="loader, structure, geometry, distance, eigensolver, partitioner, projector, "
+            "reducer, evaluator or backend.",
+        ),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Where to put it.")] = Path(),
 ) -> None:

@@ -10,13 +10,21 @@ from coarsegrain.core.registry import is_built_in, registry
 TEMPLATES = Path(__file__).parent / "templates"
 # kind -> stage, and the config that uses the template's option.
 KINDS = {
-    "distance": ("distance", "geometry: {method: rows, distance: {method: $name, power: 2.0}}"),
-    "partitioner": ("partition", "partition: {method: $name, axis: 0}"),
+    "loader": ("load", "load: {path: graph.adj, format: $name}"),
     "structure": ("structure", "structure: {method: $name, exponent: 0.5}"),
+    "geometry": ("geometry", "geometry: {method: $name, landmarks: 8}"),
+    "distance": ("distance", "geometry: {method: rows, distance: {method: $name, power: 2.0}}"),
+    "eigensolver": ("solver", "geometry: {method: eigen, solver: {method: $name, most_nodes: 2000}}"),
+    "partitioner": ("partition", "partition: {method: $name, axis: 0}"),
+    "projector": ("projector", "projector: {method: $name, exponent: 1.0}"),
+    "reducer": ("reduce", "reduce: {method: $name, least_share: 0.05}"),
+    "evaluator": ("evaluate", "evaluate: {method: $name, closest: 0.1}"),
+    "backend": ("backend", "backend: {method: $name, threads: 1}"),
 }
 
 
 def new_plugin(name: str, kind: str, parent: Path) -> Path:
+    kind = next((each for each, (stage, _) in KINDS.items() if stage == kind), kind)
     if kind not in KINDS:
         raise InputError(f"--kind is one of {', '.join(KINDS)}, not '{kind}'")
     name = name.lower().replace("_", "-").removeprefix("coarsegrain-")
@@ -39,7 +47,7 @@ def new_plugin(name: str, kind: str, parent: Path) -> Path:
         "pyproject.toml": "pyproject",
         "README.md": "readme",
         f"{module}.py": kind,
-        f"test_{module}.py": "test",
+        f"test_{module}.py": "test_loader" if kind == "loader" else "test",
     }
     folder.mkdir(parents=True)
     for file, template in files.items():

@@ -97,11 +97,22 @@ def as_clustered(points: Any, distance: Distance) -> tuple[Any, Divergence]:
         known = isinstance(sweep, Sweep) and sweep.divergence in DIVERGENCES
         require(known, distance, f"return a Sweep of {' or '.join(DIVERGENCES)}, or None")
         require(bool(sweep.forward) == bool(sweep.backward), distance, "give both `forward` and `backward`")
+        if type(distance).to_centres is not Distance.to_centres:
+            agrees = _agrees_with_sweep(distance, points.shape[1])
+            require(agrees, distance, "give the same distances by `to_centres` as by its `sweep`")
         if sweep.forward and isinstance(points, np.ndarray):
             points = _forward(points, 0, distance)
         elif sweep.forward:
             points = transform(points, _forward, distance)
     return points, DIVERGENCES[sweep.divergence]
+
+
+def _agrees_with_sweep(distance: Distance, width: int) -> bool:
+    """A subclass that changes the formula must not be run with the sweep that it inherits."""
+    centre, used = np.full((1, width), 1 / width), min(width, 3)
+    rows = sp.csr_array(np.random.default_rng(0).dirichlet(np.ones(used), 4))
+    rows.resize(4, width)
+    return np.allclose(distance.to_centres(rows, centre), Distance.to_centres(distance, rows, centre), 1e-4)
 
 
 def _forward(block: Any, start: int, distance: Any) -> Any:

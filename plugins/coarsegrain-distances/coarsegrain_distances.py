@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from pydantic import Field
 from scipy.special import xlogy
 
-from coarsegrain.plugin import Distance, features, hookimpl
+from coarsegrain.plugin import Distance, Sweep, features, hookimpl
 
 
 class JensenShannon(Distance):
@@ -39,15 +39,8 @@ class Hellinger(Distance):
     needs = {features.DISTRIBUTIONS}
     blockwise = True
 
-    def to_centres(self, points: Any, centres: np.ndarray) -> np.ndarray:
-        totals = points.sum(axis=1)[:, None] + centres.sum(axis=1)
-        return np.maximum(totals / 2 - points**0.5 @ np.sqrt(centres).T, 0)
-
-    def statistics(self, points: Any, weights: sp.csr_array, centres: np.ndarray) -> Any:
-        return weights.T @ points**0.5
-
-    def centres(self, statistics: np.ndarray, masses: np.ndarray) -> np.ndarray:
-        return (statistics / masses[:, None]) ** 2
+    def sweep(self) -> Sweep:
+        return Sweep("euclidean", lambda rows: (rows / 2) ** 0.5, lambda roots: 2 * roots**2)
 
 
 @hookimpl

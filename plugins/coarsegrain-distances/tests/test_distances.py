@@ -5,6 +5,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 import coarsegrain as cg
+from coarsegrain.plugin import Geometry
 from coarsegrain.testing import checks_for
 
 POINTS = np.random.default_rng(0).dirichlet(np.full(5, 0.5), 9)
@@ -20,9 +21,14 @@ def test_jensen_shannon_matches_scipy():
     assert JensenShannon(base=np.e).to_centres(POINTS[:6], POINTS[6:]) == pytest.approx(expected)
 
 
+def test_hellinger_is_half_the_squared_distance_between_roots():
+    expected = cdist(POINTS[:6] ** 0.5, POINTS[6:] ** 0.5, "sqeuclidean") / 2
+    assert Hellinger().to_centres(POINTS[:6], POINTS[6:]) == pytest.approx(expected)
+
+
 def test_the_hellinger_centre_is_the_minimiser():
-    distance, weights = Hellinger(), np.arange(1.0, 10)[:, None]
-    centre = distance.centres(distance.statistics(POINTS, weights, None), weights.sum(axis=0))
+    weights = np.arange(1.0, 10)[:, None]
+    centre = Geometry(POINTS, weights[:, 0], Hellinger()).centres(np.zeros(9, int)).toarray()
     best = minimize(lambda root: weights[:, 0] @ ((np.sqrt(POINTS) - root) ** 2).sum(axis=1), np.ones(5))
     assert centre[0] == pytest.approx(best.x**2, abs=1e-5)
 
