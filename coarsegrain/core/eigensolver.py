@@ -7,7 +7,7 @@ import numpy as np
 
 from coarsegrain._util.errors import PluginError
 from coarsegrain.core.component import Component
-from coarsegrain.linalg.eigen.problem import Eigenproblem, Modes
+from coarsegrain.linalg.eigen.problem import Eigenproblem, Modes, Solution
 
 
 class Eigensolver(Component):
@@ -24,8 +24,8 @@ class Eigensolver(Component):
         """At least `problem.count` rates (k,) and their vectors (n, k), in any order and at any scale."""
         raise NotImplementedError
 
-    def __call__(self, problem: Eigenproblem) -> tuple[str, Modes]:
-        """The name of the method used, and the answer of `solve` without the zero mode."""
+    def __call__(self, problem: Eigenproblem) -> Solution:
+        """The answer of `solve` without the zero mode. Override it to give errors and conditions as well."""
         extra = int(problem.pencil.conserving and not self.deflates)
         count = problem.count if self.deflates else problem.most + extra
         rates, vectors = map(np.asarray, self.solve(replace(problem, count=count)))
@@ -36,4 +36,4 @@ class Eigensolver(Component):
             )
         if extra and abs(rates[zero := np.abs(rates).argmin()]) <= 1e-8 * problem.radius:
             rates, vectors = np.delete(rates, zero), np.delete(vectors, zero, axis=1)
-        return self.name, (rates, vectors)
+        return Solution.of(self.name, (rates, vectors))

@@ -11,6 +11,8 @@ from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 
 WHOLE_SPECTRUM_SIZE = 64
+PARTNER_ACCURACY = 1e-4
+"""Enough for a shift that is shown in per cent."""
 
 
 def lumped_shifts(reduction: Reduction) -> Shifts:
@@ -19,6 +21,14 @@ def lumped_shifts(reduction: Reduction) -> Shifts:
     found = reduction.projector.shifts or shifts(reduction.geometry.modes, reduction, reduction.lumped)
     object.__setattr__(reduction.projector, "shifts", found)
     return found
+
+
+def largest_shift(modes: Eigenpairs, moved: Shifts) -> float:
+    """Of the modes that count. If the size chose them and has room for none, that loss counts as 1."""
+    paired = np.isfinite(moved.relative)
+    if modes.selection.optional and not paired.all():
+        return float(moved.relative[paired].max()) if paired.any() else 1.0
+    return float(moved.relative.max(initial=0))
 
 
 def reduced_pencil(reduction: Reduction, matrix: sp.csr_array) -> Pencil:
@@ -51,40 +61,51 @@ def shifts(modes: Eigenpairs, reduction: Reduction, matrix: sp.csr_array) -> Shi
         vectors = vectors.astype(found.vectors.dtype)
         rates[kept], vectors[:, kept] = found.rates[partners], found.vectors[:, partners]
     rates = rates if rates.imag.any() else rates.real
+    gaps = np.abs(rates - modes.rates)
     relative = np.nan_to_num(
-        np.abs(rates - modes.rates) / _scale(modes, reduction.system.pencil), nan=np.inf, posinf=np.inf
+        gaps / np.maximum(_scale(modes, reduction.system.pencil), 1e-300 * gaps), nan=np.inf
     )
     return Shifts(pencil.eigenvalues(rates), rates, vectors, relative)
 
 
 def _counterparts(modes: Eigenpairs, pencil: Pencil, reduction: Reduction) -> Selection:
     """The reduced modes among which the partners lie: those of the same ranks, where ranks carry over."""
-    asked, size, count = replace(modes.selection, widen=False), len(pencil.weights), len(modes.values)
+    asked = replace(modes.selection, widen=False, accuracy=PARTNER_ACCURACY)
+    size, count = len(pencil.weights), len(modes.values)
     by_rank = reduction.projector.weights is not None and not asked.near
     if by_rank and asked.count and (pencil.leading != "modulus" or size > WHOLE_SPECTRUM_SIZE):
         return replace(asked, count=count)
     if by_rank and asked.ranks and 2 * max(map(abs, asked.ranks)) < size - modes.trivial:
         return asked
     if size <= max(WHOLE_SPECTRUM_SIZE, count):
-        return Selection(count=size, side=asked.side, widen=False)
-    return Selection(near=tuple(modes.values.tolist()), side=asked.side, widen=False)
+        return replace(asked, count=size, ranks=(), near=())
+    return replace(asked, count=None, ranks=(), near=tuple(modes.values.tolist()))
 
 
 def _matched(modes: Eigenpairs, found: Eigenpairs, pencil: Pencil) -> tuple[np.ndarray, np.ndarray]:
     """Indices into both that pair them off."""
-    leading = modes.selection.count and pencil.hermitian and len(found.values) <= len(modes.values)
-    if leading and (
-        pencil.leading != "modulus" or min(modes.values.min(), found.values.real.min(initial=1)) > 0
-    ):
-        return np.arange(len(found.values)), np.arange(len(found.values))
+    gaps = np.abs(modes.rates[:, None] - found.rates)
+    if modes.selection.count and not found.selection.near:
+        return _by_rank(gaps)
     from scipy.optimize import linear_sum_assignment
 
     # Squared gaps keep real values in order, and the scale gives a slow mode the first claim.
-    gaps = np.abs(modes.rates[:, None] - found.rates)
     return linear_sum_assignment(
         gaps**2
         / (_scale(modes, pencil)[:, None] * np.maximum(np.abs(found.rates), _scale(modes, pencil).min()))
     )
+
+
+def _by_rank(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Equal ranks are partners, unless an exchange brings every mode that it concerns nearer to its own."""
+    kept, order = np.arange(min(gaps.shape)), np.arange(gaps.shape[1])
+    while True:
+        gains = np.ones((len(order), len(order)))  # a spare reduced mode has no claim
+        gains[kept] = gaps[kept, order[kept], None] * (1 - 1e-9) - gaps[kept][:, order]
+        exchanges = np.argwhere(((gains > 0) & (gains.T > 0))[kept])
+        if not len(exchanges):
+            return kept, order[kept]
+        order[exchanges[0]] = order[exchanges[0, ::-1]]
 
 
 def _scale(modes: Eigenpairs, pencil: Pencil) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.linalg.blocks import Matrix
+from coarsegrain.linalg.blocks import Matrix, map_rows
 from coarsegrain.linalg.closed_classes import closed_classes
 from coarsegrain.linalg.components import LARGE, components, heaviest
 from coarsegrain.linalg.factor.laplacian import Factor, factorise, grounded
@@ -30,7 +30,7 @@ class Pencil:
     leading: Literal["smallest", "largest", "modulus"]
     """Which modes come first: smallest Re μ, largest Re μ, or largest |λ|."""
     conserving: bool = False
-    """K is a Laplacian: zero row sums, no positive entry off the diagonal. Its zero modes are trivial."""
+    """K is a Laplacian: its rows sum to zero. Its zero modes are trivial."""
     origin: float = 0.0
     sign: float = 1.0
     jumps: tuple[np.ndarray, np.ndarray] | None = None
@@ -39,6 +39,11 @@ class Pencil:
 
     def eigenvalues(self, rates: np.ndarray) -> np.ndarray:
         return self.origin + self.sign * rates
+
+    @cached_property
+    def signed(self) -> bool:
+        """Whether K has an entry off the diagonal that is positive or complex: a negative link."""
+        return self.matrix.dtype.kind == "c" or any(map_rows(self.matrix, _has_positive_link))
 
     @cached_property
     def sparsity(self) -> Sparsity:
@@ -81,6 +86,10 @@ class Selection:
     side: Literal["right", "left"] = "right"
     widen: bool = True
     """Let `count` grow rather than cut an eigenspace or a conjugate pair."""
+    accuracy: float = 1e-6
+    """A mode whose rate may be off by more than this share is left out, with all that rank behind it."""
+    optional: bool = False
+    """The size chose `count`, so modes that a reduced matrix has no room for do not count as lost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,4 +104,10 @@ class Eigenpairs:
     trivial: int = 0
     """The number of zero modes that were skipped."""
     details: Mapping[str, Any] = field(default_factory=dict)
-    """For the report: solver, residual."""
+    """For the report: solver, residual, and how many modes were `untrusted`, if any."""
+    unresolved: np.ndarray | None = None
+    """(n, j) the nearly invariant vectors of the untrusted modes. They can still place the nodes."""
+
+
+def _has_positive_link(block: sp.csr_array, start: int) -> bool:
+    return bool(np.count_nonzero(block.data > 0) > np.count_nonzero(block.diagonal(start) > 0))

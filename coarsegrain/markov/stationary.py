@@ -13,7 +13,7 @@ from coarsegrain.linalg.algebra import scaled, transposed_product
 from coarsegrain.linalg.blocks import Matrix
 from coarsegrain.linalg.closed_classes import TRANSIENT, off_diagonal
 from coarsegrain.linalg.components import heaviest
-from coarsegrain.linalg.eigen.reversible import detailed_balance
+from coarsegrain.linalg.eigen.balancing import detailed_balance
 from coarsegrain.linalg.factor.laplacian import Factor, factorise, grounded
 from coarsegrain.linalg.factor.ordering import Sparsity
 from coarsegrain.markov.balance import LIGHTEST, Balance
@@ -40,10 +40,11 @@ def long_run(
     start = np.full(len(classes), 1 / len(classes)) if start is None else start
     recurrent, factor, method = classes != TRANSIENT, None, "symmetry"
     if shape is None and isinstance(stiffness, sp.csr_array):
-        guess, exact = detailed_balance(abs(off_diagonal(stiffness)), classes)
-        if exact:
-            shape, method = guess, "detailed balance"
+        links = abs(off_diagonal(stiffness))
+        if (logs := detailed_balance(links, classes)) is not None:
+            shape, method = np.exp(logs), "detailed balance"
         elif not (sparsity := Sparsity(stiffness)).fills_in:
+            guess = links.sum(axis=0) / (links.sum(axis=1) + 1e-16 * links.data.max())
             factor, method = grounded(stiffness, classes, guess, sparsity), "elimination"
             shape = factor.null_vector()
             if not recurrent.all():

@@ -7,8 +7,6 @@ import scipy.sparse as sp
 
 from coarsegrain._util.errors import ConvergenceError, InputError, PluginError
 from coarsegrain.core.eigensolver import Eigensolver
-from coarsegrain.linalg.eigen import powers
-from coarsegrain.linalg.eigen.krylov import krylov_schur
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Selection
 from coarsegrain.stages.geometry.eigensolvers import Dense, Krylov, Lobpcg, ShiftInvert
@@ -65,10 +63,9 @@ def test_the_choice_follows_the_graph(make, solver):
     assert find_modes(make(), Selection(count=2)).details["solver"] == solver
 
 
-@pytest.mark.parametrize("solver", ["shift-invert", "polynomial"])
-def test_a_solver_refuses_what_it_cannot_reach(solver):
+def test_a_solver_refuses_what_it_cannot_reach():
     with pytest.raises(InputError, match="use `auto`"):
-        find_modes(matrix_pencil(random_graph(100, directed=True)), Selection(count=2), SOLVERS[solver])
+        find_modes(matrix_pencil(random_graph(100, directed=True)), Selection(count=2), Lobpcg())
 
 
 def test_an_iteration_that_stops_short_fails():
@@ -124,12 +121,6 @@ def test_a_large_even_mesh_takes_multigrid():
     np.testing.assert_allclose(found.rates, 2 - 2 * np.cos(np.pi / np.array([650, 640])), rtol=1e-6)
 
 
-def test_crowded_modes_come_from_a_power(monkeypatch):
-    def no_plain_iteration(problem, operator, width, depth, steps):
-        if steps != 2000:
-            raise ConvergenceError("too slow")
-        return krylov_schur(problem, operator, width, depth, steps)
-
-    monkeypatch.setattr(powers, "krylov_schur", no_plain_iteration)
+def test_modes_that_crowd_the_rim_of_the_spectrum():
     pencil = walk_pencil(random_graph(600, 6, directed=True))
     assert_leading(pencil, find_modes(pencil, Selection(count=12), Krylov()), 12)

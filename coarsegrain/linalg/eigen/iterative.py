@@ -1,42 +1,67 @@
 """The modes at either end of a real symmetric pencil, without factorising it."""
 
-import numpy as np
-import scipy.sparse as sp
+from functools import cache
 
-from coarsegrain._util.errors import ConvergenceError
+import numpy as np
+
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.algebra import scaled
-from coarsegrain.linalg.blocks import Matrix, Sharded, csr_view, row_block, sum_rows
-from coarsegrain.linalg.chunks import each, summed
-from coarsegrain.linalg.eigen.both_ends import may_alternate
+from coarsegrain.linalg.algebra import product, scaled
+from coarsegrain.linalg.blocks import Matrix, Sharded, csr_view, transform
+from coarsegrain.linalg.chunks import each
 from coarsegrain.linalg.eigen.lobpcg import Iteration
 from coarsegrain.linalg.eigen.preconditioners import Multigrid, Polynomial, Preconditioner
-from coarsegrain.linalg.eigen.problem import Eigenproblem, Modes
+from coarsegrain.linalg.eigen.problem import BLURRED, ROUNDING, Eigenproblem, Solution, absolute
+from coarsegrain.linalg.eigen.slow_rates import sharpened
 
 ACCURACY = 1e-7
 """The estimated relative error of a converged rate: residual² / (rate · gap)."""
 RESIDUAL = 3e-6
-ROUNDING = 2e-15
+LEAST_RESIDUAL = 5 * ROUNDING
+MESH_LEVEL = 0.05
+"""In a mesh, no breadth-first level holds more than this share of the nodes."""
+POLYNOMIAL_STEPS = 60
+"""A Laplacian that takes longer has tight clusters, which multigrid handles and a diagonal does not."""
+SWEEPS = 60
 
 
-def descend(problem: Eigenproblem, multigrid: bool, steps: int) -> Modes:
+def suits_lobpcg(problem: Eigenproblem) -> bool:
+    at_an_end = problem.aim in ("smallest", "largest") or (problem.aim == "modulus" and problem.laplacian)
+    return problem.pencil.hermitian and problem.real and problem.pencil.jumps is None and at_an_end
+
+
+def lobpcg(problem: Eigenproblem, multigrid: bool | None = None, steps: int = 1000) -> Solution:
+    """The leading modes, as far as `steps` can find them. By default the graph decides on `multigrid`."""
+    found = _end(problem, -1 if problem.aim == "largest" else 1, multigrid, steps)
     if problem.aim != "modulus":
-        return _end(problem, 1 if problem.aim == "smallest" else -1, multigrid, steps)
-    rates, vectors = _end(problem, 1, multigrid, steps)
-    origin, score = abs(problem.pencil.origin), problem.scores(rates).max()
-    if may_alternate(problem, score):
-        far_rates, far_vectors = _end(problem, -1, False, 10 * steps, max(2 * origin - score, rates.max()))
-        fresh = far_rates > rates.max() * (1 + 1e-6)
-        if fresh.any():
-            return np.r_[rates, far_rates[fresh]], np.c_[vectors, far_vectors[:, fresh]]
-    return rates, vectors
+        return found
+    limit = 2 * abs(problem.pencil.origin) - problem.scores(found.rates).max()
+    if _may_exceed(problem, limit):
+        far = _end(problem, -1, False, 10 * steps, max(limit, found.rates.max()))
+        return found + far[far.rates > found.rates.max() * (1 + 1e-6)]
+    return found
 
 
-def _end(problem: Eigenproblem, sign: int, multigrid: bool, steps: int, beyond: float | None = None) -> Modes:
+def _may_exceed(problem: Eigenproblem, limit: float) -> bool:
+    """False if no rate is above `limit`, by the bound of Collatz and Wielandt on |K|."""
+    moduli, vector = transform(problem.pencil.matrix, absolute), np.ones(problem.size)
+    for sweep in range(SWEEPS):
+        image = product(moduli, vector) / problem.weights
+        doubtful = np.mean(image >= limit * vector)
+        if not doubtful or (sweep > 1 and doubtful > 0.5):
+            break
+        vector = image / image.max()
+    return bool(doubtful)
+
+
+def _end(
+    problem: Eigenproblem, sign: int, multigrid: bool | None, steps: int, beyond: float | None = None
+) -> Solution:
     """The lowest modes of sign · A. With `beyond`, only those of them that lie past that rate."""
     unit = sign * (problem.radius or 1)
     laplacian = problem.laplacian and sign > 0
-    order = _local_order(problem, multigrid)
+    if multigrid is None and laplacian and problem.pencil.sparsity.levels.widest < MESH_LEVEL * problem.size:
+        multigrid = True
+    order = _local_order(problem, bool(multigrid))
     matrix, roots = _standard(problem, order, unit), problem.roots[order]
     null = None if problem.trivial is None else problem.trivial[order]
     diagonal = problem.diagonal[order] / roots**2 / unit
@@ -48,32 +73,44 @@ def _end(problem: Eigenproblem, sign: int, multigrid: bool, steps: int, beyond: 
         sizes = np.abs(values) if laplacian else np.maximum(np.abs(values), 1e-3 * np.abs(values).max())
         gaps = np.clip(values[-1] - values, 1e-4 * sizes, 0.1 * np.maximum(sizes, sizes[count - 1]))
         limits = problem.strictness * np.minimum(np.sqrt(ACCURACY * sizes * gaps), RESIDUAL)
-        converged = norms <= np.maximum(limits, ROUNDING)
+        converged = norms <= np.maximum(limits, LEAST_RESIDUAL)
+        if laplacian:  # no residual resolves a rate that is below the rounding
+            converged |= (values < 100 * ROUNDING) & (norms < 1e-12)
         wanted = problem.needed(values)
         if beyond is not None:  # the first mode that falls short must be seen to do so
             converged |= norms <= 0.01 * (values - beyond / unit)
             wanted = min(wanted, int(np.searchsorted(values, beyond / unit)) + 1, len(values))
         return wanted, converged
 
+    @cache
+    def preconditioner(cycles: bool) -> Preconditioner:
+        return Multigrid(matrix, roots) if cycles else Polynomial(matrix, diagonal if laplacian else None)
+
+    def at_step(step: int) -> Preconditioner:
+        return preconditioner(laplacian and (step >= POLYNOMIAL_STEPS if multigrid is None else multigrid))
+
     iteration = Iteration(matrix, null, problem.support, np.random.default_rng(problem.seed))
-    if multigrid and laplacian:
-        precondition: Preconditioner = Multigrid(matrix, roots)
-    else:
-        precondition = Polynomial(matrix, diagonal if laplacian else None)
-    values, block = iteration.run(count, judge, precondition, steps)
-    del precondition, iteration, matrix
-    rates = values * unit if beyond is None else (values * unit)[values <= beyond / unit]
-    vectors = np.empty((problem.size, len(rates)))
+    norms = iteration.run(count, judge, at_step, steps)
+    values, block, (wanted, converged) = iteration.values, iteration.block, judge(iteration.values, norms)
+    preconditioner.cache_clear()
+    del iteration
+    slow = int(np.sum(values < BLURRED)) * laplacian
+    kept = max(wanted, slow) if beyond is None else int(np.sum(values[:wanted] <= beyond / unit))
+    vectors = np.empty((problem.size, kept))
 
     def restore(span: slice) -> None:
-        vectors[span if isinstance(order, slice) else order[span]] = (
-            block[span, : len(rates)] / roots[span, None]
-        )
+        vectors[span if isinstance(order, slice) else order[span]] = block[span, :kept] / roots[span, None]
 
     each(restore, problem.size)
-    if laplacian and rates[0] < 1e-8 * problem.radius:
-        _sharpen(problem, rates, vectors)
-    return rates, vectors
+    errors = (np.where(converged, 0, norms) + ROUNDING) * abs(unit)
+    found = Solution.of("lobpcg", (values[:kept] * unit, vectors), errors[:kept])
+    if not slow:
+        return found
+    gaps = (values[min(slow, len(values) - 1)] - values[:slow]) * unit
+    sharp = sharpened(
+        problem, found[:slow], vectors[:, :slow], np.maximum(norms[:slow], ROUNDING) * unit, gaps
+    )
+    return (sharp + found[slow:])[:wanted]
 
 
 def _local_order(problem: Eigenproblem, mesh: bool) -> np.ndarray | slice:
@@ -125,28 +162,3 @@ def _permute(
             new_indices[at] = rank[indices[entry]]
             new_data[at] = data[entry] * scale[row] * scale[indices[entry]] * factor
             at += 1
-
-
-def _sharpen(problem: Eigenproblem, rates: np.ndarray, vectors: np.ndarray) -> None:
-    """Redo, in place, the rates that drown in the rounding of K v, from ½ Σ |K_ij| (v_i − v_j)²."""
-    count = int(np.searchsorted(rates, 1e-8 * problem.radius))
-    while count:
-        slow = np.ascontiguousarray(vectors[:, :count])
-        energy = sum_rows(problem.matrix, _energy, slow)
-        if problem.leak is not None:
-            energy += slow.T * problem.leak @ slow
-        rates[:count], rotation = np.linalg.eigh(energy)
-        vectors[:, :count] = slow @ rotation
-        count = int(np.searchsorted(rates[: count - 1], 1e-8 * rates[count - 1]))
-    # What a residual at the level of rounding may add to a rate, if the next modes are 1e-6 away.
-    if rates[0] < ROUNDING**2 * 1e6 / ACCURACY * problem.radius:
-        raise ConvergenceError("the slowest rates are too small to be resolved without a factorisation")
-
-
-def _energy(block: sp.csr_array, start: int, vectors: np.ndarray) -> np.ndarray:
-    def of_rows(rows: slice) -> np.ndarray:
-        links = row_block(block, rows).tocoo()
-        steps = vectors[start + rows.start + links.row] - vectors[links.col]
-        return steps.T * (links.data / -2) @ steps
-
-    return summed(of_rows, block.shape[0])

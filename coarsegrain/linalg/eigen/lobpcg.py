@@ -36,19 +36,19 @@ class Iteration:
         self.block, self.top = np.empty((self.size, 0)), -np.inf if null is None else 0.0
 
     def run(
-        self, count: int, judge: Judge, precondition: Preconditioner, steps: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The wanted eigenvalues, ascending, and a block whose first columns are their vectors."""
+        self, count: int, judge: Judge, at_step: Callable[[int], Preconditioner], steps: int
+    ) -> np.ndarray:
+        """Improve `values` and `block` until the judge is content or the steps end. Gives the residuals."""
         self._grow(count + GUARDS)
         buffers, moving = Buffers(self.size), 0
-        for step in range(steps):
+        for step in range(steps + 1):
             width = self.width
             norms, grams = self._residuals()
             if not np.isfinite(norms).all():
-                break
+                raise ConvergenceError("LOBPCG overflowed")
             wanted, converged = judge(self.values, norms)
-            if converged[:wanted].all() and wanted < width:
-                return self.values[:wanted], self.block
+            if (converged[:wanted].all() and wanted < width) or step == steps:
+                break
             crowded = self.values[-1] - self.values[wanted - 1] < 0.01 * abs(self.values[wanted - 1])
             if converged[:wanted].all() or (crowded and step == PATIENCE and self.size < HUGE):
                 self._grow(width + 1)
@@ -59,11 +59,11 @@ class Iteration:
             for columns in spans(width, WIDE if self.size < HUGE else NARROW, first):
                 residuals = buffers.take(1, columns.stop - columns.start)[0]
                 _copy(residuals, self.directions[:, columns])
-                _copy(self.directions[:, columns], precondition(residuals, columns, known))
+                _copy(self.directions[:, columns], at_step(step)(residuals, columns, known))
             parts = [slice(first, width)] + [slice(width + first, 2 * width)] * moving
             self._advance(grams, parts)
             moving = 1
-        raise ConvergenceError(f"LOBPCG had not converged after {step + 1} steps")
+        return norms
 
     def _grow(self, least: int) -> None:
         """Widen the block with random columns."""

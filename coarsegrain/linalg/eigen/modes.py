@@ -9,9 +9,10 @@ from coarsegrain._util.run_log import note
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.linalg.blocks import Sharded
 from coarsegrain.linalg.chunks import SPAN, each, spans, summed
+from coarsegrain.linalg.eigen.balancing import with_balancing
 from coarsegrain.linalg.eigen.completion import extend, mend_light_states
 from coarsegrain.linalg.eigen.problem import TIE, Aim, Eigenproblem, Solver, ties
-from coarsegrain.linalg.eigen.reversible import solve
+from coarsegrain.linalg.eigen.solvers import automatic
 from coarsegrain.linalg.eigen.strong_components import StrongComponents
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 
@@ -28,6 +29,7 @@ class Mode:
     """The solver's whole answer for the piece, of which this is one `column`."""
     column: int
     solver: str
+    trusted: bool
     conjugate: bool = False
 
     @property
@@ -39,8 +41,9 @@ def find_modes(
     pencil: Pencil, selection: Selection, solver: Solver | None = None, seed: int = 0
 ) -> Eigenpairs:
     """The selected non-trivial eigenpairs of a pencil's M, checked, in a fixed order and scale."""
-    solver = solver or solve
-    whole = Eigenproblem(pencil, 0, pencil.leading, seed, selection.side == "left" and not pencil.hermitian)
+    solver = solver or automatic
+    left = selection.side == "left" and not pencil.hermitian
+    whole = Eigenproblem(pencil, 0, pencil.leading, seed, left, accuracy=selection.accuracy)
     pieces = StrongComponents(pencil, whole.left)
     if selection.near:
         modes = _near(pieces, whole, solver, selection.near)
@@ -48,6 +51,11 @@ def find_modes(
         modes = _ranked(pieces, whole, solver, selection.ranks)
     else:
         modes = _counted(pieces, whole, solver, selection)
+    trusted = np.array([mode.trusted for mode in modes], bool)
+    trusted = np.logical_and.accumulate(trusted) if selection.count else trusted
+    doubtful, modes = (
+        [mode for mode, good in zip(modes, trusted, strict=True) if good == kind] for kind in (0, 1)
+    )
     rates, vectors = _assembled(pieces, whole, modes)
     residual = _checked_residual(whole, rates, vectors)
     if selection.side == "left":
@@ -56,9 +64,21 @@ def find_modes(
     if pieces.coupled and np.any(np.abs(np.triu(vectors.conj().T @ vectors, 1)) > 1 - 1e-10):
         note("Some modes share one eigenvector: the matrix is defective or nearly so, as on a one-way path.")
     details = {"solver": ", ".join(sorted({mode.solver for mode in modes})) or "none", "residual": residual}
-    return Eigenpairs(
+    found = Eigenpairs(
         pencil.eigenvalues(rates), vectors, rates, selection, int(pieces.trivial.sum()), details
     )
+    if not doubtful:
+        return found
+    note(
+        f"{len(doubtful)} of the {len(trusted)} eigenvalues are left out: they are too sensitive to rounding,"
+        " or too crowded, to be found reliably. Their approximate vectors still help to group the nodes."
+    )
+    unresolved = np.zeros((whole.size, len(doubtful)), complex)
+    for column, mode in enumerate(doubtful):
+        unresolved[mode.nodes, column] = mode.vector
+    unresolved = unresolved[:, np.isfinite(unresolved).all(axis=0) & unresolved.any(axis=0)]
+    _normalise(unresolved)
+    return replace(found, details=details | {"untrusted": len(doubtful)}, unresolved=unresolved)
 
 
 def _counted(
@@ -160,12 +180,15 @@ def _first(pieces: StrongComponents, whole: Eigenproblem, solver: Solver) -> lis
 
 def _solved(pieces: StrongComponents, whole: Eigenproblem, solver: Solver, piece: int) -> list[Mode]:
     problem, nodes = pieces.problem(whole, piece)
-    name, (rates, vectors) = (solver if problem.size > max(problem.most + 3, 8) else solve)(problem)
-    real = problem.pencil.matrix.dtype.kind != "c"
+    found = with_balancing(problem, solver if problem.size > max(problem.most + 4, 8) else automatic)
+    rates, real = found.rates, problem.real
     rates = rates.real if problem.pencil.hermitian else rates
     if real:  # rounding may split a repeated real eigenvalue, or leave a trace of a complex shift
         rates = np.where(np.abs(rates.imag) <= 1e-10 * np.abs(rates), rates.real, rates)
-    modes = [Mode(complex(rate), piece, nodes, vectors, column, name) for column, rate in enumerate(rates)]
+    modes = [
+        Mode(complex(rate), piece, nodes, found.vectors, column, found.method, good)
+        for column, (rate, good) in enumerate(zip(rates, problem.trusted(found), strict=True))
+    ]
     if real and rates.imag.any():
         above, below = [m for m in modes if m.rate.imag > 0], [m for m in modes if m.rate.imag < 0]
         spare = np.array([mode.rate for mode in above])

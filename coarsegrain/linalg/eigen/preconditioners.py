@@ -16,6 +16,8 @@ DAMPING = 3.0, 1.15
 """Of two Jacobi sweeps that together make a Chebyshev smoother."""
 STRONG = 0.1
 """A link is strong if it has this share of its row's strongest."""
+FAINTEST = 1e-13
+"""Smaller diagonal entries, of a matrix of norm 1, are raised to this. Their inverses would swamp all."""
 GROWTH = 1e9
 """How much a filter may favour the lowest mode over the highest of the block, in single precision."""
 
@@ -59,6 +61,7 @@ class Polynomial:
     def __init__(self, matrix: Matrix, diagonal: np.ndarray | None) -> None:
         """`diagonal` is that of a Laplacian, or None."""
         self.laplacian = diagonal is not None
+        diagonal = None if diagonal is None else np.maximum(diagonal, FAINTEST)
         self.least = 0.0 if diagonal is None or diagonal.max() < 2 * np.median(diagonal) else diagonal.min()
         self.mean = 0.0 if diagonal is None else diagonal.mean()
         self.top = np.inf if diagonal is None else 2 * diagonal.max()
@@ -106,10 +109,10 @@ class Multigrid:
 
     def __init__(self, matrix: sp.csr_array, null: np.ndarray) -> None:
         """`null` is the positive vector that A annihilates, or nearly."""
-        size, diagonal = matrix.shape[0], matrix.diagonal()
+        size, diagonal = matrix.shape[0], np.maximum(matrix.diagonal(), FAINTEST)
         self.buffers, self.coarser, self.inverse = Buffers(size), None, None
         if size <= COARSEST:
-            roots = np.sqrt(np.where(diagonal > 0, diagonal, 1))
+            roots = np.sqrt(diagonal)
             inverse = np.linalg.pinv(matrix.toarray() / roots / roots[:, None], 1e-9, hermitian=True)
             self.inverse = inverse / roots / roots[:, None] * (size > 1)
             return

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,6 +21,43 @@ TIE = 1e-7
 """Rates that agree to this, relatively, are one repeated eigenvalue."""
 CHEAP = 10_000
 """Up to this many nodes a few more steps cost nothing, and residuals are made a hundred times smaller."""
+ROUNDING = 4e-16
+"""The error of a product with a matrix, relative to the matrix's norm."""
+BLURRED = 1e-8
+"""A rate below this share of the largest loses digits to that error."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """What a method found: k modes, converged or not. A rate is off by about `errors` × `conditions`."""
+
+    method: str
+    rates: np.ndarray
+    vectors: np.ndarray
+    """(n, k)."""
+    errors: np.ndarray
+    """(k,) how far each rate would be off if the matrix were normal."""
+    conditions: np.ndarray
+    """(k,) 1 / |uᵀ v| for the unit left and right vectors (Wilkinson 1965); NaN if it is not yet known."""
+
+    @classmethod
+    def of(cls, method: str, modes: Modes, errors: Any = 0.0, conditions: Any = 1.0) -> "Solution":
+        ones = np.ones(len(modes[0]))
+        return cls(method, *modes, errors * ones, conditions * ones)
+
+    def __len__(self) -> int:
+        return len(self.rates)
+
+    def __getitem__(self, which: Any) -> "Solution":
+        return Solution(
+            self.method, self.rates[which], self.vectors[:, which], self.errors[which], self.conditions[which]
+        )
+
+    def __add__(self, other: "Solution") -> "Solution":
+        if not len(other):
+            return self
+        parts = zip(*(list(vars(each).values())[1:] for each in (self, other)), strict=True)
+        return Solution(self.method, *(np.concatenate(pair, axis=-1) for pair in parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +77,8 @@ class Eigenproblem:
     """(n,) the exact row sums of a piece that a Laplacian's walk can leave."""
     support: np.ndarray | None = None
     """(n,) the piece as a mask, where a sharded matrix could not be cut down to it."""
+    accuracy: float = 1e-6
+    """The relative error up to which a rate is trusted."""
 
     @property
     def size(self) -> int:
@@ -64,10 +103,20 @@ class Eigenproblem:
     def weights(self) -> np.ndarray:
         return self.pencil.weights
 
-    @property
+    @cached_property
     def laplacian(self) -> bool:
-        """K is a Laplacian or a diagonal block of one, so that no rate has a negative real part."""
-        return (self.pencil.conserving or self.leak is not None) and self.pencil.jumps is None
+        """K is a Laplacian without negative links, or a diagonal block of one. No rate has Re μ < 0."""
+        if self.pencil.jumps is not None or not (self.pencil.conserving or self.leak is not None):
+            return False
+        return not self.pencil.signed and (self.leak is None or self.leak.min() >= 0)
+
+    @property
+    def local(self) -> bool:
+        return sp.issparse(self.pencil.matrix)
+
+    @property
+    def real(self) -> bool:
+        return self.pencil.matrix.dtype.kind != "c"
 
     @cached_property
     def matrix(self) -> Matrix:
@@ -146,6 +195,25 @@ class Eigenproblem:
             return rates.real if self.aim == "smallest" else -rates.real
         return np.abs(rates - self.aim)
 
+    def converged(self, found: Solution) -> np.ndarray:
+        """(k,) which modes would be trusted if the matrix were normal."""
+        return self._within(found.rates, found.errors) & ~np.isnan(found.conditions)
+
+    def trusted(self, found: Solution) -> np.ndarray:
+        """(k,) which rates are right to `accuracy`."""
+        return self._within(found.rates, found.errors * found.conditions)
+
+    def _within(self, rates: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        sizes = np.abs(rates)
+        if not self.laplacian:  # a zero has no relative accuracy
+            sizes = np.where(sizes <= 10 * errors, 0.1 * self.radius, sizes)
+        return errors <= self.accuracy * sizes
+
+    def lacking(self, found: Solution, good: np.ndarray) -> int:
+        """How many of the first `count` modes are missing, are not `good`, or rank behind one that is not."""
+        order = np.argsort(self.scores(found.rates), kind="stable")[: self.count]
+        return self.count - int(np.cumprod(good[order]).sum())
+
     def needed(self, rates: np.ndarray, closeness: float = 1e-4) -> int:
         """How many of these ordered estimates to converge: `count`, and those that may tie with the last."""
         if len(rates) <= self.count:
@@ -168,5 +236,5 @@ def _absolute_sums(block: sp.csr_array, start: int) -> np.ndarray:
     return absolute(block, start) @ np.ones(block.shape[1])
 
 
-Solver = Callable[[Eigenproblem], tuple[str, Modes]]
-"""Gives the name of its method, and the modes asked for with those that tie, without the trivial one."""
+Solver = Callable[[Eigenproblem], Solution]
+"""Gives the modes asked for and those that tie with the last, without the trivial one."""

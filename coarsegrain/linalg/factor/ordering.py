@@ -65,7 +65,7 @@ class Sparsity:
     def feasible_factor(self) -> SymbolicFactor | None:
         """The pattern of the factor, unless factorising would take too long to wait for."""
         return vars(self).get("cheap_factor") or _analyse(
-            self.matrix, 2e12 + 1e6 * self.matrix.nnz, self.symmetric
+            self.matrix, 3e10 + 1e5 * self.matrix.nnz, self.symmetric
         )
 
     @property

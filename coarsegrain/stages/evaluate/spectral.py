@@ -1,24 +1,28 @@
 """How well the eigenpairs are kept (§3 and §6.2)."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from coarsegrain._util.formatting import number
+from coarsegrain._util.run_log import recording
 from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Projector, Reduction
 from coarsegrain.core.registry import hookimpl
-from coarsegrain.core.shifts import lumped_shifts, reduced_pencil, shifts
+from coarsegrain.core.shifts import largest_shift, lumped_shifts, reduced_pencil, shifts
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.standard_charts import eigenvalue_figures
+from coarsegrain.core.verdict import Check
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 from coarsegrain.stages.evaluate.bounds import Bounds
 
 MODES_WITHOUT_AN_EIGEN_STEP = 5
 SUMMARISED_EIGENVALUES = 3
+SHIFT_LIMITS = (0.01, 0.1, 1.0)
 
 
 class Eigenvalues(Evaluator):
@@ -36,18 +40,28 @@ class Eigenvalues(Evaluator):
             moved = lumped_shifts(reduction)
         else:
             count = max(1, min(MODES_WITHOUT_AN_EIGEN_STEP, reduction.partition.size - 1))
-            modes = find_modes(reduction.system.pencil, Selection(count, widen=False), seed=reduction.seed)
+            modes = find_modes(
+                reduction.system.pencil, Selection(count, widen=False, optional=True), seed=reduction.seed
+            )
             moved = shifts(modes, reduction, reduction.lumped)
         findings = {
             "original": modes.values,
             "reduced": moved.values,
             "shift": moved.relative,
-            "largest_shift": moved.relative.max(initial=0),
+            "largest_shift": largest_shift(modes, moved),
+            "kept": _described(modes.selection, reduction.system.pencil),
         }
+        if (growth := _growth(reduction, modes)) is not None:
+            findings["stability"] = {"stays_stable": not growth, "growth": growth}
         if reduction.matrix is not reduction.lumped:
             final = shifts(modes, reduction, reduction.matrix)
             caution = "These are fitted or corrected by the reducer, so they say nothing about the groups."
-            findings["fitted"] = {"reduced": final.values, "shift": final.relative, "caution": caution}
+            findings["fitted"] = {
+                "reduced": final.values,
+                "shift": final.relative,
+                "largest_shift": largest_shift(modes, final),
+                "caution": caution,
+            }
         return findings
 
     def columns(self, findings: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -61,7 +75,17 @@ class Eigenvalues(Evaluator):
             )
             for values in (findings["original"], findings.get("fitted", findings)["reduced"])
         )
-        return [f"Eigenvalues {original}; reduced {reduced}"] if original else []
+        return [f"Eigenvalues ({findings['kept']}) {original}; reduced {reduced}"] if original else []
+
+    def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
+        final, checks = findings.get("fitted", findings), []
+        if np.isfinite(final["shift"]).any() or not np.isfinite(final["largest_shift"]):
+            question = "How far do the kept eigenvalues move?"
+            checks.append(Check(question, final["largest_shift"], SHIFT_LIMITS, fitted=final is not findings))
+        if stability := findings.get("stability"):
+            question = "How far does the stable matrix move into instability?"
+            checks.append(Check(question, stability["growth"], (0, 0, 0)))
+        return checks
 
     def figures(self, findings: Mapping[str, Any]) -> Sequence[Chart | Tree]:
         return eigenvalue_figures(findings)
@@ -114,6 +138,49 @@ class Synchronization(Evaluator):
         return [
             f"Synchronisation ratio {number(findings['original'])}, reduced {number(findings['reduced'])}"
         ]
+
+
+def _described(selection: Selection, pencil: Pencil) -> str:
+    """Which end of the spectrum the modes come from."""
+    ends = ["largest real part", "smallest real part"]
+    if pencil.leading == "modulus":
+        ends = ["largest modulus", "smallest modulus"]
+    elif pencil.conserving:
+        ends = ["slowest", "fastest"]
+    ranks = selection.ranks or (1,)
+    if selection.near or min(ranks) < 0 < max(ranks):
+        return "nearest the given values" if selection.near else "both ends"
+    return ends[ranks[0] < 0]
+
+
+def _growth(reduction: Reduction, modes: Eigenpairs) -> float | None:
+    """How far past the edge of stability a stable matrix has moved, over its distance from it; else None.
+
+    A matrix is stable as x' = M x if no real part is positive, or else as x ← M x if no modulus is over 1.
+    Laplacians and chains stay stable by their structure.
+    """
+    pencil, known = reduction.system.pencil, modes.values
+    if pencil.conserving or pencil.origin or not len(known):
+        return None
+    reduced = reduced_pencil(reduction, reduction.matrix)
+    edges: dict[Any, Any] = {"largest": lambda values: values.real, "modulus": lambda values: abs(values) - 1}
+    slack = 1e-10 * abs(reduction.matrix).max()
+    for leading, excess in edges.items():
+        if excess(known).max() > slack:
+            continue
+        original = known
+        if not (modes.selection.count and leading == pencil.leading):
+            original = _outermost(pencil, leading, reduction.seed)
+        if len(original) and (margin := -excess(original).max()) >= -slack:
+            overshoot = excess(_outermost(reduced, leading, reduction.seed)).max(initial=0)
+            return float(overshoot / max(margin, slack)) if overshoot > slack else 0.0
+    return None
+
+
+def _outermost(pencil: Pencil, leading: Any, seed: int) -> np.ndarray:
+    with recording():  # what the solver notes here is not about the kept modes
+        selection = Selection(1, widen=False, accuracy=1e-3)
+        return find_modes(replace(pencil, leading=leading), selection, seed=seed).values
 
 
 def _maps(modes: Eigenpairs, projector: Projector, weights: np.ndarray) -> tuple[Any, Any, np.ndarray]:

@@ -18,7 +18,7 @@ from coarsegrain.linalg.blocks import map_rows
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 
-_ARRAYS = ("values", "vectors", "rates")
+_ARRAYS = ("values", "vectors", "rates", "unresolved")
 
 
 def cached_modes(
@@ -32,10 +32,11 @@ def cached_modes(
     try:
         with np.load(path, allow_pickle=False) as entry:
             trivial, details, notes = json.loads(entry["facts"].item())
+            arrays = {name: entry[name] for name in entry.files if name in _ARRAYS}
             modes = Eigenpairs(
-                *(entry[name] for name in _ARRAYS), selection, trivial, details | {"cached": True}
-            )  # type: ignore[call-arg]
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):  # absent or damaged
+                selection=selection, trivial=trivial, details=details | {"cached": True}, **arrays
+            )
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):  # absent or damaged
         with recording() as journal:
             modes = find_modes(pencil, selection, solver, seed)
         notes = journal.notes
@@ -51,7 +52,8 @@ def _store(path: Path, modes: Eigenpairs, notes: list[str]) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            np.savez(draft, facts=facts, **{name: getattr(modes, name) for name in _ARRAYS})
+            arrays = {name: array for name in _ARRAYS if (array := getattr(modes, name)) is not None}
+            np.savez(draft, facts=facts, **arrays)
             os.replace(draft, path)
         finally:
             draft.unlink(missing_ok=True)

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, SerializeAsAny, field_validator, model_validator
+from pydantic import Field, PositiveInt, PrivateAttr, SerializeAsAny, field_validator, model_validator
 
 from coarsegrain._util.errors import ConfigError
 from coarsegrain._util.memory import require_memory
@@ -14,7 +15,7 @@ from coarsegrain.core.data import Geometry, Reduction, System
 from coarsegrain.core.eigensolver import Eigensolver
 from coarsegrain.core.paths import FilePath
 from coarsegrain.core.registry import hookimpl
-from coarsegrain.core.shifts import lumped_shifts
+from coarsegrain.core.shifts import largest_shift, lumped_shifts
 from coarsegrain.core.stages import GeometryBuilder
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Selection
@@ -39,7 +40,7 @@ class Eigen(GeometryBuilder):
 
     count: PositiveInt | None = None
     """The number of leading non-trivial eigenpairs. By default min(20, ⌈size / 5⌉); for a chain
-    min(20, size − 1); 10 under a tolerance; 1 for the one-dimensional partitioners."""
+    min(20, size − closed classes); 10 under a tolerance; 1 for the one-dimensional partitioners."""
     ranks: list[int] | None = Field(None, min_length=1)
     """Eigenpairs by rank: 1 is the leading non-trivial one, and -1 the last."""
     near: list[complex] | None = Field(None, min_length=1)
@@ -50,6 +51,7 @@ class Eigen(GeometryBuilder):
     """The eigensolver."""
     cache: FilePath | None = None
     """A folder in which runs share the eigenpairs of equal problems."""
+    _count_from_size: bool = PrivateAttr(False)
 
     @field_validator("ranks", "near", mode="before")
     @classmethod
@@ -66,6 +68,9 @@ class Eigen(GeometryBuilder):
             raise ConfigError("give finite values", "near")
         return self
 
+    def provided(self) -> set[features.Feature]:
+        return super().provided() | (set() if self.ranks or self.near else {features.SLOW_MODES})
+
     def runs_on_blocks(self) -> bool:
         return not self.near and min(self.ranks or [1]) > 0 and self.solver.runs_on_blocks()
 
@@ -75,13 +80,16 @@ class Eigen(GeometryBuilder):
         if not sizes:
             count = MODES_WITHOUT_A_SIZE
         elif features.CHAIN in system.structure.provided():
-            count = max(sizes) - 1
+            count = max(sizes) - (1 if system.classes is None else int(system.classes.max()) + 1)
         else:  # every level is judged on the same modes, so the smallest must have room for them
             count = min(math.ceil(max(sizes) / 5), min(sizes) - 1)
-        return self.model_copy(update={"count": modes or max(1, min(MOST_DEFAULT_MODES, count))})
+        fitted = self.model_copy(update={"count": modes or max(1, min(MOST_DEFAULT_MODES, count))})
+        fitted._count_from_size = bool(sizes)
+        return fitted
 
     def modes(self, system: System, seed: int) -> Eigenpairs:
         selection = Selection(self.count, tuple(self.ranks or ()), tuple(self.near or ()), self.side)
+        selection = replace(selection, optional=self._count_from_size)
         n = system.graph.size
         count = min(self.count or 1, n)
         require_memory(24.0 * n * count, f"finding {count:,} eigenvectors of {n:,} nodes", "ask for fewer")
@@ -94,12 +102,15 @@ class Eigen(GeometryBuilder):
         return Geometry(_coordinates(modes, system.weights), system.weights, Euclidean(), modes)
 
     def error(self, reduction: Reduction) -> float:
-        return float(lumped_shifts(reduction).relative.max(initial=0))
+        assert reduction.geometry.modes is not None
+        return largest_shift(reduction.geometry.modes, lumped_shifts(reduction))
 
 
 def _coordinates(modes: Eigenpairs, weights: np.ndarray) -> np.ndarray:
     """Real columns of equal weighted norm per mode. A complex one gives two (§5.4.3), its conjugate none."""
-    vectors = modes.vectors
+    vectors, values = modes.vectors, modes.values
+    if modes.unresolved is not None:
+        vectors, values = np.c_[vectors, modes.unresolved], np.r_[values, np.zeros(modes.unresolved.shape[1])]
     if not vectors.shape[1]:
         return np.zeros((len(weights), 1))
     if np.ptp(weights) > 0:
@@ -108,8 +119,8 @@ def _coordinates(modes: Eigenpairs, weights: np.ndarray) -> np.ndarray:
     if not np.iscomplexobj(vectors):
         return vectors
     columns = []
-    for index, (value, vector) in enumerate(zip(modes.values, vectors.T, strict=True)):
-        twins = np.flatnonzero(np.isclose(modes.values[:index], value.conjugate(), rtol=1e-6, atol=0))
+    for index, (value, vector) in enumerate(zip(values, vectors.T, strict=True)):
+        twins = np.flatnonzero(np.isclose(values[:index], value.conjugate(), rtol=1e-6, atol=0))
         if not any(np.allclose(vectors[:, twin], vector.conj(), rtol=1e-5, atol=1e-10) for twin in twins):
             is_real = np.abs(vector.imag).max() <= 1e-12 * np.abs(vector).max()
             columns += [vector.real] if is_real else [vector.real, vector.imag]

@@ -4,51 +4,63 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
+from coarsegrain._util.errors import ConvergenceError, InputError
 from coarsegrain.core.eigensolver import Eigensolver
 from coarsegrain.core.registry import hookimpl
-from coarsegrain.linalg.eigen import reversible, solvers
-from coarsegrain.linalg.eigen.problem import Eigenproblem, Modes
+from coarsegrain.linalg.eigen.direct import krylov
+from coarsegrain.linalg.eigen.iterative import lobpcg, suits_lobpcg
+from coarsegrain.linalg.eigen.leading import leading
+from coarsegrain.linalg.eigen.problem import Eigenproblem, Modes, Solution
+from coarsegrain.linalg.eigen.solvers import automatic, dense
 
 
-class Auto(Eigensolver):
+class Estimating(Eigensolver):
+    """A solver that estimates its errors."""
+
+    deflates = True
+
+    def solve(self, problem: Eigenproblem) -> Modes:
+        found = self(problem)
+        return found.rates, found.vectors
+
+    def _converged(self, problem: Eigenproblem, found: Solution, limit: str = "") -> Solution:
+        if problem.lacking(found, problem.converged(found)):
+            raise ConvergenceError(f"solver `{self.name}` had not converged{limit}; use `auto`")
+        return found
+
+
+class Auto(Estimating):
     """Chooses from the size, the symmetry and the fill of each connected piece."""
 
     name = "auto"
-    deflates = True
     blockwise = True
 
-    def solve(self, problem: Eigenproblem) -> Modes:
-        return self(problem)[1]
-
-    def __call__(self, problem: Eigenproblem) -> tuple[str, Modes]:
-        return reversible.solve(problem)
+    def __call__(self, problem: Eigenproblem) -> Solution:
+        return automatic(problem)
 
 
-class Dense(Eigensolver):
+class Dense(Estimating):
     """LAPACK on the whole matrix. For a few hundred nodes, or for a large share of the modes."""
 
     name = "dense"
-    deflates = True
 
-    def solve(self, problem: Eigenproblem) -> Modes:
-        return solvers.dense(problem)
+    def __call__(self, problem: Eigenproblem) -> Solution:
+        return dense(problem)
 
 
-class ShiftInvert(Eigensolver):
+class ShiftInvert(Estimating):
     """Block Krylov iteration on a sparse factorisation. For roads, planar meshes, stiff chains and `near`."""
 
     name = "shift-invert"
-    deflates = True
 
-    def solve(self, problem: Eigenproblem) -> Modes:
-        return solvers.shift_invert(problem)
+    def __call__(self, problem: Eigenproblem) -> Solution:
+        return self._converged(problem, leading(problem))
 
 
-class Lobpcg(Eigensolver):
+class Lobpcg(Estimating):
     """A preconditioned block iteration. For symmetric matrices that fill in: social graphs, 3-D meshes."""
 
     name = "lobpcg"
-    deflates = True
     blockwise = True
 
     preconditioner: Literal["polynomial", "multigrid"] = "polynomial"
@@ -59,19 +71,25 @@ class Lobpcg(Eigensolver):
     def runs_on_blocks(self) -> bool:
         return self.preconditioner == "polynomial"
 
-    def solve(self, problem: Eigenproblem) -> Modes:
-        return solvers.lobpcg(problem, self.preconditioner == "multigrid", self.steps)
+    def __call__(self, problem: Eigenproblem) -> Solution:
+        if not suits_lobpcg(problem):
+            raise InputError(
+                "solver `lobpcg` finds the modes at either end of a real symmetric matrix; use `auto`"
+            )
+        if problem.nodes < 4 * problem.most + 50:
+            return dense(problem)
+        found = lobpcg(problem, self.preconditioner == "multigrid", self.steps)
+        return self._converged(problem, found, f" after {self.steps:,} steps")
 
 
-class Krylov(Eigensolver):
+class Krylov(Estimating):
     """Block Krylov iteration on the matrix itself. For directed graphs and chains that mix fast."""
 
     name = "krylov"
-    deflates = True
     blockwise = True
 
-    def solve(self, problem: Eigenproblem) -> Modes:
-        return solvers.krylov(problem)
+    def __call__(self, problem: Eigenproblem) -> Solution:
+        return self._converged(problem, krylov(problem))
 
 
 @hookimpl

@@ -1,6 +1,7 @@
 """Structures of graphs and plain matrices (de Lachapelle, Gfeller and De Los Rios, §6.1 and §6.2)."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -52,10 +53,22 @@ class Adjacency(Oriented):
 
 
 class GeneralMatrix(Adjacency):
-    """Any real or complex square matrix, under the orthogonal projector. Modes rank by real part."""
+    """Any real or complex square matrix K, under the orthogonal projector. Modes rank by real part.
+
+    Node weights w, if the input has them, are masses: M = diag(w)⁻¹ K, with weighted averages.
+    """
 
     name = "matrix"
     prefers = {"geometry": ["eigen"], "partition": ["kmeans"]}
+
+    def build(self, graph: Graph) -> System:
+        system = super().build(graph)
+        if graph.node_weights is None:
+            return system
+        masses = _positive_masses(graph)
+        return replace(
+            system, matrix=scaled(system.matrix, 1 / masses), pencil=replace(system.pencil, weights=masses)
+        )
 
 
 class Laplacian(Oriented):
@@ -72,12 +85,7 @@ class Laplacian(Oriented):
 
     def build(self, graph: Graph) -> System:
         links, turned = self.row_form(graph)
-        weights, stiffness = _masses(graph), laplacian(links)
-        if weights.min() <= 0:
-            node = graph.nodes[weights.argmin()]
-            raise InputError(
-                f"a Laplacian needs positive node weights, and node {node} weighs {weights.min()}"
-            )
+        weights, stiffness = _positive_masses(graph), laplacian(links)
         matrix = stiffness if graph.node_weights is None else scaled(stiffness, 1 / weights)
         pencil = Pencil(stiffness, weights, not graph.directed, "smallest", conserving=True)
         return System(graph, self, matrix, pencil, graph.matrix, weights, transposed=turned)
@@ -103,6 +111,14 @@ def relative_to_scale(excess: float, matrix: sp.csr_array) -> float:
 
 def _masses(graph: Graph) -> np.ndarray:
     return np.ones(graph.size) if graph.node_weights is None else graph.node_weights
+
+
+def _positive_masses(graph: Graph) -> np.ndarray:
+    masses = _masses(graph)
+    if masses.min() <= 0:
+        node = graph.nodes[masses.argmin()]
+        raise InputError(f"this structure needs positive node weights, and node {node} weighs {masses.min()}")
+    return masses
 
 
 def _is_hermitian(graph: Graph) -> bool:
