@@ -14,6 +14,7 @@ from coarsegrain.core.contracts import running
 from coarsegrain.core.data import Geometry, Graph, Partition, Reduction, System
 from coarsegrain.core.lumping import lumped
 from coarsegrain.core.rules import enforce_rules
+from coarsegrain.core.stages import GeometryBuilder, Reducer
 from coarsegrain.io import load
 from coarsegrain.output.assemble import level_result, run_result
 from coarsegrain.output.folder import check_destination
@@ -23,7 +24,7 @@ from coarsegrain.stages.partition import constraints
 
 @dataclass(frozen=True, eq=False)
 class Attempt(search.Trial):
-    """One size, taken as far as L M R*."""
+    """One size, taken as far as its error: L M R*, or the reducer's matrix if the error is its own."""
 
     asked: int
     reduction: Reduction
@@ -39,9 +40,8 @@ def run(config: Config, data: Any = None) -> Result:
         plan = planned(config, system)
         geometry = build_geometry(plan, system)
         with stage("partition"):
-            balanced = plan.tolerance is None
             split = constraints.prepare(
-                plan.partition, system, geometry, plan.constraints, plan.seed, balanced
+                plan.partition, system, geometry, plan.constraints, plan.seed, plan.tolerance
             )
         attempt = partial(_attempt, plan, system, geometry, split)
         if plan.tolerance is None:
@@ -89,19 +89,26 @@ def _attempt(
         with stage("reduce"):
             matrix = lumped(system, projector)
         reduction = Reduction(system, geometry, partition, projector, matrix, matrix, plan.seed)
-        with stage("evaluate"), contracts.blaming(plan.geometry):
-            error = plan.geometry.error(reduction)
+        judge: GeometryBuilder | Reducer = plan.geometry
+        if plan.reduce.error_meaning(system):
+            reduction, judge = _reduced(plan, reduction), plan.reduce
+        with stage("evaluate"), contracts.blaming(judge):
+            error = judge.error(reduction)
     return Attempt(partition.size, error, size, reduction, journal.notes)
+
+
+def _reduced(plan: Plan, lumped: Reduction) -> Reduction:
+    with running(plan.reduce):
+        reduction = contracts.checked_reduction(plan.reduce.reduce(lumped), plan.reduce, lumped.lumped.shape)
+        return enforce_rules(reduction)
 
 
 def _finish(plan: Plan, attempt: Attempt) -> Result:
     with recording() as journal:
         for sentence in attempt.notes:
             note(sentence)
-        with running(plan.reduce):
-            reduction = plan.reduce.reduce(attempt.reduction)
-            contracts.checked_reduction(reduction, plan.reduce, attempt.reduction.lumped.shape)
-            reduction = enforce_rules(reduction)
+        meaning = plan.reduce.error_meaning(attempt.reduction.system)
+        reduction = attempt.reduction if meaning else _reduced(plan, attempt.reduction)
         findings = []
         for evaluator in plan.evaluate:
             with running(evaluator):

@@ -1,7 +1,10 @@
 """Which components fit together, and which to take where the user named none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
+from itertools import chain
 from typing import Any
+
+import scipy.sparse as sp
 
 from coarsegrain._util.errors import ConfigError, InputError
 from coarsegrain.config.model import SIZE_KEYS, Config, Plan
@@ -12,6 +15,8 @@ from coarsegrain.core.data import Graph, System
 from coarsegrain.core.features import Feature
 from coarsegrain.core.registry import components
 from coarsegrain.core.stages import Structure
+from coarsegrain.multilevel.locality import is_map
+from coarsegrain.stages.backend import Threads
 
 STAGES = ("structure", "geometry", "partition", "projector", "reduce")
 
@@ -23,6 +28,7 @@ STRUCTURE_OF_KIND = {
 }
 FOR_UNDIRECTED = {"structure": ["laplacian"]}
 FOR_DIRECTED = {"structure": ["adjacency"], "geometry": ["rows"]}
+FOR_MAPS = {"geometry": ["symmetrised"]}
 WITH_FEATURES = {"geometry": ["features"]}
 LAST_RESORT = {
     "structure": ["adjacency", "laplacian", "stochastic"],
@@ -54,14 +60,18 @@ def with_structure(config: Config, graph: Graph) -> Structure:
 
 def planned(config: Config, system: System) -> Plan:
     graph = system.graph
-    facts = _facts(graph) | {features.SELF_ADJOINT: system.pencil.hermitian}
-    config = config.model_copy(update={"structure": system.structure})
+    hermitian, markov = system.pencil.hermitian, features.CHAIN in system.structure.provided()
+    facts = _facts(graph) | {features.SELF_ADJOINT: hermitian, features.GRAPH_OR_CHAIN: hermitian or markov}
+    config = local = config.model_copy(update={"structure": system.structure})
+    if config.backend.sharded:  # a stage keeps its local default, if that runs there
+        local = config.model_copy(update={"backend": Threads()})
     for stage in STAGES:
-        config = _filled(config, stage, graph, facts)
+        local = _filled(local, stage, graph, facts)
+        config = _filled(config, stage, graph, facts, getattr(local, stage))
     if config.evaluate is None:
         wishes = [wish for each in _chosen(config) for wish in each.prefers.get("evaluate", ())]
         offers = [_built("evaluate", wish) for wish in wishes + LAST_RESORT["evaluate"]]
-        fitting = {each.name: each for each in offers if not _conflict(each, config, facts)}
+        fitting = {each.name: each for each in offers if not _unmet(each, config, facts)}
         config = config.model_copy(update={"evaluate": list(fitting.values())})
     _check_against_data(config, graph, facts)
     plan = Plan.model_construct(**dict(config))
@@ -71,7 +81,7 @@ def planned(config: Config, system: System) -> Plan:
 
 
 def _facts(graph: Graph) -> dict[Feature, bool]:
-    return {features.NON_NEGATIVE: not graph.signed}
+    return {features.NON_NEGATIVE: not graph.signed, features.LAPLACIAN_WEIGHTS: not graph.signed}
 
 
 def _chosen(config: Config) -> list[Component]:
@@ -83,37 +93,47 @@ def _built(stage: str, wish: Any) -> Component:
     return built[0] if isinstance(built, list) else built
 
 
-def _wishes(config: Config, stage: str, graph: Graph) -> Iterator[Any]:
-    """Choices for a stage, best first. A later stage knows more about what it wants than an earlier one."""
+def _wishes(config: Config, stage: str, graph: Graph) -> Iterator[Sequence[Any]]:
+    """Lists of choices for a stage, best first. A later stage knows better what it wants."""
     if stage == "structure" and graph.kind in STRUCTURE_OF_KIND:
-        yield STRUCTURE_OF_KIND[graph.kind]
+        yield [STRUCTURE_OF_KIND[graph.kind]]
     if graph.features is not None:
-        yield from WITH_FEATURES.get(stage, ())
-    for preferences in (
-        *(each.prefers for each in reversed(_chosen(config))),
-        FOR_DIRECTED if graph.directed else FOR_UNDIRECTED,
-        LAST_RESORT,
-    ):
-        yield from preferences.get(stage, ())
+        yield WITH_FEATURES.get(stage, ())
+    yield from (each.prefers.get(stage, ()) for each in reversed(_chosen(config)))
+    if graph.directed and stage in FOR_MAPS and _suits_regions(config, graph):
+        yield FOR_MAPS[stage]
+    yield (FOR_DIRECTED if graph.directed else FOR_UNDIRECTED).get(stage, ())
+    yield LAST_RESORT.get(stage, ())
 
 
-def _filled(config: Config, stage: str, graph: Graph, facts: dict[Feature, bool]) -> Config:
+def _suits_regions(config: Config, graph: Graph) -> bool:
+    if config.partition:
+        return features.REGIONS in config.partition.provided()
+    return graph.kind == "graph" and sp.issparse(graph.matrix) and is_map(graph.matrix)
+
+
+def _filled(
+    config: Config, stage: str, graph: Graph, facts: dict[Feature, bool], first: Component | None = None
+) -> Config:
+    """With the first choice that fits. One that lacks what it `wants` yields to the next in its list."""
     if getattr(config, stage):
         return config
     offers = []
-    for wish in _wishes(config, stage, graph):
-        offer = _built(stage, wish)
-        offers.append(trial := config.model_copy(update={stage: offer}))
-        wanted = {need for each in _chosen(config) for need in each.needed() if need.stage == stage}
-        if wanted <= offer.provided() and not _conflict(offer, trial, facts):
-            return trial
+    for wishes in chain([[first] if first else []], _wishes(config, stage, graph)):
+        for wish in wishes:
+            offer = _built(stage, wish)
+            offers.append(trial := config.model_copy(update={stage: offer}))
+            wanted = {need for each in _chosen(config) for need in each.needed() if need.stage == stage}
+            content = wish is wishes[-1] or not _lacking(offer.wants, trial, facts)
+            if content and wanted <= offer.provided() and not _unmet(offer, trial, facts):
+                return trial
     return offers[0]  # nothing fits, and the check that follows says why
 
 
 def _check_against_data(config: Config, graph: Graph, facts: dict[Feature, bool]) -> None:
     for component in _chosen(config):
         if conflict := _conflict(component, config, facts):
-            signed = graph.signed if features.NON_NEGATIVE in component.needed() else None
+            signed = graph.signed if any(need.stage == "load" for need in component.needed()) else None
             place = ", ".join(str(part) for part in (graph.source.get("path"), signed) if part)
             raise InputError(f"{place}: {conflict}" if place else conflict)
 
@@ -121,7 +141,13 @@ def _check_against_data(config: Config, graph: Graph, facts: dict[Feature, bool]
 def _unmet(component: Component, config: Config, facts: dict[Feature, bool]) -> str | None:
     if config.backend.sharded and not component.runs_on_blocks():
         return f"needs the whole matrix, which {title(config.backend)} never gathers"
-    for need in sorted(component.needed(), key=lambda each: each.meaning):
+    return _lacking(
+        component.needed() | (component.needs_on_blocks if config.backend.sharded else set()), config, facts
+    )
+
+
+def _lacking(needs: Set[Feature], config: Config, facts: dict[Feature, bool]) -> str | None:
+    for need in sorted(needs, key=lambda each: each.meaning):
         if not facts.get(need, True):
             return f"needs {need.meaning}, and the input does not give that"
         if need.stage in STAGES and (giver := getattr(config, need.stage)) and need not in giver.provided():

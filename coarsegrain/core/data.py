@@ -134,6 +134,16 @@ class Geometry:
 
 
 @dataclass(frozen=True, eq=False)
+class Quotas:
+    """How many groups each part of a graph gets. No group holds nodes of two parts."""
+
+    parts: np.ndarray
+    """(n,) each node's part, or -1 on settled nodes."""
+    groups: np.ndarray
+    """(p,)."""
+
+
+@dataclass(frozen=True, eq=False)
 class Task:
     """What a partitioner is given."""
 
@@ -143,7 +153,24 @@ class Task:
     classes: np.ndarray | None = None
     """(n,) integers that groups must not mix. The pipeline enforces them if the partitioner does not."""
     max_share: float | Literal["auto"] = 1.0
-    """The largest share of the nodes that a group may hold, for partitioners that balance."""
+    """The largest share of the nodes that a group may hold; see `cap`. It is "auto" only for a partitioner
+    that `balances`. The pipeline enforces a number if the partitioner does not."""
+    tolerance: float | None = None
+    """The error that a search for the size aims at, if there is one."""
+    finer: np.ndarray | None = None
+    """(n,) the groups of the next larger size of a list, for a partitioner that `nests`."""
+    settled: np.ndarray | None = None
+    """(n,) True on whole components whose groups are decided elsewhere, for a partitioner that
+    `keeps_classes`. They are one class, and take one group of the size."""
+    settled_groups: int = 0
+    """The number of groups that they get in the end."""
+    quotas: Quotas | None = None
+    """The groups that each component is due, for a partitioner that `meets_quotas`."""
+
+    def cap(self, size: int) -> int:
+        """The most nodes that one of `size` groups may hold. "auto" is 5%, or 10 times the mean group."""
+        share = min(max(0.05, 10 / size), 1) if self.max_share == "auto" else self.max_share
+        return max(1, int(share * len(self.system.weights) + 1e-9))
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +187,8 @@ class Partition:
     """If the groups are the cells of a grid: how many intervals each of the d coordinates was cut into."""
     names: np.ndarray | None = None
     """(m,) the groups' names, if they have any: integers, or objects."""
+    alone: np.ndarray | None = None
+    """The indices of the nodes that the user kept alone. The pipeline fills it in."""
 
     @property
     def size(self) -> int:
@@ -203,6 +232,8 @@ class Reduction:
     seed: int = 0
     details: Mapping[str, Any] = field(default_factory=dict)
     """JSON-like facts for the report's `reduce` section."""
+    shifts: Shifts | None = field(default=None, init=False, repr=False)
+    """The shifts of `matrix`, once `final_shifts` has measured them."""
 
 
 class Structure(Component):

@@ -12,6 +12,7 @@ class Feature:
 
 
 NON_NEGATIVE = Feature("load", "non-negative real weights")
+LAPLACIAN_WEIGHTS = Feature("load", "non-negative real weights, or a Laplacian matrix")
 
 DIFFUSION = Feature("structure", "a Laplacian or a Markov chain")
 CHAIN = Feature("structure", "a Markov chain")

@@ -23,6 +23,17 @@ def lumped_shifts(reduction: Reduction) -> Shifts:
     return found
 
 
+def final_shifts(reduction: Reduction, modes: Eigenpairs) -> Shifts:
+    """The shifts of the matrix that is returned. The reduction keeps those of the geometry's modes."""
+    if modes is not reduction.geometry.modes:
+        return shifts(modes, reduction, reduction.matrix)
+    if reduction.matrix is reduction.lumped:
+        return lumped_shifts(reduction)
+    found = reduction.shifts or shifts(modes, reduction, reduction.matrix)
+    object.__setattr__(reduction, "shifts", found)
+    return found
+
+
 def largest_shift(modes: Eigenpairs, moved: Shifts) -> float:
     """Of the modes that count. If the size chose them and has room for none, that loss counts as 1."""
     paired = np.isfinite(moved.relative)

@@ -30,6 +30,8 @@ RESOLVED = 0.5
 """A mode is fitted only if its group averages hold this share of its squared norm."""
 SHIFT = 1e-4
 """σ over the largest rate. It bounds how much a response magnifies the slowest modes."""
+LOADS = 10.0
+"""The weight of further loads beside that of the modes."""
 RIDGE = 1e-4
 MOST_STEPS, LEAST_STEPS = 60, 6
 WORK = 2e9
@@ -119,7 +121,7 @@ def _least_squares(
         entries = np.abs(loads.sources).any(axis=1)[:, None]
         sizes = (entries * loads.averages**2).sum(axis=0) * loads.sources.shape[1]
         targets, sources = np.c_[targets, loads.averages], np.c_[sources, loads.sources]
-        norms = np.c_[norms, entries / sizes]
+        norms = np.c_[norms, LOADS * entries / sizes]
     energies, importance = (targets * sources).sum(axis=0), (norms * targets**2).sum(axis=0)
     shift = SHIFT * (rates.max() if len(rates) else (energies / (graph.masses @ targets**2)).min())
     sources = sources + shift * masses * targets
@@ -163,8 +165,8 @@ def _with_rates(graph: _Quotient, weights: np.ndarray, rates: np.ndarray, seed: 
         wanted = rates[: len(found.rates)]
         if not len(wanted) or not (misfit := np.linalg.norm(np.log(wanted / found.rates))) < least:
             break
-        best, least = weights, misfit
-        if misfit < CLOSE or step == NEWTON_STEPS:
+        best, stalled, least = weights, misfit > max(least - 0.5, 0.7 * least), misfit
+        if misfit < CLOSE or stalled or step == NEWTON_STEPS:
             break
         shapes = found.vectors / np.sqrt(graph.masses @ found.vectors**2)
         weights = _newton_step(graph, weights, shapes, wanted, found.rates)

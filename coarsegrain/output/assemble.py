@@ -143,7 +143,7 @@ def _report(
         "size": partition.size,
         "size_asked": asked,
         "error": error,
-        "error_meaning": plan.geometry.error_meaning,
+        "error_meaning": plan.reduce.error_meaning(reduction.system) or plan.geometry.error_meaning,
         "system": reduction.system.details,
         "geometry": beside({"count": len(modes.values), "trivial": modes.trivial}, modes.details)
         if modes

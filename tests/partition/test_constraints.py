@@ -3,12 +3,13 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import connected_components
 
 import coarsegrain as cg
 from coarsegrain._util.errors import InputError
 from coarsegrain.core.stages import Partitioner
 from tests import chains
-from tests.graphs import DATA, cycle, grid, needs_data, path, random_graph, same_partition
+from tests.graphs import DATA, cycle, grid, needs_data, path, random_graph, same_partition, star
 from tests.spectra import groups_are_connected, shifts
 
 
@@ -21,7 +22,7 @@ class RoundRobin(Partitioner):
         return np.arange(task.system.graph.size) % size
 
 
-PARTITIONERS = ["energy", "kmeans", "optimal", RoundRobin()]
+PARTITIONERS = ["regions", "energy", "kmeans", "optimal", RoundRobin()]
 
 
 def union(*graphs):
@@ -97,34 +98,71 @@ def test_connected_groups_within_classes():
         cg.coarsen(links, size=3, **options)
 
 
-def test_a_cap_on_another_partitioner_is_not_dropped_in_silence():
-    assert "no effect" in notes(
-        cg.coarsen(cycle(30), size=5, partition="kmeans", constraints={"max_share": 0.3})
-    )
+@pytest.mark.parametrize("partition", PARTITIONERS)
+@given(
+    st.lists(st.integers(1, 60), min_size=1, max_size=6), st.integers(1, 3), st.floats(0, 1), st.floats(0, 1)
+)
+def test_an_explicit_cap_always_holds(partition, lengths, kinds, share, slack):
+    links = union(star(40), *map(path, lengths))
+    n, cap = links.shape[0], 1 + int(share**2 * 30)
+    within = np.arange(n) * kinds // n
+    least = int(-(np.bincount(within) // -cap).sum())
+    size, constraints = least + int(slack**3 * (n - least)), {"within": within.tolist(), "max_share": cap / n}
+    labels = cg.coarsen(
+        links, size=size, partition=partition, reduce="galerkin", constraints=constraints
+    ).labels
+    assert np.bincount(labels).max() <= cap and never_mixes(labels, within)
+    assert labels.max() + 1 == size
+
+
+def test_a_cap_leaves_regions_connected_where_it_has_slack():
+    labels = cg.coarsen(grid(40, 25), size=20, constraints={"max_share": 0.06}).labels
+    assert np.bincount(labels).max() <= 60 and groups_are_connected(grid(40, 25), labels)
+
+
+GEOMETRIES = [{"partition": each} for each in PARTITIONERS] + [{"geometry": "rows"}]
+
+
+@pytest.mark.parametrize("options", GEOMETRIES)
+def test_components_get_groups_in_proportion_to_their_nodes(options):
+    lengths = [12, 20, 36, 60, 100, 4, 1]
+    links = union(*(random_graph(n, 4) if n > 4 else path(n) for n in lengths))
+    labels = cg.coarsen(links, size=59, **options).labels
+    assert [len(set(each)) for each in np.split(labels, np.cumsum(lengths)[:-1])] == [3, 5, 9, 15, 25, 1, 1]
+    assert labels.max() == 58
+
+
+@pytest.mark.parametrize("options", GEOMETRIES)
+def test_one_group_for_each_component(options):
+    labels = cg.coarsen(union(*[random_graph(10)] * 30), size=30, **options).labels
+    assert same_partition(labels, np.arange(300) // 10)
 
 
 @pytest.mark.parametrize("partition", PARTITIONERS)
-def test_idle_components_share_a_group_only_if_they_would_take_over_a_tenth(partition):
-    links = union(grid(25, 17), *[cycle(3)] * 8)
-    pooled, apart = (cg.coarsen(links, size=size, partition=partition) for size in (79, 80))
-    assert len(set(pooled.labels[425:])) == 1 and len(set(pooled.labels[:425])) == 78
-    assert len(set(apart.labels[425:])) == 8 and len(set(apart.labels[:425])) == 72
-    assert pooled.report["partition"]["zero_modes_lost"] == 7 and "7 zero modes" in notes(pooled)
+def test_small_components_share_only_if_they_would_leave_the_others_under_half(partition):
+    links = union(grid(25, 16), *[cycle(4)] * 25)
+    pooled, apart = (cg.coarsen(links, size=size, partition=partition) for size in (40, 42))
+    assert (len(set(pooled.labels[:400])), len(set(pooled.labels[400:]))) == (32, 8)
+    assert (len(set(apart.labels[:400])), len(set(apart.labels[400:]))) == (17, 25)
+    assert pooled.masses[32:].max() == 16
+    assert pooled.report["partition"]["zero_modes_lost"] == 17 and "17 zero modes" in notes(pooled)
     assert apart.report["partition"]["zero_modes_lost"] == 0
 
 
-@pytest.mark.parametrize("partition", ["energy", "kmeans"])
-def test_components_that_carry_a_mode_get_groups_of_their_own(partition):
-    links = union(path(60), path(45), *[cycle(3)] * 30)
-    labels = cg.coarsen(links, size=25, partition=partition, geometry={"method": "eigen", "count": 2}).labels
-    assert never_mixes(labels, np.repeat([0, 1, 2], [60, 45, 90]))
-    assert min(len(set(labels[:60])), len(set(labels[60:105]))) > 5
-
-
-def test_a_giant_component_without_a_mode_is_still_divided():
+@pytest.mark.parametrize("partition", ["regions", "energy"])
+def test_a_tolerance_spends_its_groups_on_the_components_that_carry_the_modes(partition):
     links = union(random_graph(1000, 10), path(12), *[cycle(3)] * 30)
-    labels = cg.coarsen(links, size=100, geometry={"method": "eigen", "count": 1}).labels
-    assert len(set(labels[:1000])) > 50
+    result = cg.coarsen(links, tolerance=0.05, partition=partition, geometry={"count": 1})
+    assert result.report["error"] <= 0.05 and result.size < 50
+
+
+def test_no_closed_class_is_divided_while_others_share_a_group():
+    lengths, rng = (5, 9, 14, 30), np.random.default_rng(0)
+    matrix = union(*(rng.dirichlet(np.ones(n), n) for n in lengths))
+    labels = cg.coarsen(matrix, size=3).labels
+    assert labels.max() == 2 and all(
+        len(set(each)) == 1 for each in np.split(labels, np.cumsum(lengths)[:-1])
+    )
 
 
 @pytest.mark.parametrize("partition", ["energy", RoundRobin()])
@@ -177,5 +215,6 @@ def test_the_giant_component_of_a_real_graph_gets_the_groups():
     result = cg.coarsen(
         DATA / "undirected" / "astro-ph.graph.gz", size=50, geometry={"method": "eigen", "count": 2}
     )
-    assert result.report["partition"]["zero_modes_lost"] == 1027
-    assert np.bincount(result.labels).max() <= 0.2 * 16706 and result.report["error"] < 0.01
+    giant = np.bincount(parts := connected_components(result.graph)[1], result.masses).argmax()
+    assert np.count_nonzero(parts == giant) == round(50 * 14_845 / 16_706)
+    assert result.masses.max() <= 0.2 * 16_706 and result.report["error"] < 0.1

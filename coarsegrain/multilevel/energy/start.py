@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.memory import require_memory
 from coarsegrain._util.threads import parallel_map
-from coarsegrain.core.data import Task
 from coarsegrain.linalg.blocks import csr_view, row_block
+from coarsegrain.linalg.pencil import Eigenpairs, Pencil
 from coarsegrain.multilevel.energy.level import Level, pieces
 
 GROUNDING = 0.01
@@ -20,10 +20,10 @@ SINGLE_PRECISION = 1e-9
 """The least rate, beside the mean degree, that float32 resolves well. It halves memory and time."""
 
 
-def finest_level(task: Task, nodes: np.ndarray | slice, classes: np.ndarray) -> Level:
-    """The level of the task's graph, or of the components that `nodes` lists. `classes` is int32."""
-    modes, stiffness, masses = task.geometry.modes, task.system.pencil.matrix, task.system.weights
-    assert modes is not None and isinstance(stiffness, sp.csr_array)
+def finest_level(pencil: Pencil, modes: Eigenpairs, nodes: np.ndarray | slice, classes: np.ndarray) -> Level:
+    """The level of the pencil's graph, or of the components that `nodes` lists. `classes` is int32."""
+    stiffness, masses = pencil.matrix, pencil.weights
+    assert isinstance(stiffness, sp.csr_array)
     vectors = modes.vectors.real
     if modes.selection.side == "left":
         vectors = vectors / masses[:, None]

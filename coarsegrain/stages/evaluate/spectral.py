@@ -12,7 +12,7 @@ from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Projector, Reduction
 from coarsegrain.core.registry import hookimpl
-from coarsegrain.core.shifts import largest_shift, lumped_shifts, reduced_pencil, shifts
+from coarsegrain.core.shifts import final_shifts, largest_shift, lumped_shifts, reduced_pencil, shifts
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.standard_charts import eigenvalue_figures
 from coarsegrain.core.verdict import Check
@@ -54,7 +54,7 @@ class Eigenvalues(Evaluator):
         if (growth := _growth(reduction, modes)) is not None:
             findings["stability"] = {"stays_stable": not growth, "growth": growth}
         if reduction.matrix is not reduction.lumped:
-            final = shifts(modes, reduction, reduction.matrix)
+            final = final_shifts(reduction, modes)
             caution = "These are fitted or corrected by the reducer, so they say nothing about the groups."
             findings["fitted"] = {
                 "reduced": final.values,

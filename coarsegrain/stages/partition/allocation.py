@@ -1,124 +1,96 @@
 """Sharing a size among parts that do not mix: a graph's components, or a chain's closed classes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
-from coarsegrain.core.data import Task
-from coarsegrain.linalg.algebra import renumbered
+from coarsegrain.core.data import Quotas
+from coarsegrain.linalg.algebra import crossed, of_groups, renumbered
+from coarsegrain.linalg.components import components
+from coarsegrain.multilevel.quotas import apportioned, crowding, packed
 
 CARRIED = 1e-4
 """The share of a mode's squared norm from which a component counts as carrying it."""
-LEAST_CAP = 0.05
-TIMES_THE_MEAN = 10
 
 
 @dataclass(frozen=True, eq=False)
-class ConstrainedTask(Task):
-    finer: np.ndarray | None = None
-    """(n,) the groups of the next larger size of a list, for a partitioner that nests its levels."""
-    settled: np.ndarray | None = None
-    """(n,) True on whole parts whose groups are already decided. They are one class, and need one group."""
-    settled_groups: int = 0
-    """The number of groups that they get in the end."""
-
-    def cap(self, size: int) -> int:
-        """The most nodes that one of `size` groups may hold."""
-        share = min(max(LEAST_CAP, TIMES_THE_MEAN / size), 1) if self.max_share == "auto" else self.max_share
-        return max(1, int(share * len(self.system.weights) + 1e-9))
+class Allocation:
+    quotas: Quotas
+    cells: np.ndarray
+    """(n,) classes that no group may mix. Each lies in one part."""
+    pooled: np.ndarray
+    """(n,) True on the components or closed classes that share groups."""
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How one size is shared out. The first `free` parts are left to the partitioner."""
-
-    free: int
-    groups: int
-    """The number of groups that the other parts get."""
-
-
-def crossed(first: np.ndarray | None, second: np.ndarray) -> np.ndarray:
-    """Classes 0, 1, ... that agree exactly where both of these do."""
-    if first is None:
-        return renumbered(second)
-    second = second.astype(np.int64) - second.min()
-    return renumbered(first.astype(np.int64) * (int(second.max()) + 1) + second)
-
-
-def carriers(components: np.ndarray, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each component, whether one of the modes (n, k) lives on it."""
-    carries = np.zeros(components.max() + 1, bool)
+def carriers(parts: np.ndarray, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each part, whether one of the modes (n, k) lives on it."""
+    carries = np.zeros(parts.max() + 1, bool)
     for vector in vectors.T:
-        shares = np.bincount(components, np.abs(vector) ** 2 * weights)
+        shares = np.bincount(parts, np.abs(vector) ** 2 * weights)
         carries |= shares >= min(CARRIED * shares.sum(), shares.max())
     return carries
 
 
-class Parts:
-    """Parts in order of their claim to groups, cut into cells by the classes that may never mix."""
+def among_components(
+    parts: np.ndarray, classes: np.ndarray, size: int, cap: int, claims: np.ndarray, mingling: bool
+) -> Allocation:
+    """Groups in proportion to each component's `claims`, and at least one. Small components may be pooled.
 
-    def __init__(
-        self, parts: np.ndarray, wanted: np.ndarray, masses: np.ndarray, classes: np.ndarray | None
-    ) -> None:
-        """`parts` (n,) is -1 on nodes outside every part. `wanted` marks the parts worth dividing."""
-        inside = parts >= 0
-        giant = 2 * np.bincount(parts[inside]) > len(parts)
-        wanted = wanted | giant
-        order = np.lexsort((-np.bincount(parts[inside], masses[inside]), ~wanted, ~giant))
-        self.count, self.wanted, self.giants = len(order), int(wanted.sum()), int(giant.sum())
-        self.rank = np.where(inside, np.argsort(order)[parts], -1)
-        self.classes = np.zeros(len(parts), np.int64) if classes is None else classes
-        stride = int(self.classes.max()) + 1
-        keys, self.cells, self.cell_nodes = np.unique(
-            (self.rank + 1) * stride + self.classes, return_inverse=True, return_counts=True
-        )
-        self.cell_rank, self.cell_class = keys // stride - 1, keys % stride
+    The pool gets groups of its own or, with `mingling`, joins the largest component.
+    """
+    least = _least(parts, classes, cap)
+    small = crowding(claims, least, np.zeros(len(claims), np.int64), np.array([size]))
+    for pooled in (small, np.ones_like(small)):  # the classes may leave no room for any to stay apart
+        host = claims.argmax() if mingling else pooled.argmax()
+        owners = renumbered(np.where(pooled, host, np.arange(len(claims))))
+        least = _least(owners[parts], classes, cap)
+        if least.sum() <= size:
+            break
+    most = np.bincount(owners[parts])
+    if pooled.any() and not mingling:
+        most[owners[host]] = _least(parts, classes, len(parts))[pooled].sum()
+    groups = apportioned(size, np.bincount(owners, claims), np.minimum(least, most), most)
+    return Allocation(Quotas(owners[parts], groups), crossed(classes, owners[parts]), pooled[parts])
 
-    def plan(self, size: int, cap: int, connected: bool) -> Plan:
-        """For a partitioner whose groups hold at most `cap` nodes, and may have to be connected."""
-        cells, nodes, others, pools = self._tally(self.wanted)
-        if size > nodes + others:
-            return Plan(self.count, 0)
-        if cells + pools <= size:
-            apart = cells + others <= size and (connected or others <= size / 10)
-            # A cell that is too large, or may have been cut in pieces, cannot simply be one group.
-            whole = self.cell_nodes[cells:].max(initial=0) <= cap and not (connected and pools > 1)
-            if apart and not whole:
-                return Plan(self.count, 0)
-            return Plan(self.wanted, others if apart else max(pools, size - nodes))
-        free = self.giants
-        cells, nodes, others, pools = self._tally(free)
-        if cells + pools > size:
-            free = 0
-            cells, nodes, others, pools = self._tally(free)
-        return Plan(free, max(pools, min(size // 2, size - cells, others), size - nodes))
 
-    def _tally(self, free: int) -> tuple[int, int, int, int]:
-        """The free parts' cells and nodes, and the other parts' cells and classes."""
-        first = int(np.searchsorted(self.cell_rank, free))
-        others = self.cell_class[first:]
-        return first, int(self.cell_nodes[:first].sum()), len(others), len(np.unique(others))
+def among_closed_classes(closed: np.ndarray, classes: np.ndarray, size: int) -> Allocation:
+    """Closed classes stay apart if the size allows. Otherwise they share about half of it, undivided."""
+    cells, recurrent = crossed(classes, closed), closed >= 0
+    if cells.max() < size:
+        return Allocation(Quotas(np.zeros_like(cells), np.array([size])), cells, np.zeros_like(recurrent))
+    parts = renumbered(recurrent)
+    least, most = _least(parts, classes, len(parts)), np.bincount(parts)
+    most[parts[recurrent.argmax()]] = len(np.unique(cells[recurrent]))
+    groups = apportioned(size, np.ones(len(most)), least, most)
+    return Allocation(Quotas(parts, groups), crossed(classes, parts), recurrent)
 
-    def settled_groups(self, plan: Plan) -> np.ndarray:
-        """(n,) the group of each node of the other parts, else -1. The lightest parts share."""
-        first, _, others, pools = self._tally(plan.free)
-        classes = self.cell_class[first:]
-        is_last = np.zeros(others, bool)
-        is_last[others - 1 - np.unique(classes[::-1], return_index=True)[1]] = True
-        apart = np.flatnonzero(~is_last)[: plan.groups - pools]
-        groups = np.unique(classes, return_inverse=True)[1]
-        groups[apart] = pools + np.arange(len(apart))
-        return np.r_[np.full(first, -1), groups][self.cells]
 
-    def sharing(self, groups: np.ndarray) -> tuple[int, int]:
-        """How many parts share a group with another, and how many zero modes that loses."""
-        settled = groups >= 0
-        ends = self.rank[settled], self.count + groups[settled]
-        total = self.count + int(groups.max()) + 1
-        joined = connected_components(sp.coo_array((np.ones(len(ends[0])), ends), (total, total)))[1]
-        members = np.bincount(joined[: self.count])
-        return int(members[members > 1].sum()), self.count - len(members)
+def pooled_groups(units: np.ndarray, classes: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """Labels 0..size-1 of about equal weight. No unit is divided, and no group holds two classes."""
+    units = crossed(classes, units)
+    kinds, loads = renumbered(of_groups(classes, units)), np.bincount(units, weights)
+    counts = np.bincount(kinds)
+    bins = apportioned(size, np.bincount(kinds, loads) + 1e-300, np.ones_like(counts), counts)
+    groups, order = np.r_[0, np.cumsum(bins)][kinds], np.argsort(kinds, kind="stable")
+    ends = np.cumsum(counts)
+    for kind in np.flatnonzero(bins > 1):
+        members = order[ends[kind] - counts[kind] : ends[kind]]
+        groups[members] += packed(loads[members], bins[kind])
+    return groups[units]
+
+
+def sharing(parts: np.ndarray, labels: np.ndarray) -> tuple[int, int]:
+    """How many parts share a group with another, and how many zero modes that loses."""
+    pairs = crossed(parts, labels)
+    parts, labels = of_groups(parts, pairs), of_groups(labels, pairs)
+    count, total = int(parts.max()) + 1, int(parts.max() + labels.max()) + 2
+    joined = components(sp.csr_array((np.ones(len(parts)), (parts, count + labels)), (total, total)))
+    members = np.bincount(joined[:count])
+    return int(members[members > 1].sum()), count - int(np.count_nonzero(members))
+
+
+def _least(parts: np.ndarray, classes: np.ndarray, cap: int) -> np.ndarray:
+    """The groups that each part needs, to keep the classes apart and under the cap."""
+    cells = crossed(classes, parts)
+    return np.bincount(of_groups(parts, cells), -(np.bincount(cells) // -cap)).astype(np.int64)

@@ -9,11 +9,10 @@ from coarsegrain.core.contracts import prepared
 from coarsegrain.core.data import Partition, Reduction, Task
 from coarsegrain.core.lumping import lumped
 from coarsegrain.core.shifts import shifts
-from coarsegrain.linalg.algebra import indicator
-from coarsegrain.stages.partition.allocation import crossed
+from coarsegrain.linalg.algebra import crossed, indicator
 from coarsegrain.stages.partition.kmeans import KMeans
+from coarsegrain.stages.partition.mending import merged_down
 from coarsegrain.stages.partition.one_dimensional import Optimal
-from coarsegrain.stages.partition.ward import merged_down
 
 MOST_RIVALLED_NODES = 50_000
 """Beyond this, other methods are not worth trying on the chance that they win."""

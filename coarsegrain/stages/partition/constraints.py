@@ -13,29 +13,31 @@ from pydantic import Field
 from coarsegrain._util.errors import InputError, SizeError
 from coarsegrain._util.run_log import note
 from coarsegrain.core import features
+from coarsegrain.core.blame import title
 from coarsegrain.core.component import Options
-from coarsegrain.core.contracts import prepared, regrouped, title
-from coarsegrain.core.data import Geometry, Partition, System, Task
+from coarsegrain.core.contracts import prepared, regrouped
+from coarsegrain.core.data import Geometry, Partition, Quotas, System, Task
 from coarsegrain.core.stages import Partitioner
-from coarsegrain.io import NodeValues, node_indices, node_values
-from coarsegrain.linalg.algebra import renumbered
+from coarsegrain.io import NodeValues, node_indices, node_labels
+from coarsegrain.linalg.algebra import crossed, of_groups, renumbered
 from coarsegrain.linalg.components import components
-from coarsegrain.stages.partition.allocation import ConstrainedTask, Parts, Plan, carriers, crossed
-from coarsegrain.stages.partition.ward import merged_down
+from coarsegrain.stages.partition import allocation
+from coarsegrain.stages.partition.allocation import Allocation
+from coarsegrain.stages.partition.mending import merged_down, split_up, under_cap
 
 RETRIES = 4
 
 
 class Constraints(Options):
-    """Rules for the groups. `alone` and `within` hold with every partitioner."""
+    """Rules for the groups. They hold with every partitioner."""
 
     alone: tuple[int | str, ...] = ()
     """Nodes, by name, that each stay a group of their own."""
     within: NodeValues | None = None
     """A node attribute, or a value for each node. No group holds two different values."""
     max_share: float | None = Field(None, gt=0, le=1)
-    """The largest share of the nodes that `energy` puts in one group; 1 lifts the cap. By default, for a
-    graph and a given size: 5% of the nodes or 10 times the mean group, whichever is more."""
+    """The largest share of the nodes in one group. Only `energy` has a default, for a graph and a given
+    size: 5% of the nodes or 10 times the mean group, whichever is more. 1 lifts it."""
 
 
 def prepare(
@@ -44,37 +46,39 @@ def prepare(
     geometry: Geometry,
     constraints: Constraints,
     seed: int,
-    balanced: bool,
+    tolerance: float | None,
 ) -> Callable[[int], Partition]:
     """A function from a size to a partition that obeys the constraints. Size 0 is the partitioner's own.
 
-    `balanced` is False in a search. Otherwise the sizes must come largest first.
+    Unless a `tolerance` is searched for, the sizes must come largest first.
     """
-    share: float | Literal["auto"] = 1.0
-    if getattr(partitioner, "balances", False):
-        share = constraints.max_share or ("auto" if balanced and not _is_chain(system) else 1.0)
-    elif constraints.max_share not in (None, 1):
-        note(f"constraints.max_share has no effect on {title(partitioner)}, which does not balance groups.")
-    task = ConstrainedTask(system, geometry, seed, _hard_classes(system, constraints), share)
+    sized = tolerance is None
+    share: float | Literal["auto"] = (
+        "auto" if partitioner.balances and sized and not _is_chain(system) else 1.0
+    )
+    with _naming("alone"):
+        alone = np.unique(node_indices(system.graph, constraints.alone)) if constraints.alone else None
+    classes = _hard_classes(partitioner, system, constraints, alone)
+    task = Task(system, geometry, seed, classes, constraints.max_share or share, tolerance)
     split = _Enforcer(partitioner, task)
 
     def noted(size: int) -> Partition:
         partition, finer = split(size), split.task.finer
         if finer is not None and crossed(finer, partition.labels).max() > finer.max():
             note(f"At size {size:,} the cap or the components keep the levels from being nested.")
-        if balanced and geometry.modes and geometry.modes.trivial and 1 < size <= len(geometry.modes.rates):
+        if sized and geometry.modes and geometry.modes.trivial and 1 < size <= len(geometry.modes.rates):
             note(
                 f"Size {size:,} has no room for all {len(geometry.modes.rates)} preserved modes; "
                 f"a geometry.count below {size:,} gives it a finite error."
             )
-        if balanced and getattr(partitioner, "nests", False):
+        if sized and partitioner.nests:
             split.task, split.splits = replace(task, finer=partition.labels), {}
         if partition.size < size:
             note(
                 f"{partition.size:,} groups came back instead of {size:,}: {title(partitioner)} "
                 "found no more that it could tell apart."
             )
-        return partition
+        return replace(partition, alone=alone)
 
     return noted
 
@@ -92,93 +96,168 @@ def _naming(option: str) -> Iterator[None]:
         raise InputError(f"constraints.{option}: {fault}") from None
 
 
-def _hard_classes(system: System, constraints: Constraints) -> np.ndarray | None:
+def _hard_classes(
+    partitioner: Partitioner, system: System, constraints: Constraints, alone: np.ndarray | None
+) -> np.ndarray | None:
     """(n,) the classes that never mix, or None if there is only one."""
-    graph = system.graph
-    classes = system.classes
-    if classes is not None:
-        classes = renumbered(classes < 0 if _is_chain(system) else classes)
+    graph, classes = system.graph, system.classes
+    if classes is not None and _is_chain(system) and not system.fates:
+        classes = None if partitioner.verbatim else classes < 0
+    classes = None if classes is None else renumbered(classes)
+    if graph.sides is not None:
+        classes = crossed(classes, graph.sides)
     if constraints.within is not None:
         with _naming("within"):
-            values = node_values(graph, constraints.within)
-        text = values.astype(str) if values.dtype == object else values
-        classes = crossed(classes, np.unique(text, return_inverse=True)[1])
-    if constraints.alone:
+            classes = crossed(classes, node_labels(graph, constraints.within)[0])
+    if alone is not None:
         marks = np.zeros(graph.size, np.int64)
-        with _naming("alone"):
-            chosen = node_indices(graph, constraints.alone)
-        marks[chosen] = 1 + chosen
+        marks[alone] = 1 + alone
         classes = crossed(classes, marks)
     return classes if classes is not None and classes.any() else None
 
 
-def _parts(partitioner: Partitioner, task: Task) -> tuple[Parts | None, str]:
-    """The parts that stay apart as far as the size allows, and what to call them."""
-    system, modes = task.system, task.geometry.modes
-    if getattr(partitioner, "verbatim", False):
-        return None, ""
-    if system.classes is not None and _is_chain(system):
-        closed = system.classes
-        return Parts(closed, np.ones(closed.max() + 1, bool), system.masses, task.classes), "closed classes"
-    if modes is None or modes.trivial < 2 or not system.pencil.conserving or partitioner.sets_size():
-        return None, ""
-    parts = components(system.pencil.matrix)
-    return Parts(
-        parts, carriers(parts, modes.vectors, system.weights), system.masses, task.classes
-    ), "components"
+def _parts(partitioner: Partitioner, task: Task) -> tuple[np.ndarray | None, bool]:
+    """(n,) the parts that stay apart as far as the size allows, and whether they are closed classes."""
+    system, graph = task.system, task.system.graph
+    if partitioner.verbatim or system.fates or graph.kind == "matrix":
+        return None, False
+    if _is_chain(system) and (graph.directed or graph.kind != "graph"):
+        return system.classes, True
+    if graph.directed and not partitioner.meets_quotas:
+        # A node without links has no role that would set it apart.
+        parts = components(graph.matrix)
+        nodes = np.bincount(parts)
+        parts = renumbered(np.where(nodes[parts] == 1, nodes.argmax(), parts))
+    else:
+        parts = system.pencil.components
+    return (parts if parts.any() else None), False
 
 
 class _Enforcer:
-    """Shares a size among the parts, runs the partitioner on the rest, and mends what it mixes."""
+    """Shares a size among the parts, runs the partitioner, and mends what it mixes or overfills."""
 
-    def __init__(self, partitioner: Partitioner, task: ConstrainedTask) -> None:
+    def __init__(self, partitioner: Partitioner, task: Task) -> None:
         self.partitioner, self.task = partitioner, task
-        self.parts, self.noun = _parts(partitioner, task)
-        self.splits: dict[Plan | None, Callable[[int], Partition]] = {}
+        self.parts, self.closed = _parts(partitioner, task)
+        self.splits: dict[bytes | None, Callable[[int], Partition]] = {}
+        modes = task.geometry.modes
+        self.carriers = None
+        """For each component, whether the geometry tells its nodes apart; None if that holds for all."""
+        if self.parts is not None and not self.closed and modes is not None:
+            self.carriers = allocation.carriers(self.parts, modes.vectors, task.system.weights)
 
     def __call__(self, size: int) -> Partition:
-        parts, task = self.parts, self.task
-        if task.classes is not None and 0 < size < (least := int(task.classes.max()) + 1):
+        task = self.task
+        hard = np.zeros(task.system.graph.size, np.int64) if task.classes is None else task.classes
+        cap = len(hard) if task.max_share == "auto" else task.cap(size)
+        self._require_room(size, hard, cap)
+        if self.parts is None or not size or (self.partitioner.sets_size() and self.carriers is not None):
+            cells = task.classes if self.parts is None or not self.closed else crossed(hard, self.parts)
+            partition = found = self._separated(replace(task, classes=cells), size)
+        else:
+            shares = self._allocated(hard, size, cap)
+            partition, found = self._by_quota(shares)
+            cells = shares.cells
+        labels = partition.labels
+        if cap < len(hard) and np.bincount(labels).max() > cap:
+            if self.partitioner.verbatim:
+                raise InputError(f"constraints.max_share: {title(self.partitioner)} has a larger group")
+            self._require_room(size or partition.size, hard, cap)
+            cells = cells if cells is not None and _fewest(cells, cap) <= (size or partition.size) else hard
+            partition = regrouped(partition, under_cap(task, labels, cells, size or partition.size))
+        if found.centres is not None and partition.centres is None:
+            partition = replace(partition, centres=task.geometry.centres(partition.labels))
+        return partition if self.parts is None else self._with_sharing(partition)
+
+    def _require_room(self, size: int, classes: np.ndarray, cap: int) -> None:
+        if 0 < size < (least := int(classes.max()) + 1):
             raise SizeError(
                 f"the nodes fall into {least:,} classes that may not share a group (by `alone`, `within` "
                 f"or the structure), so the size must be at least {least:,}, not {size:,}",
                 least,
             )
-        if parts is None:
-            return self._separated(None, task, size)
-        connected = getattr(self.partitioner, "connected", False)
-        plan = parts.plan(size, task.cap(size), connected) if size else None
-        if plan is None or plan.free == parts.count:
-            return self._separated(None, replace(task, classes=parts.cells), size)
-
-        groups = parts.settled_groups(plan)
-        settled = groups >= 0
-        partition = Partition(groups)
-        if not settled.all():
-            classes = renumbered(np.where(settled, 0, parts.cells + 1))
-            pooled = replace(task, classes=classes, settled=settled, settled_groups=plan.groups)
-            partition = self._separated(plan, pooled, size - plan.groups + 1)
-            partition = regrouped(partition, np.where(settled, groups, partition.labels + plan.groups))
-        sharing, lost = parts.sharing(groups)
-        if lost:
-            why = "carry no preserved mode and " if plan.free == parts.wanted else ""
-            note(
-                f"At size {size:,}, {sharing:,} of the {parts.count:,} {self.noun} {why}share groups, "
-                f"which loses {lost:,} zero mode{'s' * (lost > 1)}."
+        if cap < len(classes) and 0 < size < (least := _fewest(classes, cap)):
+            raise SizeError(
+                f"constraints.max_share {self.task.max_share:g} allows {cap:,} nodes in a group, "
+                f"so the size must be at least {least:,}, not {size:,}",
+                least,
             )
-        details = {**partition.details, "pooled": sharing, "zero_modes_lost": lost}
-        return regrouped(replace(partition, details=details), partition.labels)
 
-    def _separated(self, key: Plan | None, task: ConstrainedTask, size: int) -> Partition:
-        """The partitioner's groups, none across `task.classes`."""
-        if not self.partitioner.keeps_classes:
-            key = None
+    def _allocated(self, hard: np.ndarray, size: int, cap: int) -> Allocation:
+        assert self.parts is not None
+        if self.closed:
+            return allocation.among_closed_classes(self.parts, hard, size)
+        claims = np.bincount(self.parts).astype(float)
+        if self.task.tolerance and self.carriers is not None and self.carriers.any():
+            # The size is there to keep the modes, so it goes to the components that carry them.
+            claims = np.where(
+                self.carriers, np.sqrt(claims * claims[self.carriers].max()), claims / len(hard)
+            )
+        mingling = self.carriers is None and not self.partitioner.meets_quotas
+        return allocation.among_components(self.parts, hard, size, cap, claims, mingling)
+
+    def _by_quota(self, shares: Allocation) -> tuple[Partition, Partition]:
+        """The groups of all parts, and the partitioner's own answer."""
+        assert self.parts is not None
+        task, quotas, cells = self.task, shares.quotas, shares.cells
+        labels, parts = cells.copy(), quotas.parts
+        free = np.bincount(of_groups(parts, cells)) < quotas.groups
+        pool = np.flatnonzero(shares.pooled)
+        if len(pool) and (self.closed or self.carriers is not None or self.partitioner.meets_quotas):
+            free[parts[pool[0]]] = False
+            labels[pool] = labels.max() + 1 + self._pooled(pool, cells[pool], quotas.groups[parts[pool[0]]])
+        if self.carriers is not None and not self.partitioner.meets_quotas:
+            free &= np.bincount(parts, self.carriers[self.parts]) > 0
+        # A partitioner that keeps classes takes the parts that carry modes in turn.
+        in_turn = (
+            self.carriers is not None and self.partitioner.keeps_classes and not self.partitioner.meets_quotas
+        )
+        found = Partition(labels)
+        for turn in (np.arange(len(free)) == part for part in np.flatnonzero(free)) if in_turn else [free]:
+            if turn.any():
+                found = self._of_parts(turn, shares)
+                labels = np.where(turn[parts], labels.max() + 1 + found.labels, labels)
+        labels = merged_down(task, renumbered(labels), cells, quotas)
+        if len(free) > 1 and not self.closed:
+            labels = split_up(task, labels, quotas)
+        return regrouped(found, labels), found
+
+    def _pooled(self, pool: np.ndarray, classes: np.ndarray, size: int) -> np.ndarray:
+        """Groups for the nodes of the components or closed classes that share them."""
+        assert self.parts is not None
+        units = crossed(classes, self.parts[pool])
+        if self.task.finer is not None and (nested := of_groups(self.task.finer[pool], units)[units]).any():
+            units = nested if crossed(classes, nested).max() + 1 >= size else units
+        weights = self.task.system.masses[pool] if self.closed else np.ones(len(pool))
+        return allocation.pooled_groups(units, classes, weights, size)
+
+    def _of_parts(self, chosen: np.ndarray, shares: Allocation) -> Partition:
+        """The partitioner's groups for the chosen parts. Its labels on the other nodes mean nothing."""
+        parts, groups = shares.quotas.parts, shares.quotas.groups
+        settled, size = ~chosen[parts], int(groups[chosen].sum())
+        quotas = Quotas(np.where(chosen, np.cumsum(chosen) - 1, -1)[parts], groups[chosen])
+        task = replace(
+            self.task, classes=shares.cells, quotas=quotas if self.partitioner.meets_quotas else None
+        )
+        if settled.any():
+            classes = renumbered(np.where(settled, 0, shares.cells + 1))
+            task = replace(task, classes=classes, settled=settled, settled_groups=int(groups[~chosen].sum()))
+        return self._separated(task, size + int(settled.any()), merging=chosen.sum() == 1)
+
+    def _separated(self, task: Task, size: int, merging: bool = True) -> Partition:
+        """The partitioner's groups, none across `task.classes`. With `merging`, at most `size` of them."""
+        keeps, classes = self.partitioner.keeps_classes, task.classes
+        if classes is not None and not classes.any():
+            task, classes = replace(task, classes=None), None
+        key = None
+        if keeps:  # what it prepared holds only for this task
+            key = repr((task.settled_groups, task.quotas and size)).encode() + np.asarray(classes).tobytes()
         if key not in self.splits:
-            self.splits[key] = prepared(self.partitioner, task)
-        split, classes = self.splits[key], task.classes
+            self.splits = {key: prepared(self.partitioner, task if keeps else self.task)}
+        split = self.splits[key]
         if classes is None:
             return split(size)
-        asked = size
+        asked = size - int(task.settled is not None and not keeps)
         for _ in range(RETRIES):
             partition = split(asked)
             pieces = crossed(classes, partition.labels)
@@ -189,8 +268,24 @@ class _Enforcer:
             if missing <= 0 or partition.size < asked or asked == len(pieces):
                 break
             asked = min(asked + 2 * missing, len(pieces))
-        if size:
+        if size and merging:
             pieces = merged_down(task, pieces, classes, size)
-        elif (extra := int(pieces.max()) + 1 - partition.size) > 0:
+        elif not size and (extra := int(pieces.max()) + 1 - partition.size) > 0:
             note(f"Groups that mixed classes which must stay apart were split, which adds {extra:,}.")
         return regrouped(partition, pieces)
+
+    def _with_sharing(self, partition: Partition) -> Partition:
+        assert self.parts is not None
+        inside = self.parts >= 0
+        shared, lost = allocation.sharing(self.parts[inside], partition.labels[inside])
+        if lost:
+            whole = f"{self.parts.max() + 1:,} {'closed classes' if self.closed else 'components'}"
+            note(
+                f"At size {partition.size:,}, {shared:,} of the {whole} share groups, "
+                f"which loses {lost:,} zero mode{'s' * (lost > 1)}."
+            )
+        return replace(partition, details={**partition.details, "pooled": shared, "zero_modes_lost": lost})
+
+
+def _fewest(classes: np.ndarray, cap: int) -> int:
+    return int(-(np.bincount(classes) // -cap).sum())

@@ -1,7 +1,6 @@
 """Energy merging, for Laplacians and reversible chains."""
 
 from collections.abc import Callable
-from typing import ClassVar
 
 import numpy as np
 
@@ -19,9 +18,8 @@ class Energy(Partitioner):
 
     name = "energy"
     needs = {features.EIGENPAIRS, features.DIFFUSION, features.SELF_ADJOINT}
-    keeps_classes = True
-    balances: ClassVar[bool] = True
-    nests: ClassVar[bool] = True
+    prefers = {"evaluate": ["behaviour"]}
+    keeps_classes = balances = nests = True
 
     connected: bool = False
     """Merge only along edges, so that every group is connected. It costs some accuracy."""

@@ -5,20 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from coarsegrain._util.errors import SizeError
 from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Task
-from coarsegrain.linalg.algebra import renumbered
-from coarsegrain.linalg.blocks import csr_view
+from coarsegrain.linalg.algebra import renumbered, within_classes
+from coarsegrain.linalg.components import components
 from coarsegrain.multilevel.energy.balance import fewest_groups, rebalanced
 from coarsegrain.multilevel.energy.hierarchy import Hierarchy, Stuck, modes_with_room
 from coarsegrain.multilevel.energy.level import Level
 from coarsegrain.multilevel.energy.polish import settled
 from coarsegrain.multilevel.energy.start import finest_level
-from coarsegrain.stages.partition.allocation import ConstrainedTask
 from coarsegrain.stages.partition.best_of import MOST_RIVALLED_NODES, most_accurate, plain_rivals
 
 FEW_GROUPS, FEW_GROUPS_A_MODE = 15, 3
@@ -26,13 +23,13 @@ FEW_GROUPS, FEW_GROUPS_A_MODE = 15, 3
 
 class Coarsener:
     def __init__(self, task: Task, connected: bool) -> None:
-        self.task = task if isinstance(task, ConstrainedTask) else ConstrainedTask(**vars(task))
+        self.task = task
         self.connected = connected
         self.pooled = self.task.settled is not None
         self.nodes = slice(None) if self.task.settled is None else np.flatnonzero(~self.task.settled)
         classes = np.zeros(len(task.system.weights), np.int32) if task.classes is None else task.classes
         if connected:
-            classes = _connected_pieces(task.system.pencil.matrix, classes)
+            classes = components(within_classes(task.system.pencil.matrix, classes), symmetric=True)
         self.classes = classes[self.nodes].astype(np.int32)
         self.members = np.bincount(self.classes)
         self.hierarchy: Hierarchy | None = None
@@ -43,7 +40,9 @@ class Coarsener:
 
     def _finest(self) -> Level:
         """Built anew each time: on a large graph it is half the memory, and needed for one round only."""
-        return finest_level(self.task, self.nodes, self.classes)
+        modes = self.task.geometry.modes
+        assert modes is not None
+        return finest_level(self.task.system.pencil, modes, self.nodes, self.classes)
 
     def _with_settled(self, labels: np.ndarray) -> np.ndarray:
         """Labels for every node, the settled ones in a last group."""
@@ -66,9 +65,7 @@ class Coarsener:
         try:
             return self._nested_or_fresh(size, cap)
         except Stuck:
-            note(
-                f"At size {whole_size:,} no connected groups of up to {cap:,} nodes were found: no cap holds."
-            )
+            note(f"At size {whole_size:,} no connected groups under the cap of {cap:,} nodes were found.")
             return self._nested_or_fresh(size, len(self.classes))
 
     def _cap(self, size: int, whole_size: int) -> int:
@@ -79,12 +76,6 @@ class Coarsener:
                 cap *= 2
             if cap > usual:
                 note(f"At size {whole_size:,} the constraints leave too few groups for a cap of {usual:,}.")
-        elif (least := fewest_groups(self.members, cap) + whole_size - size) > whole_size:
-            raise SizeError(
-                f"constraints.max_share {share:g} allows {cap:,} nodes in a group, "
-                f"so the size must be at least {least:,}, not {whole_size:,}",
-                least,
-            )
         return min(cap, len(self.classes))
 
     def _nested_or_fresh(self, size: int, cap: int) -> np.ndarray:
@@ -138,11 +129,3 @@ def _under_cap(
     level = level.leading(modes_with_room(level, size))
     labels = rebalanced(level, labels, settled(level, labels), hierarchy.cap)
     return hierarchy.polish(level, labels, settled(level, labels))[0]
-
-
-def _connected_pieces(links: sp.csr_array, classes: np.ndarray) -> np.ndarray:
-    """The classes, cut into the parts that edges inside them connect."""
-    inside = (np.repeat(classes, np.diff(links.indptr)) == classes[links.indices]) & (links.data != 0)
-    pattern = csr_view(inside, links.indices.copy(), links.indptr.copy(), len(classes))
-    pattern.eliminate_zeros()
-    return connected_components(pattern, directed=False)[1]

@@ -1,0 +1,70 @@
+"""Bringing any partitioner's groups to their quotas, and under a cap."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.cluster.ward import merged_by_ward
+from coarsegrain.core.data import Quotas, Task
+from coarsegrain.linalg.algebra import indicator, of_groups, renumbered, scaled, triple_product
+from coarsegrain.multilevel.balancing import capped
+from coarsegrain.multilevel.quotas import apportioned
+from coarsegrain.multilevel.regions.start import regions
+
+SKETCH = 24
+
+
+def merged_down(task: Task, labels: np.ndarray, classes: np.ndarray, quotas: Quotas | int) -> np.ndarray:
+    """`labels` (0..m-1, none across `classes`) merged within classes to the quotas, by Ward's cost."""
+    if not isinstance(quotas, Quotas):
+        quotas = Quotas(np.zeros(len(labels), np.int32), np.array([quotas]))
+    parts = of_groups(quotas.parts, labels)
+    if (np.bincount(parts, minlength=len(quotas.groups)) <= quotas.groups).all():
+        return labels
+    weights, kinds = np.bincount(labels, task.geometry.weights), of_groups(classes, labels)
+    return merged_by_ward(_centres(task, labels), weights, kinds, quotas.groups, parts)[labels]
+
+
+def split_up(task: Task, labels: np.ndarray, quotas: Quotas) -> np.ndarray:
+    """`labels` (0..m-1) with the groups of each part that has too few cut into regions."""
+    short = np.bincount(of_groups(quotas.parts, labels), minlength=len(quotas.groups)) < quotas.groups
+    if not short.any():
+        return labels
+    parts = np.where(short, np.cumsum(short) - 1, -1)[quotas.parts]
+    found = regions(links_between(task), task.system.weights, None, parts, quotas.groups[short], labels)
+    return renumbered(np.where(found < 0, labels, labels.max() + 1 + found))
+
+
+def under_cap(task: Task, labels: np.ndarray, classes: np.ndarray, size: int) -> np.ndarray:
+    """`labels` (0..m-1, none across `classes`) with no group over the cap. `size` must allow that."""
+    cap = task.cap(size)
+    if np.bincount(labels).max() <= cap:
+        return labels
+    nodes, groups = np.bincount(classes), np.bincount(of_groups(classes, labels))
+    if (groups < (least := -(nodes // -cap))).any():
+        quotas = Quotas(classes, apportioned(size, groups.astype(float), least, nodes))
+        labels = split_up(task, merged_down(task, labels, classes, quotas), quotas)
+    return capped(links_between(task), labels, classes, cap)
+
+
+def links_between(task: Task) -> sp.csr_array:
+    """A symmetric matrix whose entries off the diagonal are the links. A cluster's links stay there."""
+    pencil = task.system.pencil
+    matrix = pencil.matrix if pencil.conserving else task.system.flux
+    if not sp.issparse(matrix):
+        return sp.csr_array(matrix.shape)
+    matrix = abs(matrix) if task.system.graph.signed else matrix
+    symmetric = pencil.hermitian if pencil.conserving else not task.system.graph.directed
+    return matrix if symmetric else sp.csr_array(matrix + matrix.T)
+
+
+def _centres(task: Task, labels: np.ndarray) -> np.ndarray:
+    """(m, d) the mean coordinates, or else a sketch of the links between groups."""
+    members, points = indicator(labels), task.geometry.points
+    if isinstance(points, np.ndarray):
+        weights = np.maximum(task.geometry.weights, 1e-300)
+        shares = scaled(members, weights / (members.T @ weights)[labels])
+        return shares.T.astype(np.result_type(points.real, np.float32)) @ points
+    flux = abs(triple_product(members.T, task.system.flux, members.T))
+    links = sp.hstack([flux, flux.T], format="csr")
+    links = sp.diags_array(1 / np.maximum(links.sum(axis=1), 1e-300)) @ links
+    return links.sqrt() @ np.random.default_rng(task.seed).standard_normal((links.shape[1], SKETCH))
