@@ -6,11 +6,12 @@ calls and every constant that it reads. Here the key is a digest of exactly thos
 
 import hashlib
 import inspect
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, cast
@@ -33,9 +34,24 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return partial(kernel, **options)
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
     compiled: Any = numba.njit(**options)(function)
-    with suppress(RuntimeError):  # no cache folder is writable
+    try:
         compiled._cache = _DependencyCache(function, options)
+    except RuntimeError:  # no cache folder is writable
+        compiled._cache = _NoCache()
     return compiled
+
+
+@cache
+def _announce(outlook: str) -> None:
+    """Once in a process. It goes to the log and not to the report, which must not depend on the cache."""
+    logging.getLogger("coarsegrain").warning(
+        "coarsegrain is compiling its kernels for this machine. %s", outlook
+    )
+
+
+class _NoCache(caching.NullCache):
+    def load_overload(self, signature: Any, context: Any) -> None:
+        _announce("Every run will be this slow, unless NUMBA_CACHE_DIR names a folder that it can write to.")
 
 
 class _DependencyCache(caching.FunctionCache):
@@ -47,7 +63,9 @@ class _DependencyCache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         self._open(signature)
-        return super().load_overload(signature, context)
+        if (compiled := super().load_overload(signature, context)) is None:
+            _announce("That makes the first use of each method slow; later runs skip it.")
+        return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         self._open(signature)

@@ -9,6 +9,7 @@ import pytest
 from numba.core import caching
 
 import coarsegrain as cg
+from coarsegrain._util import jit
 from coarsegrain._util.jit import kernel
 from tests.graphs import grid, planted
 
@@ -31,7 +32,7 @@ def test_a_forked_process_runs_after_its_parent():
         assert pool.map_async(labels, [0, 1]).get(300) == expected
 
 
-def test_a_kernel_compiles_where_no_cache_folder_is_writable(monkeypatch):
+def test_a_kernel_compiles_where_no_cache_folder_is_writable(monkeypatch, caplog):
     def refuse(*_, **__):
         raise PermissionError
 
@@ -39,8 +40,10 @@ def test_a_kernel_compiles_where_no_cache_folder_is_writable(monkeypatch):
         return 2 * value
 
     monkeypatch.setattr(caching.os, "makedirs", refuse)
+    jit._announce.cache_clear()
     compiled = kernel(double)
     assert compiled(4) == 8 and compiled.stats.cache_path is None
+    assert "NUMBA_CACHE_DIR" in caplog.text
 
 
 CALLER = """
@@ -77,7 +80,7 @@ def scale(value):
     ],
 )
 def test_the_cache_follows_exactly_what_a_kernel_depends_on(
-    tmp_path, monkeypatch, old, new, expected, cached
+    tmp_path, monkeypatch, caplog, old, new, expected, cached
 ):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -86,9 +89,12 @@ def test_the_cache_follows_exactly_what_a_kernel_depends_on(
         for name, text in {"caller": CALLER, "helper": HELPER}.items():
             (tmp_path / f"{name}.py").write_text(edit(text))
         importlib.invalidate_caches()
+        jit._announce.cache_clear()
+        caplog.clear()
         caller = importlib.import_module("caller")
         outcome = caller.answer(caller.Pair(3, 5)), bool(caller.answer.stats.cache_hits)
         del sys.modules["caller"], sys.modules["helper"]
+        assert ("is compiling" in caplog.text) != outcome[1]
         return outcome
 
     assert run(str) == (106, False)
