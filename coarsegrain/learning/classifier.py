@@ -108,9 +108,14 @@ class _Ridge:
             self._inverse(penalty),
             self.labels[nodes],
         )
-        leverages = (self.weights[classes] * (rows**2 @ inverse))[:, None]
+        weights = self.weights[classes, None]
+        leverages = weights * (1 + rows**2 @ inverse)[:, None]
         targets = (classes[:, None] == np.arange(len(self.weights))) - 1 / len(self.weights)
-        return ((rows * inverse) @ self.covariances - leverages * targets) / (1 - leverages)
+        scores = ((rows * inverse) @ self.covariances - leverages * targets) / np.maximum(
+            1 - leverages, 1e-12
+        )
+        # Without the node its class weighs less, which lowers the intercept; `predict` has no such tilt.
+        return scores + targets * weights / np.maximum(1 - weights, 1e-12)
 
     def _calibrated(self, scores: np.ndarray, nodes: np.ndarray, priors: np.ndarray) -> tuple[float, float]:
         """The least cross-entropy of softmax(factor · scores + priors), and its factor."""

@@ -19,10 +19,11 @@ from coarsegrain.core.stages import Evaluator, GeometryBuilder
 from coarsegrain.core.verdict import Check
 from coarsegrain.io import NodeValues, node_indices, node_labels
 from coarsegrain.learning.classifier import Settings, predict_classes
-from coarsegrain.learning.propagation import condensed, convolution, propagate
+from coarsegrain.learning.propagation import condensed, convolution, prominent, propagate
 from coarsegrain.linalg.chunks import summed
 from coarsegrain.linalg.closed_classes import off_diagonal
 
+MOST_COMPONENTS = 128
 PROPAGATED = features.Feature("geometry", "propagated features")
 
 
@@ -66,21 +67,26 @@ class Features(GeometryBuilder):
     labels: NodeValues | None = None
     """The classes of some nodes, as a node attribute, a `node,label` file, a mapping or a list. −1, NaN and
     empty are unknown. The other nodes' classes are predicted, and groups follow the classes."""
-    components: PositiveInt = 128
-    """More features than this are reduced to this many principal components."""
+    components: PositiveInt | None = None
+    """Reduce the features to this many principal components. By default up to 128 features are kept whole,
+    and more are reduced to the 16 to 128 components that stand out."""
 
     def build(self, system: System, seed: int) -> Geometry:
         graph, weights = system.graph, system.weights
         if graph.features is None:
             raise InputError("geometry 'features' needs the nodes' features; give them as load.features")
-        known, width = self._known(graph), min(graph.features.shape[1], self.components)
+        known, given = self._known(graph), graph.features.shape[1]
+        width = min(given, self.components or MOST_COMPONENTS)
         require_memory(
             12.0 * graph.size * width, f"holding {width:,} features a node", "lower geometry.components"
         )
         step = convolution(_links(graph))
-        points, mean = condensed(graph.features, step, self.hops, self.components, seed)
+        points, mean = condensed(graph.features, step, self.hops, width, seed)
         classes, classifier = (None, None) if known is None else predict_classes(step, points, known, seed)
         propagate(step, points, mean, self.hops)
+        if width < given and not self.components:
+            width = prominent(points)
+            points = points[:, :width].copy()
         centre = summed(lambda rows: weights[rows] @ points[rows], len(points)) / weights.sum()
         variance = _variance(points, weights, centre[None], np.zeros(len(points), int))
         if classes is not None:
@@ -123,7 +129,10 @@ class FeatureLoss(Evaluator):
     def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
         geometry, groups = reduction.geometry, reduction.partition.labels
         assert isinstance(geometry, FeatureGeometry)
-        findings: dict[str, Any] = {"components": geometry.width, "unexplained": geometry.unexplained(groups)}
+        findings: dict[str, Any] = {"unexplained": geometry.unexplained(groups)}
+        given = reduction.system.graph.features
+        if given is not None and geometry.width < given.shape[1]:
+            findings["components"] = geometry.width
         if (known := geometry.known) is not None:
             given = known >= 0
             votes = sp.csr_array((np.ones(given.sum()), (groups[given], known[given])))
@@ -144,8 +153,9 @@ class FeatureLoss(Evaluator):
         ]
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
+        what = f"{findings['components']} leading components" if "components" in findings else "variance"
         checks = [
-            Check("How much of the features' variance is lost?", findings["unexplained"], (0.05, 0.25, 0.75))
+            Check(f"How much of the features' {what} is lost?", findings["unexplained"], (0.05, 0.25, 0.75))
         ]
         if "outvoted" in findings:
             question = "How many known labels does their group outvote?"
