@@ -47,7 +47,7 @@ def orthonormalise(basis: np.ndarray, used: int, width: int, draw: Callable[[int
 
 def _inner(rows: np.ndarray, width: int, span: slice) -> np.ndarray:
     """The products of every row with the last `width`."""
-    return rows[:, span].conj() @ rows[-width:, span].T
+    return (rows[:, span] @ rows[-width:, span].T.conj()).conj()
 
 
 def _mix(rows: np.ndarray, mixing: np.ndarray, span: slice) -> None:

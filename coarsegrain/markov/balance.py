@@ -1,11 +1,10 @@
 """Occupancies at which each state's inflow equals its outflow, from passes over row blocks alone."""
 
-from collections.abc import Callable
+from collections import deque
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import LinearOperator, gcrotmk
 
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain.linalg.algebra import (
@@ -14,9 +13,7 @@ from coarsegrain.linalg.algebra import (
     indicator,
     laplacian,
     product,
-    row_sums,
     scaled,
-    transposed_product,
     triple_product,
 )
 from coarsegrain.linalg.blocks import Matrix, stack_rows, transform, transposed
@@ -29,14 +26,15 @@ LIGHTEST = 1e-280
 """Smaller masses are raised to this, so that every weight is a usable number."""
 BALANCED = 1e-12
 """The iteration ends once each state's inflow and outflow differ by this share."""
-PLAIN_TURNS = 3
-"""A chain that mixes quickly is done after these, without the basins' part in each product."""
+SWEEPS, MOST_TURNS = 12, 1000
+REGROUPINGS = (1, 4, 16, 64, 256)
+MEMORY = 12
+DRAINING = 0.2
+"""A state whose logarithm moves by more in a turn may have decades to fall, and no trend tells how many."""
 FEW_BASINS, MOST_BASINS = 200, 2000
 MOST_ROUNDS = 40
 OPEN = 0.01
 """A basin stops growing once less than this share of its flux leaves it."""
-
-Correction = Callable[[np.ndarray], np.ndarray]
 
 
 class Balance:
@@ -50,7 +48,8 @@ class Balance:
     def solved(self, states: np.ndarray, source: np.ndarray) -> np.ndarray:
         """The positive x on `states` whose outflow equals its inflow from them plus `source`.
 
-        Each turn solves for a correction relative to the last x, so that light states count like heavy ones.
+        Each turn sweeps over the states and then balances the basins. Neither subtracts, and the turns are
+        extrapolated in log x, so light states come out as accurately as heavy ones.
         """
         outflow, own = self.outflow[states], source[states] / self.outflow[states]
 
@@ -58,30 +57,46 @@ class Balance:
             return product(self.incoming, _spread(x, states))[states] / outflow
 
         x = own if own.any() else 1 / outflow
-        for turn in range(1, 61):
-            for _ in range(8):
-                x = np.maximum(0.1 * x + 0.9 * (fed(x) + own), LIGHTEST)
-            if turn.bit_count() == 1:  # the basins settle as x does
-                basins = _Basins(self, states, x)
-            factors, coarse = basins.balanced(x, source[states])
-            settled = np.abs(factors - 1).max() < 100 * BALANCED
-            x = x if settled else x * factors  # the rounding of a large basin's sums would unbalance it
-            imbalance = np.where(x > 1e10 * LIGHTEST, (fed(x) + own) / x - 1, 0)
-            if np.abs(imbalance).max() < BALANCED and settled:
+        for turn in range(1, MOST_TURNS):
+            start = x = np.maximum(x, LIGHTEST)
+            for _ in range(SWEEPS):
+                before, x = x, np.maximum(0.1 * x + 0.9 * (fed(x) + own), LIGHTEST)
+            if turn in REGROUPINGS:  # the basins settle as x does
+                basins, history = _Basins(self, states, x), _Anderson()
+            visible = x > 1e10 * LIGHTEST
+            imbalance, factors = (x / before - 1) * visible, basins.factors(x, source[states])
+            if np.abs(imbalance).max() < BALANCED and np.abs((factors - 1) * visible).max() < 100 * BALANCED:
                 return x
-
-            def excess(
-                y: np.ndarray, x: np.ndarray = x, coarse: Correction = coarse, turn: int = turn
-            ) -> np.ndarray:
-                return y - fed(x * y) / x + (coarse(x * y) if turn > PLAIN_TURNS else 0)
-
-            relative = LinearOperator((len(x),) * 2, excess, dtype=float)
-            step = gcrotmk(relative, imbalance, rtol=1e-5, atol=BALANCED / 10, maxiter=60, m=20, k=8)[0]
-            x = x * np.maximum(1 + step, 1e-6)
+            x = np.maximum(x * factors, LIGHTEST)
+            x = history.extrapolated(x, np.log(x / start) * visible)
         raise ConvergenceError(
             "the stationary distribution did not converge: a state's inflow and outflow still differ by "
             f"{np.abs(imbalance).max():.1g} of them; a small `structure.teleport` makes the chain mix faster"
         )
+
+
+class _Anderson:
+    """Extrapolates a fixed-point iteration from its last turns (Anderson 1965), in the logarithms."""
+
+    def __init__(self) -> None:
+        self.last: tuple[np.ndarray, np.ndarray] | None = None
+        self.moves: deque[np.ndarray] = deque(maxlen=MEMORY)
+        self.changes: deque[np.ndarray] = deque(maxlen=MEMORY)
+
+    def extrapolated(self, image: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        """The next x, from the `image` of the last one and the logarithm of their ratio."""
+        last, self.last = self.last, (image, residual)
+        if last is None or np.abs(residual).max() > DRAINING:
+            self.moves.clear()
+            self.changes.clear()
+            return image
+        length = np.linalg.norm(residual - last[1]) or 1.0
+        self.moves.append(np.log(image / last[0]) / length)
+        self.changes.append((residual - last[1]) / length)
+        changes = np.array(self.changes)
+        mixing = np.linalg.lstsq(changes @ changes.T, changes @ residual, rcond=1e-12)[0]
+        step = mixing @ np.array(self.moves)
+        return image * np.exp(-step / max(np.abs(step).max() / 2, 1))
 
 
 class _Basins:
@@ -95,32 +110,23 @@ class _Basins:
         self.homes, self.count = self.labels[states], int(self.labels[states].max()) + 1
         self.crossing = transform(chain.links, _crossing, self.labels, self.count + 1)
         self.jumps = chain.jumps[states]
-        self.leaving = row_sums(self.crossing)[states] + self.jumps
 
-    def balanced(self, x: np.ndarray, source: np.ndarray) -> tuple[np.ndarray, Correction]:
-        """Factors on x that balance the basins, and a map from a change to the factors that it amounts to."""
+    def factors(self, x: np.ndarray, source: np.ndarray) -> np.ndarray:
+        """The factors on x that balance the basins."""
         homes, count = self.homes, self.count
         if count > MOST_BASINS:
-            return np.ones(len(x)), np.zeros_like
+            return np.ones(len(x))
         members = scaled(indicator(self.labels, count + 1), _spread(x, self.states))
         flux = triple_product(members.T, self.crossing, sp.eye_array(count + 1, format="csr"))[:count]
         between = laplacian(flux[:, :count])
         if source.any():
             leak = np.bincount(homes, x * self.jumps) + flux[:, [count]].toarray()[:, 0]
-            factor = factorise(between, leak)
-            factors = factor.solve(np.bincount(homes, source), transpose=True)
+            factors = factorise(between, leak).solve(np.bincount(homes, source), transpose=True)
         else:
             classes, totals = closed_classes(between), np.bincount(homes, x)
-            factor = grounded(between, classes, totals, Sparsity(between))
-            factors = factor.null_vector()
+            factors = grounded(between, classes, totals, Sparsity(between)).null_vector()
             factors *= (np.bincount(classes, totals) / np.bincount(classes, totals * factors))[classes]
-
-        def coarse(change: np.ndarray) -> np.ndarray:
-            arriving = transposed_product(self.crossing, _spread(change, self.states))[:count]
-            net = np.bincount(homes, change * self.leaving) - arriving
-            return (factor.solve(net, transpose=True) / factors)[homes]
-
-        return factors[homes], coarse
+        return factors[homes]
 
 
 def _basins(links: Matrix, occupancy: np.ndarray, outflow: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg as la
 
 from coarsegrain.linalg.algebra import product
-from coarsegrain.linalg.eigen.krylov import Effort, Operator, Ritz, conditions, krylov_schur, two_sided
+from coarsegrain.linalg.eigen.krylov import TIGHT, Effort, Operator, Ritz, conditions, krylov_schur, two_sided
 from coarsegrain.linalg.eigen.problem import BLURRED, ROUNDING, Eigenproblem, Solution
 from coarsegrain.linalg.eigen.shift_invert import with_trivial_part
 from coarsegrain.linalg.eigen.slow_rates import sharpened
@@ -32,19 +32,23 @@ def krylov(problem: Eigenproblem, steps: int = 3000) -> Solution:
     right, left = two_sided(problem, build, Effort(2, 20, steps))
     if build is not _operator:
         right = _projected(problem, right)
-    errors = (
-        np.where(right.converged & problem.pencil.hermitian, 0, right.residuals) + ROUNDING * problem.radius
-    )
+    noise = ROUNDING * problem.radius
+    errors = np.where(right.converged & problem.pencil.hermitian, 0, right.residuals) + noise
     modes = with_trivial_part(problem, right.values, right.vectors / problem.roots[:, None])
     found = Solution.of("krylov", modes, errors, conditions(right, left))
     slow = np.abs(found.rates) < BLURRED * problem.radius
     if problem.laplacian and slow.any() and right.converged[slow].all():
         turned = problem if left is None else replace(problem, left=not problem.left)
-        duals = krylov_schur(turned, build(turned), Effort(right.width, 20, steps))
-        duals = _projected(turned, duals)
-        duals = duals.vectors[:, np.argsort(np.abs(duals.values))[: slow.sum()]] / problem.roots[:, None]
+        tight = replace(build(turned), tolerance=TIGHT / 10)
+        duals = _projected(
+            turned,
+            krylov_schur(replace(turned, count=int(slow.sum())), tight, Effort(right.width, 20, steps)),
+        )
+        same = np.argsort(np.abs(duals.values))[: slow.sum()]
+        residuals = np.sqrt((right.residuals[slow] + noise / 4) * (duals.residuals[same].max() + noise / 4))
         gap = np.abs(found.rates[~slow]).min() if (~slow).any() else np.abs(found.rates).max()
-        return sharpened(problem, found[slow], duals, 10 * ROUNDING * problem.radius, gap) + found[~slow]
+        vectors = duals.vectors[:, same] / problem.roots[:, None]
+        return sharpened(problem, found[slow], vectors, residuals, gap) + found[~slow]
     return found
 
 

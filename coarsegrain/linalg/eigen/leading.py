@@ -25,7 +25,7 @@ def leading(problem: Eigenproblem) -> Solution:
     if not isinstance(problem.aim, str):  # a little off the rate, which may be an eigenvalue
         return nearest(problem, problem.aim + 1e-6 * (abs(problem.aim) or 1e-3 * problem.radius), steps=1000)
     if problem.laplacian and problem.aim != "largest":
-        spare = min(problem.count + (not hermitian), problem.size - problem.pencil.conserving)
+        spare = min(problem.count + 2 * (not hermitian), problem.size - problem.pencil.conserving)
         search.add(slowest(replace(problem, count=spare)), 0.0)
         reach, far = _region(problem, search.bar())
         may_alternate = problem.aim == "modulus" and not (far > 0 and lies_below(problem, far))
@@ -159,7 +159,8 @@ class _Search:
         shift = complex(rate + outward * max(2 * error, 1e-7 * abs(rate), 1e-10 * problem.radius))
         before = min(self.known.rates, key=self.score, default=None)
         try:
-            found = nearest(problem, shift)
+            hunch = self.score(rate) >= self.bar()  # a glance will do, since what it sees is a new suspect
+            found = nearest(replace(problem, count=2, most=0), shift, 6) if hunch else nearest(problem, shift)
         except ConvergenceError:
             if not len(self.rates()):
                 raise

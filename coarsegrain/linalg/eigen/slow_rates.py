@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.linalg as la
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import cg
 
-from coarsegrain.linalg.algebra import indicator, laplacian, plus_diagonal, triple_product
+from coarsegrain.linalg.algebra import entry_rows, indicator, laplacian, plus_diagonal, triple_product
 from coarsegrain.linalg.blocks import row_block, sum_rows
 from coarsegrain.linalg.chunks import summed
 from coarsegrain.linalg.closed_classes import kept_entries, off_diagonal
@@ -59,11 +60,7 @@ def _energy(block: sp.csr_array, start: int, left: np.ndarray, right: np.ndarray
 
 
 def with_contracted(problem: Eigenproblem, found: Solution, solver: Solver) -> Solution:
-    """`found`, with its untrusted slow modes taken from the graph whose strong links are contracted.
-
-    A mode of rate μ and unit length drives a flux of at most μ Σ w|v| through any link. Holding it constant
-    across links of weight t or more therefore raises μ by about that flux squared, over t.
-    """
+    """`found`, with its untrusted slow modes taken from the graph whose strong links are contracted."""
     found = found[np.argsort(np.abs(found.rates), kind="stable")]
     blurred = ~problem.trusted(found) & (np.abs(found.rates) < BLURRED * problem.radius)
     links = -off_diagonal(problem.pencil.matrix)
@@ -85,15 +82,34 @@ def with_contracted(problem: Eigenproblem, found: Solution, solver: Solver) -> S
     )
     coarse = solver(replace(problem, pencil=pencil, leak=leak, aim="smallest", count=count, most=0))
     coarse = coarse[np.argsort(np.abs(coarse.rates), kind="stable")[:count]]
-    shapes = np.abs(coarse.vectors) / np.abs(coarse.vectors).max(axis=0)
-    moved = (pencil.weights @ shapes) ** 2 / (pencil.weights @ shapes**2)
-    weakest = -minimum_spanning_tree(-strong).data.max()
-    shares = np.minimum(np.abs(coarse.rates) * moved / weakest, 1)
-    lifted = replace(
-        coarse,
-        method=found.method,
-        vectors=coarse.vectors[labels],
-        errors=coarse.errors + shares * abs(coarse.rates),
-    )
+    lifted = replace(coarse, method=found.method, vectors=coarse.vectors[labels])
+    lifted = replace(lifted, errors=lifted.errors + _stiffening(problem, links, labels, lifted))
     better = np.count_nonzero(np.cumprod(problem.trusted(lifted)))
     return lifted[:better] + found[better:]
+
+
+def _stiffening(
+    problem: Eigenproblem, links: sp.csr_array, labels: np.ndarray, lifted: Solution
+) -> np.ndarray:
+    """(k,) how far holding each cluster constant has moved the rates.
+
+    The flux r = K v − μ W v has to pass through the clusters' own links C, at an energy of rᴴ C⁺ r.
+    """
+    inside = labels[entry_rows(links)] == labels[links.indices]
+    own, across = kept_entries(links, inside), kept_entries(links, ~inside).tocoo()
+    clusters = laplacian((own + own.T) / 2)
+    joined = clusters.diagonal() > 0
+    clusters, sizes = clusters[joined][:, joined], np.bincount(labels)[labels]
+    jacobi = sp.diags_array(1 / clusters.diagonal())
+    leak = 0 if problem.leak is None else problem.leak
+    energies = np.zeros(len(lifted))
+    for column, (rate, vector) in enumerate(zip(lifted.rates, lifted.vectors.T, strict=True)):
+        vector = vector / la.norm(vector * problem.roots)
+        flux = (leak - rate * problem.weights) * vector.astype(complex)
+        np.add.at(flux, across.row, across.data * (vector[across.row] - vector[across.col]))
+        for part in (flux.real, flux.imag):
+            part = (part - np.bincount(labels, part)[labels] / sizes)[joined]
+            if scale := np.abs(part).max():
+                potential, failed = cg(clusters, part / scale, rtol=1e-2, maxiter=1000, M=jacobi)
+                energies[column] += abs(rate) if failed else scale * (part @ potential)
+    return energies
