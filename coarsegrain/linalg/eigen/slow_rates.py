@@ -94,6 +94,7 @@ def _stiffening(
     """(k,) how far holding each cluster constant has moved the rates.
 
     The flux r = K v − μ W v has to pass through the clusters' own links C, at an energy of rᴴ C⁺ r.
+    No link carries more than μ Σ w|v|, which settles the slowest modes, whose r would be all rounding.
     """
     inside = labels[entry_rows(links)] == labels[links.indices]
     own, across = kept_entries(links, inside), kept_entries(links, ~inside).tocoo()
@@ -105,6 +106,10 @@ def _stiffening(
     energies = np.zeros(len(lifted))
     for column, (rate, vector) in enumerate(zip(lifted.rates, lifted.vectors.T, strict=True)):
         vector = vector / la.norm(vector * problem.roots)
+        share = abs(rate) * (problem.weights @ np.abs(vector)) ** 2 / (STRONG * links.data.max())
+        if share < 0.1 * problem.accuracy:
+            energies[column] = share * abs(rate)
+            continue
         flux = (leak - rate * problem.weights) * vector.astype(complex)
         np.add.at(flux, across.row, across.data * (vector[across.row] - vector[across.col]))
         for part in (flux.real, flux.imag):
