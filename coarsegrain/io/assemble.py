@@ -1,32 +1,43 @@
 """From what a reader found to a `Graph`."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
+from coarsegrain._util.threads import parallel_map
 from coarsegrain.core.data import Graph, Kind
 from coarsegrain.io.checks import require_entries, require_nodes, require_square
-from coarsegrain.io.direction import ROUNDING, oriented
-from coarsegrain.io.hints import ReadOptions
-from coarsegrain.io.kinds import Inference, infer_kind
+from coarsegrain.io.kinds import absolute_sum, cleaned, infer_kind
+from coarsegrain.io.names import objects
 from coarsegrain.io.reading import Reading, Trajectories
-from coarsegrain.io.summing import entry_text, summed
+from coarsegrain.io.source import ReadOptions
 from coarsegrain.io.trajectories import counted
 from coarsegrain.linalg.algebra import averaged, diagonal, plus_diagonal, scaled
-from coarsegrain.linalg.blocks import Matrix, map_rows, sum_rows
+from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, sum_rows, transform, transposed
+from coarsegrain.linalg.symmetry import asymmetry, mirrored, mutual_pairs
+from coarsegrain.markov.row_sums import entry_counts
 
 CHAINS = ("transitions", "counts", "rates")
 
 
 def assemble(reading: Reading | Trajectories, options: ReadOptions) -> Graph:
     is_trajectory = isinstance(reading, Trajectories)
+    if is_trajectory and options.bipartite:
+        raise InputError("a trajectory has one kind of state; remove load.bipartite")
     if isinstance(reading, Trajectories):
         reading = counted(reading, options)
     elif options.kind == "trajectory":
         raise InputError("load.kind is trajectory, but the input is a matrix; give one state for each frame")
+    rows, columns = reading.matrix.shape
+    if options.bipartite and not (reading.listed or reading.sides):
+        every, entries = np.arange(max(rows, columns)), reading.matrix.tocoo()
+        square = sp.coo_array((entries.data, entries.coords), shape=(len(every),) * 2)
+        reading = replace(reading, matrix=square, sides=(every < rows, every < columns))
     require_square(*reading.matrix.shape)
     if not (size := reading.matrix.shape[0]):
         raise InputError("the input has no nodes; check the step that made it")
@@ -42,29 +53,36 @@ def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, op
 
     `arcs` and its transpose `reverse` are canonical, finite and free of zeros, and `reading` has its nodes.
     """
-    assert reading.nodes is not None
-    if reading.weighted and not np.isfinite(sum_rows(arcs, _four_times_the_total)):
+    if reading.weighted and not np.isfinite(4 * sum_rows(arcs, absolute_sum)):  # mirrored, and with degrees
         raise InputError("the weights are so large that their sum overflows; scale them down")
-    inferred = infer_kind(reading, arcs, reverse, options)
-    if options.lag and inferred.kind not in ("transitions", "counts"):
-        raise InputError(f"load.lag means nothing for the kind {inferred.kind}; remove it, or set load.kind")
-    if inferred.transposed:
+    if options.bipartite is not None:
+        reading = replace(reading, bipartite=options.bipartite)
+    if reading.bipartite:
+        reading, arcs, reverse = _two_sided(reading, arcs, reverse)
+    nodes: Any = reading.nodes
+    kind, sums = infer_kind(reading, arcs, reverse, options)
+    if options.lag and kind not in ("transitions", "counts"):
+        raise InputError(f"load.lag means nothing for the kind {kind}; remove it, or set load.kind")
+    if turned := bool(sums and sums.in_columns):
         note("The input is in column form, by its sums; the reduced matrix keeps that form.")
         arcs, reverse = reverse, arcs
-    if inferred.laplacian:
+    if is_laplacian := bool(sums and kind == "graph"):
         note("The input sums to 0 and was read as a graph's Laplacian; load.kind: matrix keeps it as it is.")
         degrees, minus = diagonal(arcs), np.full(arcs.shape[0], -1.0)
         arcs, reverse = (plus_diagonal(scaled(each, minus), degrees) for each in (arcs, reverse))
-    matrix, directed = _directed(reading, arcs, reverse, inferred, options)
+    elif sums and (chain := cleaned(arcs, kind, sums)) is not arcs:
+        arcs, reverse = chain, transposed(chain)
+    matrix, directed = _oriented(reading, arcs, reverse, kind, is_laplacian, options.directed)
     source = {**reading.facts, **tally(matrix, directed), "duplicates": duplicates}
-    signed = first_signed(matrix, inferred.kind, reading.nodes) if reading.weighted else None
+    signed = first_signed(matrix, kind, nodes) if reading.weighted else None
     # Where the input has lines, one is named.
-    if signed and reading.place and (found := _first_signed(reading.matrix, 0, inferred.kind)):
-        signed = f"{reading.place(found[0])}: {entry_text(reading.nodes, *found[1:])}"
+    if signed and reading.place and not is_laplacian and (found := _first_signed(reading.matrix, 0, kind)):
+        signed = f"{reading.place(found[0])}: {entry_text(nodes, *found[1:])}"
     return Graph(
-        matrix, reading.nodes, inferred.kind, directed, inferred.transposed and directed,
-        options.lag or reading.lag or 1, reading.attributes, reading.node_weights, source=source,
-        signed=signed, trajectories=reading.trajectories,
+        matrix, nodes, kind, directed, turned and directed, options.lag or reading.lag or 1,
+        reading.attributes, reading.node_weights, source=source, signed=signed,
+        sides=reading.sides[1].astype(int) if reading.bipartite and reading.sides else None,
+        trajectories=reading.trajectories,
     )  # fmt: skip
 
 
@@ -80,28 +98,57 @@ def first_signed(matrix: Matrix, kind: Kind, nodes: np.ndarray) -> str | None:
     return entry_text(nodes, *found[1:]) if found else None
 
 
-def _directed(
-    reading: Reading, arcs: Matrix, reverse: Matrix, inferred: Inference, options: ReadOptions
+def _oriented(
+    reading: Reading, arcs: Matrix, reverse: Matrix, kind: Kind, is_laplacian: bool, asked: bool | None
 ) -> tuple[Matrix, bool]:
-    rounding = 1e-6 if reading.matrix.dtype in (np.float32, np.complex64) else ROUNDING
-    is_undirected = options.directed is False or (options.directed is None and reading.directed is False)
-    if inferred.kind in CHAINS:
-        if is_undirected and inferred.kind == "counts" and not reading.listed:
-            note("The counts of the two directions were averaged.")
-            return averaged(arcs, reverse), True
-        return oriented(arcs, reverse, listed=True, declared=False)[0] if is_undirected else arcs, True
-    if options.directed and reading.directed is not False:
+    """The matrix, and whether it is directed. A symmetric one is not, nor a list with no mutual pair."""
+    is_chain, declared = kind in CHAINS, reading.directed if asked is None else asked
+    if (is_chain and declared is not False) or (asked and reading.directed is not False):
         return arcs, True
-    declared = False if is_undirected or reading.directed is False else reading.directed
-    listed = reading.listed and not inferred.laplacian
-    matrix, directed = oriented(arcs, reverse, listed=listed, declared=declared, rounding=rounding)
-    return matrix, directed or bool(options.directed)
+    if kind == "counts" and not reading.listed:
+        note("The counts of the two directions were averaged.")
+        return averaged(arcs, reverse), True
+    # A mesh's Laplacian is assembled with cancellation, so its small weights are symmetric to fewer digits.
+    if (gap := asymmetry(arcs, reverse)) <= reading.noise * (1e3 if is_laplacian else 1):
+        return averaged(arcs, reverse) if gap else arcs, is_chain or bool(asked)
+    if False not in (asked, reading.directed):
+        if declared or is_laplacian or not reading.listed or mutual_pairs(arcs, reverse):
+            return arcs, True
+    elif mutual_pairs(arcs, reverse):
+        note("A pair that is given in both directions was joined at the mean of its two weights.")
+    return mirrored(arcs, reverse), is_chain or bool(asked)
 
 
-def _four_times_the_total(block: sp.csr_array, start: int) -> float:
-    """Mirroring and a Laplacian's diagonal each double it."""
-    with np.errstate(over="ignore"):
-        return 4 * float(np.abs(block.data).sum())
+def submatrix(matrix: Matrix, rows: np.ndarray, columns: np.ndarray, size: int, shift: int = 0) -> Matrix:
+    """The masked rows and columns, the columns `shift` further on, padded to (size, size)."""
+    return transform(matrix, _cut, columns, size, shift, size - int(rows.sum()), by_row=[rows])
+
+
+def _cut(block: sp.csr_array, start: int, rows: Any, columns: Any, size: int, shift: int, more: int) -> Any:
+    is_last = len(rows) > 0 and start + len(rows) == len(columns)
+    block = block[rows][:, columns]
+    indptr = np.pad(block.indptr, (0, more * is_last), "edge")
+    return csr_view(block.data, block.indices + shift, indptr, size)
+
+
+def _two_sided(reading: Reading, arcs: Matrix, reverse: Matrix) -> tuple[Reading, Matrix, Matrix]:
+    """With separate nodes for the rows and the columns. If the two share names, all get a prefix."""
+    nodes, (left, right) = np.asarray(reading.nodes), reading.sides or entry_counts(arcs, reverse) > 0
+    titles = [reading.facts.get("columns", {}).get(end) for end in ("source", "target")]
+    titles = titles if set(map(type, titles)) == {str} and titles[0] != titles[1] else ["left", "right"]
+    if (left & right).any():
+        if reading.listed and "columns" not in reading.facts:
+            raise InputError("load.bipartite cannot tell the kinds; give the nodes an attribute `bipartite`")
+        sizes = [int((left := left | ~right).sum()), int(right.sum())]
+        names = objects([f"{titles[side]} {node}" for side in (0, 1) for node in nodes[(left, right)[side]]])
+        note(f"The two kinds of node share names, so they are now `{names[0]}`, `{names[-1]}` and so on.")
+        reverse = transposed(arcs := submatrix(arcs, left, right, len(names), sizes[0]))
+        reading, right = (
+            replace(reading, nodes=names, attributes={}, place=None),
+            np.repeat([False, True], sizes),
+        )
+    attributes = {"side": objects(titles)[right.astype(int)], **reading.attributes}
+    return replace(reading, listed=True, attributes=attributes, sides=(~right, right)), arcs, reverse
 
 
 def _first_signed(block: sp.sparray, start: int, kind: Kind) -> tuple[int, int, int, complex] | None:
@@ -112,3 +159,68 @@ def _first_signed(block: sp.sparray, start: int, kind: Kind) -> tuple[int, int, 
     rows, columns = block.tocoo().coords
     found = np.flatnonzero(is_signed & (rows + start != columns) if kind == "rates" else is_signed)
     return next(((int(k), rows[k] + start, columns[k], block.data[k]) for k in found), None)
+
+
+def summed(reading: Reading, nodes: np.ndarray) -> tuple[sp.csr_array, sp.csr_array, int]:
+    """The canonical matrix, its transpose, and the number of entries that repeat an earlier pair."""
+    given = reading.matrix.tocoo(copy=False)
+    if given.dtype.kind not in "biufc":
+        raise InputError(f"the matrix holds values of the type {given.dtype}; give numbers")
+    if reading.weighted and not (finite := np.isfinite(given.data)).all():
+        k = int(finite.argmin())
+        entry = entry_text(nodes, given.row[k], given.col[k], given.data[k])
+        where = f"{reading.place(k)}: " if reading.place else ""
+        raise InputError(f"{where}{entry}; weights must be finite, so correct it or remove it")
+    sides = [given] if reading.symmetry else [given, given.T]
+    arcs, *reverse = parallel_map(partial(compressed, weighted=reading.weighted), sides)
+    duplicates = given.nnz - arcs.nnz
+    for each in (arcs, *reverse):
+        if not each.data.all():
+            each.eliminate_zeros()
+    arcs = _completed(arcs, reading.symmetry, nodes) if reading.symmetry else arcs
+    return arcs, reverse[0] if reverse else arcs.T.tocsr(), int(duplicates)
+
+
+def compressed(entries: sp.coo_array, weighted: bool) -> sp.csr_array:
+    """A sorted CSR copy of COO entries, of any shape, in which repeats add up. Zeros stay."""
+    if not weighted and entries.dtype != bool:
+        return _pair_counts(entries)
+    kind = np.complex128 if entries.dtype.kind == "c" and entries.data.imag.any() else np.float64
+    data = (entries.data.real if kind is np.float64 else entries.data).astype(kind, copy=False)
+    index = sp.get_index_dtype(maxval=max(entries.nnz, *entries.shape))
+    return sp.csr_array((data, tuple(end.astype(index, copy=False) for end in entries.coords)), entries.shape)
+
+
+def entry_text(nodes: np.ndarray, row: int, column: int, value: complex) -> str:
+    source, target = (" ".join(str(nodes[end]).split())[:40] for end in (row, column))
+    return f"{source} -> {target} weighs {value:g}"
+
+
+def _completed(matrix: sp.csr_array, symmetry: str, nodes: np.ndarray) -> sp.csr_array:
+    """The whole of a matrix that is given as one triangle. An entry that is in both counts once."""
+    image = (sp.triu(matrix, 1) + sp.tril(matrix, -1)).T.tocsr()
+    image = {"symmetric": image, "skew-symmetric": -image, "hermitian": image.conj()}[symmetry]
+    twice = image.multiply(matrix != 0)
+    clash = (abs(twice - matrix.multiply(image != 0)) > 1e-12 * abs(twice)).tocoo()
+    if clash.nnz:
+        first, second = nodes[clash.row[0]], nodes[clash.col[0]]
+        raise InputError(
+            f"the matrix is declared {symmetry}, and the entries ({first}, {second}) and ({second}, {first}) "
+            "disagree; declare it general, or keep one triangle"
+        )
+    return matrix + (image - twice)
+
+
+def _pair_counts(pairs: sp.coo_array) -> sp.csr_array:
+    """How often each pair occurs. One sort of packed keys is several times faster than SciPy's conversion."""
+    keys = np.left_shift(pairs.row, 32, dtype=np.int64)
+    keys |= pairs.col
+    keys.sort()
+    index = sp.get_index_dtype(maxval=len(keys))
+    indptr = np.searchsorted(keys, np.arange(pairs.shape[0] + 1, dtype=np.int64) << 32).astype(index)
+    indices, ones = keys.astype(np.int32).astype(index, copy=False), keys.view(np.float64)
+    ones.fill(1)
+    counts = csr_view(ones, indices, indptr, pairs.shape[1])
+    counts.has_sorted_indices = True
+    counts.sum_duplicates()
+    return counts

@@ -3,16 +3,18 @@
 Arrays pass to and from Arrow as bare buffers, because its own conversions import pandas.
 """
 
+import operator
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from coarsegrain._util.arrow import pa, pc
-from coarsegrain._util.errors import InputError
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.io.checks import refuse_first, shown
-from coarsegrain.io.headers import NUMBER
 from coarsegrain.io.names import numbered, objects, spelling
 from coarsegrain.io.reading import Place
 from coarsegrain.io.table import Table
@@ -87,16 +89,23 @@ def numbers(cells: Cells, place: Place, what: str = "weight", decimal: str | Non
     """float64. `decimal` is the mark; None has it worked out, and ';' too but with the comma favoured."""
     if cells.type != TEXT and not cells.null_count:
         return to_numpy(cells.cast(pa.float64(), safe=False), np.float64)
+    if cells.type == TEXT and decimal not in (".", ","):
+        _require_clear_mark(cells, place, decimal)
     if cells.type == TEXT and decimal != "," and (values := _floats(cells)) is not None:
         return values
     refuse_first(blank(cells), lambda row: f"{place(row)}: the {what} is empty; fill it in or remove the row")
     plain = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-")
     plain = pc.replace_substring_regex(plain, r"([\d.])[dD]([+-]?\d)", r"\1e\2")
     plain = _with_decimal_point(plain, place, decimal)
-    if (values := _floats(plain)) is None:
-        row = int(matching(plain, NUMBER).argmin())
-        raise InputError(f"{place(row)}: the {what} {shown(cells[row])} is not a number; correct it")
-    return values
+    if (values := _floats(plain)) is not None:
+        return values
+    # In a table 3/14 may be a date, and the numbered formats have their own way to write complex numbers.
+    found = [_number(word, decimal == ".", what == "weight") for word in plain.to_pylist()]
+    is_wrong = np.array([each is None for each in found])
+    refuse_first(
+        is_wrong, lambda row: f"{place(row)}: the {what} {shown(cells[row])} is not a number; correct it"
+    )
+    return np.array(found)
 
 
 def positions(cells: Cells, place: Place, count: int, first: int) -> np.ndarray:
@@ -197,6 +206,33 @@ def _floats(cells: Cells) -> np.ndarray | None:
         return None
 
 
+def _number(word: str, fractions: bool, is_weight: bool) -> complex | None:
+    with suppress(ValueError, ZeroDivisionError):
+        if fractions and "/" in word:
+            return operator.truediv(*map(float, word.split("/", 1)))
+        if is_weight and not fractions and re.search(r"\d[ij]\)?$", word):
+            return complex(word.replace("i", "j"))
+        return None if "_" in word else float(word.removesuffix("%")) / (100 if word.endswith("%") else 1)
+    return None
+
+
+def _require_clear_mark(cells: Cells, place: Place, decimal: str | None) -> None:
+    """Whatever writes 980 without decimals would write 1.25, so 1.250 beside it may be 1250."""
+    for mark in ".,":
+        fits = rf"^[+-]?(\d{{0,3}}|[1-9]\d{{0,2}}[{mark}]\d{{3}})$"
+        if matching(cells[:100], fits).all() and matching(cells, fits).all():
+            is_padded = matching(cells, f"[{mark}]..0").any() and matching(cells, r"^-?[1-9]\d*$").any()
+            is_usual = mark == "." and (decimal == ";" or matching(cells, r"^-?\d{3}$").any())
+            refuse_first(
+                matching(cells, f"[{mark}]") & (is_padded or is_usual), partial(_doubt, cells, place)
+            )
+
+
+def _doubt(cells: Cells, place: Place, row: int) -> str:
+    cell = f"the {'comma' if ',' in str(cells[row]) else 'point'} in {shown(cells[row])}"
+    return f"{place(row)}: {cell} may mark decimals or thousands; set load.decimal to ',' or '.'"
+
+
 def _plainly_written(chunk: pa.Array) -> bool:
     """Whether integers have no plus sign, leading zero or hexadecimal prefix."""
     offsets, data = _buffers(chunk)
@@ -211,14 +247,13 @@ def _with_decimal_point(cells: Cells, place: Place, decimal: str | None) -> Cell
     commas, points = matching(cells, r"^[^a-df-zA-DF-Z]*,"), matching(cells, r"\.")
     english, german = (matching(cells, _GROUPED % marks) for marks in ((",", r"\."), (r"\.", ",")))
     if decimal not in (".", ","):
-        can_be_comma = commas.any() and german[points].all() and not matching(cells, ",.*,").any()
-        refuse_first(
-            commas & (can_be_comma and english[commas].all() and decimal is None),
-            lambda row: (
-                f"{place(row)}: the comma in {shown(cells[row])} may mark decimals or thousands; "
-                "set load.decimal to ',' or '.'"
-            ),
+        can_be_comma = (
+            (commas.any() or matching(cells, r"\..*\.").any())
+            and german[points].all()
+            and not matching(cells, ",.*,").any()
         )
+        is_doubtful = can_be_comma and english[commas].all() and decimal is None
+        refuse_first(commas & is_doubtful, partial(_doubt, cells, place))
         decimal = "," if can_be_comma else "."
     refuse_first(
         points & ~german if decimal == "," else commas & ~english,

@@ -45,6 +45,7 @@ def refuse_torch(data: Any) -> None:
 
 
 def require_square(rows: int, columns: int, way_out: str = "give a row and a column for each node") -> None:
+    way_out += ", or set load.bipartite if they are two kinds of node"
     if rows != columns:
         raise InputError(f"the matrix is not square: it has {rows:,} rows and {columns:,} columns; {way_out}")
 

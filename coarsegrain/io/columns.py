@@ -1,18 +1,26 @@
 """Which columns of a table are the ends and the weight of an edge."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import permutations
+
+import numpy as np
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
-from coarsegrain.io.cells import Cells, whole_numbers
+from coarsegrain.io.assemble import CHAINS
+from coarsegrain.io.cells import Cells, as_text, joined, matching, numbers, whole_numbers
 from coarsegrain.io.checks import choices, shown
-from coarsegrain.io.headers import counts_rows, end_columns, is_number, plain, with_role
-from coarsegrain.io.hints import ReadOptions
-from coarsegrain.io.table import Table, sample
+from coarsegrain.io.source import ReadOptions
+from coarsegrain.io.table import Table, end_columns, is_number, plain, sample, with_role
 
 ROLES = ("source", "target", "weight")
 _CHOOSE = "set load.columns to [source, target] or [source, target, weight]"
-_UNIX_TIME = re.compile(r"[5-9]\d{8}|[12]\d{9}|1\d{12}")
+_UNIX_TIME = r"([5-9]\d{8}|[12]\d{9})(\.\d*)?|1(\d{3}){4,6}(\.0)?|1\.\d+e\+?(0?9|12)"
+_STAMP = rf"{_UNIX_TIME}|\d{{1,4}}([-/.]\d\d?[-/.]\d{{1,4}}([ T_].*)?|:\d\d(:\d\d.*)?)"
+_DATE = r"(19|20)\d\d((0\d|1[012])([0-3]\d(\d{4}|\d{6})?)?)?(\.0)?"
+"""A stamp is nothing but a time. A year, or a date without separators, may be an amount."""
 
 
 def edge_columns(table: Table, options: ReadOptions) -> tuple[int, int, int | None]:
@@ -22,11 +30,20 @@ def edge_columns(table: Table, options: ReadOptions) -> tuple[int, int, int | No
     found = {role: None if each is None else table.find(each, "load.columns") for role, each in roles.items()}
     source, target = found.get("source"), found.get("target")
     if source is None or target is None:
-        first, second = _usual_ends(table)
+        first, second = _usual_ends(table, options)
         source, target = first if source is None else source, second if target is None else target
     if len({source, target, found.get("weight")}) < 3:
         raise InputError(f"one column is given two roles; {_CHOOSE}")
-    return source, target, found["weight"] if "weight" in found else _usual_weight(table, (source, target))
+    if options.bipartite is None and not is_konect(table) and _may_be_two_kinds(table, source, target):
+        cause = f"columns {_titles(table, source, target)} share numbers, but may count different things"
+        raise InputError(f"{cause}; set load.bipartite to true if they do, or to false for one kind of node")
+    weight = found["weight"] if "weight" in found else _usual_weight(table, (source, target), options)
+    return source, target, weight
+
+
+def is_konect(table: Table) -> re.Match[str] | None:
+    """KONECT's first line: the direction and the kind of weights. Its columns are ends, weight and time."""
+    return re.match(r"\s*%\s*(a?sym|bip)\b[ \t]*(\w*)", table.remarks)
 
 
 def holds_names(cells: Cells) -> bool:
@@ -38,58 +55,129 @@ def holds_names(cells: Cells) -> bool:
     return not is_fraction or whole_numbers(cells[:200]) is not None
 
 
-def _usual_ends(table: Table) -> tuple[int, int]:
+def _usual_ends(table: Table, options: ReadOptions) -> tuple[int, int]:
+    """Those that are named so; else the first two that can be, unless another pair is as plausible."""
     width, header = len(table.columns), table.header or []
-    if ends := end_columns(header):
+    ends = end_columns(header) or (is_konect(table) and width > 1 and (0, 1))
+    if ends and (width < 4 or not header or "source" in map(plain, header) or _times(table, ends) != [*ends]):
         return ends
-    weights = with_role(header, "weight")
-    first = int(0 in with_role(header, "row") and (width > 2 or plain(header[0]) != "id"))
-    first += first in weights
-    if width < first + 2 or first + 1 in weights:
+    skipped = {k for role in ("row", "weight", "amount") for k in with_role(header, role)}
+    ids = {k for k in with_role(header, "key") if plain(header[k]) == "id"}
+    first, second, *others = [k for k in range(width + 2) if k not in skipped or (width == 2 and k in ids)]
+    if second >= width:
         raise InputError(f"the header {choices(header)} does not name two ends; {_CHOOSE}")
-    if not all(map(holds_names, table.columns[first : first + 2])) or _is_wide(table):
-        raise InputError(
-            f"the table has {len(table):,} rows and {width:,} columns, so it is not a square matrix, "
-            f"and it is not clear which columns are the ends of edges; {_CHOOSE}"
-        )
-    if width > 2 and not first:
-        left, middle, right = (set(sample(cells)) for cells in table.columns[:3])
-        is_third = not table.is_numeric(2) or middle <= {"--", "->", "-"}
-        if is_third and right & (left | middle) and not left & middle:
-            raise InputError(f"names recur in column 3, and not between the first two; {_CHOOSE}")
-    return first, first + 1
+    is_full = width > 3 and not table.is_numeric(0) and all(map(table.is_numeric, range(1, min(width, 50))))
+    is_wide = (is_full and not with_role(header, "weight")) or (width > 4 and not header)
+    if is_wide or not all(holds_names(table.columns[k]) for k in (first, second)):
+        cause = f"with {len(table):,} rows and {width:,} columns it is not a square matrix, nor clearly edges"
+        raise InputError(f"{cause}; {_CHOOSE}, or load.bipartite for an oblong matrix")
+    times = _times(table, (first, second))
+    if len(times) == 1 or (times and width > 3) or (width == 2 and _may_be_trajectory(table)):
+        cause = f"column {_titles(table, *times or [0])} may hold nodes, or times or frame numbers"
+        raise InputError(f"{cause}; {_CHOOSE}, or to the one column of a trajectory")
+    others = sorted({*others[:-2][:2], *ids} - {first, second})
+    trusts_numbers = bool(options.kind in CHAINS or options.bipartite)
+    for kept, other in permutations([first, second, *others], 2):
+        replaced = second if kept == first else first
+        if other in others and _is_rival(table, kept, replaced, other, trusts_numbers or kept in others):
+            readings = f"{_titles(table, first, second)}, or {_titles(table, *sorted((kept, other)))}"
+            raise InputError(f"names recur in column {other + 1}, so the ends may be {readings}; {_CHOOSE}")
+    return first, second
 
 
-def _is_wide(table: Table) -> bool:
-    """Too many unnamed columns to guess among, or too like a matrix that is not square."""
-    width = len(table.columns)
-    if width < 4 or re.match(r"\s*%\s*(a?sym|bip)\b", table.remarks):
+def _usual_weight(table: Table, ends: tuple[int, int], options: ReadOptions) -> int | None:
+    """The one that is named so; else the only column of numbers that are not times or ids."""
+    header, others = table.header or [], [index for index in range(len(table.columns)) if index not in ends]
+    known = others if is_konect(table) and not header else with_role(header, "weight")
+    if known := [index for index in known if index in others]:
+        return known[0]
+    numeric = [k for k in others if table.is_numeric(k) and not (k == 0 and k in with_role(header, "row"))]
+    amounts = [index for index in with_role(header, "amount") if index in numeric]
+    likely = amounts or sorted(
+        {*numeric} - {*with_role(header, "not a weight"), *_times(table, numeric, _STAMP)}
+    )
+    if len(likely) > 1:
+        raise InputError(f"of columns {_titles(table, *likely[:6])}, any may be the weight; {_CHOOSE}")
+    if likely and not amounts and options.kind not in CHAINS and _may_be_clock(table, likely[0]):
+        raise InputError(f"column {_titles(table, *likely)} may be a weight, or a time or an id; {_CHOOSE}")
+    if likely and (header or likely != others):
+        note(f"Column {_titles(table, *likely)} was taken for the weights; see load.columns.")
+    elif not likely and (unused := numeric if header else others):
+        note(f"Every row weighs 1, and column {choices(map(table.title, unused))} is not used; {_CHOOSE}.")
+    return next(iter(likely), None)
+
+
+def _titles(table: Table, *columns: int) -> str:
+    return " and ".join(shown(table.title(index)) for index in columns)
+
+
+def _spread(table: Table, index: int) -> Cells:
+    """Rows from all over the column, in order."""
+    cells, starts = table.columns[index], np.linspace(0, len(table) - 500, 40).astype(int)
+    return cells if len(table) <= 20_000 else joined([cells[start : start + 500] for start in starts])
+
+
+def _times(table: Table, columns: Sequence[int], pattern: str = f"{_STAMP}|{_DATE}") -> list[int]:
+    """Those of the columns that hold times throughout."""
+    likely = [k for k in columns if re.fullmatch(pattern, next(filter(None, sample(table.columns[k])), ""))]
+    return [k for k in likely if matching(as_text(_spread(table, k)), f"^({pattern})?$").all()]
+
+
+def _may_be_clock(table: Table, index: int) -> bool:
+    """Numbers that look like dates, or never fall, or number the rows."""
+    with suppress(InputError), np.errstate(all="ignore"):  # reading the weights names a faulty line
+        steps = np.diff(values := numbers(_spread(table, index), table.place, decimal=table.decimal).real)
+        is_rising = (steps >= 0).all() and np.count_nonzero(steps) > 1
+        is_counter = (np.diff(np.sort(values)) == 1).all()
+        is_long = len(values) >= (5 if is_rising and is_counter else 8)
+        return bool((is_long and (is_rising or is_counter)) or _times(table, [index]))
+    return False
+
+
+def _may_be_trajectory(table: Table) -> bool:
+    """Evenly spaced frames beside a few states that come and go."""
+    frames, states = whole_numbers(table.columns[0][:200]), sample(table.columns[1])
+    if frames is None or len(frames) < 12 or len(set(np.diff(frames))) > 1 or frames[0] == frames[1]:
         return False
-    is_full = all(map(table.is_numeric, range(1, min(width, 50))))
-    if table.header:
-        return is_full and not with_role(table.header, "weight") and (width > 5 or not table.is_numeric(0))
-    is_odd = len(table) < 8 or len(set(sample(table.columns[1]))) < 3 or counts_rows(sample(table.columns[0]))
-    return width > 4 or (is_full and is_odd)
+    return len(set(states)) <= min(sum(map(str.__ne__, states, states[1:])), (2 * len(states)) ** 0.5)
 
 
-def _usual_weight(table: Table, ends: tuple[int, int]) -> int | None:
-    header, others = table.header, [index for index in range(len(table.columns)) if index not in ends]
-    if header is None:
-        likely = [index for index in others[:1] if table.is_numeric(index)]
-        if likely and all(map(_UNIX_TIME.fullmatch, sample(table.columns[likely[0]]))):
-            likely = []
-        if likely and likely == others:
-            return likely[0]
-    else:
-        if known := [index for index in with_role(header, "weight") if index in others]:
-            return known[0]
-        others = [each for each in others if plain(header[each]) not in ("", "unnamed0") or each > 0]
-        others = list(filter(table.is_numeric, others))
-        likely = [index for index in with_role(header, "amount") if index in others]
-        likely = likely or sorted(set(others) - set(with_role(header, "not a weight")))
-    if len(likely) == 1:
-        note(f"Column {shown(table.title(likely[0]))} was taken for the weights; see load.columns.")
-        return likely[0]
-    if others:
-        note(f"Every row weighs 1, and column {choices(map(table.title, others))} is not used; {_CHOOSE}.")
-    return None
+def _overlap(*columns: np.ndarray) -> float:
+    """The share of their joint range that columns of integers all cover."""
+    lows, highs = [int(each.min()) for each in columns], [int(each.max()) for each in columns]
+    return max(min(highs) - max(lows) + 1, 0) / (max(highs) - min(lows) + 1)
+
+
+def _is_rival(table: Table, kept: int, replaced: int, other: int, trusts_numbers: bool) -> bool:
+    """Whether `other` goes with the column `kept` as well as `replaced` does. Ends share their names."""
+    columns = [_spread(table, index) for index in (kept, replaced, other)]
+    if not table.is_numeric(other):
+        names, theirs, others = (set(cells[:2000].to_pylist()) - {""} for cells in columns)
+        return 2 * len(names & others) > len(names & theirs)
+    end, usual, rival = map(whole_numbers, columns)
+    if end is None or rival is None or trusts_numbers or (likeness := _overlap(end, rival)) < 0.5:
+        return False
+    if usual is None or len(end) < 5 or usual.min() == usual.max():
+        return usual is None and set(sample(columns[0])).isdisjoint(sample(columns[1]))
+    # Unrelated numbers of one range meet by chance, and the ends of an edge seldom do.
+    loops, is_rising = np.count_nonzero(end == rival), (np.diff(usual) >= 0).all()
+    is_triple = likeness > 0.7 and len(end) > 1.5 * np.ptp(rival) + 8 and not loops + (usual == rival).sum()
+    is_as_good = is_rising and likeness >= _overlap(end, usual) and loops <= np.count_nonzero(end == usual)
+    return bool(is_triple or is_as_good or likeness > 1.5 * _overlap(end, usual))
+
+
+def _may_be_two_kinds(table: Table, source: int, target: int) -> bool:
+    """Two columns of numbers that meet, under the names of different things or each counted from 0 or 1."""
+    titles = [table.header[source], table.header[target]] if table.header else []
+    if end_columns(titles) or end_columns(titles[::-1]) or len(with_role(titles, "node")) == 2:
+        return False
+    left, right = (whole_numbers(_spread(table, index)) for index in (source, target))
+    if left is None or right is None or not (likeness := _overlap(left, right)):
+        return False
+    stems = {re.sub(r"\d|id$", "", plain(title)) for title in titles}
+    is_lopsided = likeness < 0.75 and (left < right).any() and (left > right).any()
+    if len(stems) == 2 and min(map(len, stems)) > 2:
+        return bool(with_role(titles, "thing") or is_lopsided or (left == right).any())
+    ends = (whole_numbers(table.columns[index].unique()) for index in (source, target))
+    is_counted = (each is not None and len(each) > max(4, 0.9 * each.max()) for each in ends)
+    return bool(is_lopsided) and len(table) >= 20 and all(is_counted)

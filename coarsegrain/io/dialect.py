@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice, takewhile
+from statistics import mode
 from typing import Any
 
 from coarsegrain._util.errors import InputError
@@ -11,10 +12,16 @@ from coarsegrain._util.run_log import note
 from coarsegrain.io.cells import Cells, blank
 from coarsegrain.io.checks import shown
 from coarsegrain.io.fields import BLANKS, split, unquoted
-from coarsegrain.io.headers import MOST_TITLES, end_columns, find_start, fitted, is_number
-from coarsegrain.io.hints import TableOptions
-from coarsegrain.io.source import Source, Text
-from coarsegrain.io.table import Table
+from coarsegrain.io.source import TableOptions, Text
+from coarsegrain.io.table import (
+    MOST_TITLES,
+    Table,
+    end_columns,
+    find_start,
+    fitted,
+    is_number,
+    mostly_numbers,
+)
 
 SAMPLE_LINES = 200
 SAMPLE_BYTES = 1 << 18
@@ -23,26 +30,14 @@ _DECIMAL = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
 _RULER = re.compile(r"[-=:+]{4,}")
 _COLUMNS = "  "
 """Two spaces or more, between names that hold single ones."""
-_NOT_TABLES = {
-    rb"(?s).{257}ustar[\0 ]": "a tar archive; unpack it and give the file that holds the graph",
-    rb"\xd0\xcf\x11\xe0|PK\x03\x04": "an archive or a workbook; name it .zip, or save it as .xlsx or .csv",
-    rb'\s*(\{\s*"|\[\s*[{"]|\[\s*\[\s*[\d"])': "JSON; save the graph as GraphML or CSV",
-    rb"\s*(strict )?(di)?graph\b.*\{\s": "DOT; save the graph as GraphML or CSV",
-}
-
-
-def read_table(source: Source) -> Table:
-    for signature, advice in _NOT_TABLES.items():
-        if re.match(signature, source.head):
-            raise InputError(f"it is {advice}")
-    return text_table(source.text, source.options)
 
 
 def text_table(text: Text, options: TableOptions) -> Table:
     marks = "#%" if options.comments is None else options.comments
     text, written = _with_separator(_without_dictionaries(text), options.separator, marks)
-    plain, separator = unquoted(_without_comments(text, written, marks, options.comments is None), written)
-    top, body, header, width = _top(plain, separator, written != BLANKS, options.header)
+    plain, comments = _without_comments(text, written, marks, options.comments is None)
+    plain, separator = unquoted(plain, written)
+    top, body, header, width, lines = _top(plain, separator, written != BLANKS, options.header)
     remarks = [line for line, _ in takewhile(lambda each: each[1].line < top, text.lines())]
     if remarks and header is None and options.header is None:
         # NumPy and SNAP name the columns in the last comment.
@@ -57,7 +52,7 @@ def text_table(text: Text, options: TableOptions) -> Table:
         fields.place,
         options.decimal or (";" if written == ";" else None),
         remarks="\n".join(remarks),
-        facts={"separator": written},
+        facts={"separator": written, "lines": {"data": len(fields), **lines, "comments": comments}},
     )
 
 
@@ -68,8 +63,8 @@ def _with_separator(text: Text, given: str | None, marks: str) -> tuple[Text, st
     return (text.replaced(r"(?<=\S)  +", b"\t"), "\t") if found == _COLUMNS else (text, found)
 
 
-def _top(text: Text, separator: str, delimited: bool, header: bool | None) -> tuple[int, Text, Any, int]:
-    """The table's first line, the text from its first row of data, its header or None, and its width."""
+def _top(text: Text, separator: str, delimited: bool, header: bool | None) -> tuple[int, Text, Any, int, Any]:
+    """The table's first line, the text from its data on, its header, its width, and counts of lines."""
     lines = [(row, at) for line, at in _sample(text) if any(row := _cells(line, separator))]
     if not lines:
         raise InputError("the file holds no rows of data; check the step that wrote it")
@@ -80,17 +75,17 @@ def _top(text: Text, separator: str, delimited: bool, header: bool | None) -> tu
         note(f"Line {starts[0].line}, {shown(' '.join(rows[0]).strip())}, was taken for a title.")
     top, width = starts[first], width + margin
     if not headed:
-        return top.line, top, None, width
-    if first + 1 < len(rows) and _RULER.fullmatch("".join(rows[first + 1])):
+        return top.line, top, None, width, {"header": 0, "titles": first}
+    if ruled := first + 1 < len(rows) and bool(_RULER.fullmatch("".join(rows[first + 1]))):
         rows, starts = (each[: first + 1] + each[first + 2 :] for each in (rows, starts))
     if first + 1 == len(rows):
         raise InputError("the file has a header and no rows of data; check the step that wrote it")
     # Files that were joined end to end repeat their header.
-    body, again = starts[first + 1], next(top.lines())[0]
+    body, again, repeats = starts[first + 1], next(top.lines())[0], 0
     if not is_number(rows[first][0]) and body.holds(again):
-        body = body.replaced(f"\n{re.escape(again)}(?=\n)", b"\n")
+        body, repeats = body.blanked(f"{re.escape(again)}$")
     names = fitted(rows[first], rows[first + 1 :], width)
-    return top.line, body, names, len(names)
+    return top.line, body, names, len(names), {"header": 1 + ruled + repeats, "titles": first}
 
 
 def _used_columns(columns: list[Cells], names: list[str]) -> Sequence[int]:
@@ -146,23 +141,35 @@ def _separator(lines: list[str]) -> str:
     return best
 
 
-def _without_comments(text: Text, separator: str, marks: str, tags: bool) -> Text:
-    """With `tags`, a line such as `#python,#numpy` is a row if the table holds such names."""
+def _without_comments(text: Text, separator: str, marks: str, keeps_rows: bool) -> tuple[Text, int]:
+    """And their number. With `keeps_rows`, a line such as `#python,numpy,3` that is like the data stays."""
     if not text.holds(*marks):
-        return text
-    gap, mark = r" \t" if separator == BLANKS else re.escape(separator), f"[{re.escape(marks)}]"
-    first = next((at for line, at in text.lines() if line.lstrip()[0] not in marks), None)
-    tagged = re.compile(rf"(?m)^(?!{mark}\W)[^{gap}\n]+[{gap}]+ *#\w".encode())
-    if tags and (not first or (text.holds(" #", "\t#", f"{separator}#") and tagged.search(text.data))):
-        text = text.replaced(rf"\n[ \t]*{mark}(?!\w[^\s{gap}]*[{gap}]).*", b"\n")
-    else:
-        text, like_a_row = first or text, re.compile(rf"\n(#\w[^{gap}\n]*[{gap}].*)".encode())
-        if tags and text.holds("#") and (row := like_a_row.search(text.data, text.start)):
-            note(f"{shown(row[1].decode())} was taken for a comment; set load.comments to '' if it is a row.")
-        text = text.without_comments(marks)
+        return text, 0
+    row = f"(?!{_row_pattern(text, separator)})" if keeps_rows else ""
+    comment = rf"[ \t]*(?=[{re.escape(marks)}]){row}.*"
+    # Most files have comments only at the top, and are spared the search.
+    top = list(takewhile(lambda each: re.match(comment.encode(), each[0].encode()), text.lines()))
+    text = top[-1][1].next() if top else text
+    text, count = text.blanked(comment) if text.holds(*marks) else (text, 0)
     if separator == BLANKS and text.holds(*marks):
-        return text.replaced(rf'[ \t]{mark}(?=\s)(?![^\n"]*").*')
-    return text
+        text = text.replaced(rf'[ \t][{re.escape(marks)}](?=\s)(?![^\n"]*").*')
+    return text, len(top) + count
+
+
+def _row_pattern(text: Text, separator: str) -> str:
+    """For a line that begins with # or % and has the data's number of fields, and its numbers."""
+    if len(lines := _sample(text, "#%")) < 2:
+        lines = [each for each in _sample(text) if not re.match(r"\s*[#%]\W", each[0])]
+    masked = (re.sub(r'"[\d.,]+"', "0", line) for line, _ in lines[len(lines) // 2 :])
+    rows = [_cells(re.sub(r"\s[#%]\s.*", "", re.sub(r'"[^"]*"', "x", line)), separator) for line in masked]
+    width = mode(map(len, rows or [[]]))
+    numeric = [mostly_numbers(each) for each in zip(*(row for row in rows if len(row) == width), strict=True)]
+    gap = r" \t" if separator == BLANKS else re.escape(separator)
+    cell, joint = rf'(?:"[^"\n]*"|[^{gap}\n]*+)', f"[{gap}]{'++' if separator == BLANKS else ''} *"
+    # Editors put `# ` before a row to take it out, but nothing puts `% ` before one in a delimited file.
+    start = r"[#%][\w\x80-\xff]" + ("|% " if separator != BLANKS and any(numeric) else "")
+    rest = "".join(joint + (r'(?="?[-+.,\d])' if each else r"(?=\S)") + cell for each in numeric[1:])
+    return "(?!)" if not numeric or numeric[0] else rf"(?:{start}){cell}{rest}[{gap} ]*$"
 
 
 def _without_dictionaries(text: Text) -> Text:

@@ -46,7 +46,7 @@ class Fields:
             (counts > 0) & (counts < least) | (counts > most),
             lambda row: (
                 f"line {self.line + row}: the row has {counts[row]} field{'s' * int(counts[row] > 1)} where "
-                f"{expected}; complete or remove it, or copy the file again if it is cut short"
+                f"{expected}; mend it, copy the file again if it is cut short, or set load.format"
             ),
         )
 

@@ -1,102 +1,76 @@
 """What the numbers of a matrix are, judged by their signs and sums. `reverse` is the transpose of `arcs`."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Kind
-from coarsegrain.io.direction import asymmetry
-from coarsegrain.io.hints import ReadOptions
 from coarsegrain.io.reading import Reading
-from coarsegrain.linalg.algebra import diagonal, row_sums
-from coarsegrain.linalg.blocks import Matrix, map_rows, stack_rows
-
-NEAR_ONE = 0.0101
-"""Wide enough for probabilities rounded to a few decimals. The chain structure judges the rest."""
-NEAR_ZERO = 5e-6
-"""Relative to the sum of a row's moduli: wide enough for float32 and for 6 significant digits."""
+from coarsegrain.io.source import ReadOptions
+from coarsegrain.linalg.algebra import diagonal, entry_rows, row_sums, scaled, without_zeros
+from coarsegrain.linalg.blocks import Matrix, csr_view, sum_rows, transform
+from coarsegrain.linalg.symmetry import asymmetry
+from coarsegrain.markov.row_sums import Sums, extremes, unit_sums, zero_sums
 
 
-@dataclass(frozen=True)
-class Inference:
-    kind: Kind
-    transposed: bool = False
-    """The columns, not the rows, have the sums of that kind."""
-    laplacian: bool = False
-
-
-def infer_kind(reading: Reading, arcs: Matrix, reverse: Matrix, options: ReadOptions) -> Inference:
-    """The kind; or, if the user or the file has declared it, only the form that it is in."""
+def infer_kind(reading: Reading, arcs: Matrix, reverse: Matrix, options: ReadOptions) -> tuple[Kind, Any]:
+    """The kind, unless it is declared, and its `Sums` or None. A graph that has sums is a Laplacian."""
     declared: Any = reading.kind if options.kind in (None, "trajectory") else options.kind
     if arcs.dtype.kind == "c" or declared in ("matrix", "counts"):
-        return Inference(declared or "matrix")
+        return declared or "matrix", None
     if not reading.weighted and declared != "transitions":
-        return Inference(declared or "graph")
-    lows, highs = np.array(map_rows(arcs, _extremes)).transpose(1, 0, 2)
-    (low, least_link), (high, most_link) = lows.min(axis=0), highs.max(axis=0)
+        return declared or "graph", None
+    ((low, least_link), (high, most_link)), noise = extremes(arcs), reading.noise
     # Ones that happen to stand alone in their rows are edges, unless only a chain would be written so.
-    is_graph = False in (options.directed, reading.directed) or (
-        low == high == 1 and (reading.listed or not asymmetry(arcs, reverse))
-    )
-    if declared == "transitions" or low >= 0:
-        may_be_chain = declared == "transitions" or not (declared or is_graph)
-        form = _stochastic_form(arcs, reverse, low >= high) if may_be_chain else None
-        return Inference(declared or ("graph" if form is None else "transitions"), bool(form))
-    form = _conserving_form(arcs, reverse)
-    if least_link >= 0 and (declared == "rates" or not (declared or is_graph or form is None)):
-        return Inference("rates", bool(form))
-    if most_link <= 0 and form is not None and declared != "rates":
-        return Inference("graph", form, laplacian=True)
-    return Inference(declared or "matrix")
+    is_graph = reading.bipartite or False in (options.directed, reading.directed)
+    is_graph = is_graph or (low == high == 1 and (reading.listed or not asymmetry(arcs, reverse)))
+    may_be = [declared] if declared else ["graph"] if is_graph else ["transitions", "rates", "graph"]
+    kind: Any = None
+    sums, others = None, "to graph"
+    if "transitions" in may_be and low >= -noise * high:
+        kind, sums, others = (
+            "transitions",
+            unit_sums(arcs, reverse, noise, bool(declared)),
+            "to counts or graph",
+        )
+    elif low < 0 and "rates" in may_be and least_link >= -noise * max(most_link, 0):
+        kind, sums, others = "rates", zero_sums(arcs, reverse, noise), "to rates"
+    elif low < 0 and "graph" in may_be and (most_link <= 0 or _is_mostly_attractive(arcs, reverse, noise)):
+        kind, sums = "graph", zero_sums(arcs, reverse, noise)
+    if sums and sums.fit == "near" and not declared:
+        cause = (
+            f"its sums miss {int(kind == 'transitions')} by {sums.error:.1g}, by rounding or by a real loss"
+        )
+        raise InputError(f"{cause}; set load.kind to matrix to keep the loss, or else {others}")
+    return (kind if sums else declared or ("graph" if low >= 0 else "matrix")), sums
 
 
-def row_counts(block: sp.csr_array, start: int) -> np.ndarray:
-    return np.diff(block.indptr)
+def cleaned(chain: Matrix, kind: Kind, sums: Sums) -> Matrix:
+    """A chain in row form without the noise below 0, and not in per cent or coarsely rounded."""
+    if extremes(chain)[0][int(kind == "rates")] < 0:
+        note("Entries that rounding had left just below 0 were read as 0.")
+        chain = without_zeros(transform(chain, _without_noise, kind))
+    if kind == "transitions" and (sums.total > 1 or (sums.fit == "rounded" and sums.error > 1e-3)):
+        note("The probabilities are rounded or in per cent, and were scaled to sum to 1.")
+        totals = row_sums(chain)
+        chain = scaled(chain, 1 / np.where((totals > 0) & (sums.fit == "rounded"), totals, sums.total))
+    return chain
 
 
-def _extremes(block: sp.csr_array, start: int) -> list[list[float]]:
-    """The least and the greatest, each of all the entries and of those off the diagonal."""
-    data = block.data
-    links = data[block.indices != block.tocoo().row + start] if block.diagonal(start).any() else data
-    return [
-        [each.min(initial=np.inf) for each in (data, links)],
-        [each.max(initial=-np.inf) for each in (data, links)],
-    ]
-
-
-def _has_decimals(block: sp.csr_array, start: int, digits: int) -> bool:
-    return np.array_equal(block.data, block.data.round(digits))
-
-
-def _stochastic_form(arcs: Matrix, reverse: Matrix, is_uniform: bool) -> bool | None:
-    """False if the rows sum to 1, True if only the columns do, and None if neither."""
-    errors = [np.abs(row_sums(each) - 1) for each in (arcs, reverse)]
-    if (form := _better_form(errors, [NEAR_ONE, NEAR_ONE])) is not None or is_uniform:
-        return form
-    # A chain with dead ends, or with a few faulty rows that the user should hear of.
-    faults = []
-    for matrix, error in zip((arcs, reverse), errors, strict=True):
-        counts = stack_rows(matrix, row_counts)
-        right, wrong = ((error <= 1e-4) & (counts > 1)).sum(), ((error > NEAR_ONE) & (counts > 0)).sum()
-        faults.append(wrong if right > wrong and wrong <= max(1, right // 10) else np.inf)
-    return None if min(faults) == np.inf else bool(faults[1] < faults[0])
-
-
-def _conserving_form(arcs: Matrix, reverse: Matrix) -> bool | None:
-    """As above, for sums of 0. Entries of 5 or 6 decimals are taken to have been rounded."""
-    scale = 2 * np.abs(diagonal(arcs)) + np.finfo(float).tiny
+def absolute_sum(block: sp.csr_array, start: int) -> float:
     with np.errstate(over="ignore"):
-        step = 1e-6 * (all(map_rows(arcs, _has_decimals, 6)) and not all(map_rows(arcs, _has_decimals, 4)))
-        errors = [np.abs(row_sums(each)) / scale for each in (arcs, reverse)]
-        slack = [NEAR_ZERO + step * stack_rows(each, row_counts) / scale for each in (arcs, reverse)]
-    return _better_form(errors, slack)
+        return float(np.abs(block.data).sum())
 
 
-def _better_form(errors: list[Any], tolerances: list[Any]) -> bool | None:
-    """The rows of a slow chain in column form nearly pass too, so far better columns win."""
-    rows, columns = ((error <= tolerance).all() for error, tolerance in zip(errors, tolerances, strict=True))
-    if rows and columns:
-        return bool(errors[0].max() > 10 * errors[1].max() + 1e-13)
-    return False if rows else True if columns else None
+def _is_mostly_attractive(arcs: Matrix, reverse: Matrix, noise: float) -> bool:
+    """As in a cotangent Laplacian, not a centred kernel: negative weights are under 3/5 of the rest."""
+    is_mostly = (degrees := diagonal(arcs)).min() >= 0 and sum_rows(arcs, absolute_sum) < 5 * degrees.sum()
+    return is_mostly and asymmetry(arcs, reverse) <= 1e3 * noise
+
+
+def _without_noise(block: sp.csr_array, start: int, kind: Kind) -> sp.csr_array:
+    is_kept = (block.data > 0) | ((kind == "rates") & (block.indices == entry_rows(block, start)))
+    return csr_view(block.data * is_kept, block.indices, block.indptr, block.shape[1])

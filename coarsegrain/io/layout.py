@@ -3,22 +3,21 @@
 import re
 import unicodedata
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
-from coarsegrain.io.cells import joined, named, numbers
+from coarsegrain.io.cells import as_text, joined, matching, named, numbers
 from coarsegrain.io.checks import refuse_first, shown
-from coarsegrain.io.columns import ROLES, edge_columns, holds_names
+from coarsegrain.io.columns import ROLES, edge_columns, holds_names, is_konect
 from coarsegrain.io.dense import is_matrix, matrix_reading
-from coarsegrain.io.headers import plain
-from coarsegrain.io.hints import ReadOptions
-from coarsegrain.io.names import objects
-from coarsegrain.io.reading import Reading, Trajectories, from_edges
-from coarsegrain.io.table import Table, sample
+from coarsegrain.io.reading import Reading, Trajectories, from_edges, with_directions, with_facts
+from coarsegrain.io.source import ReadOptions
+from coarsegrain.io.table import Table, arc_columns, plain, sample
 
-_DIRECTED = re.compile(r"(?i)\basym\b|(?<!non-)(?<!not )(?<!un-)\bdirected\b(?!\W*[:=]\W*(false|no|0)\b)")
+_DIRECTION = re.compile(r"(?i)\b(un-?|non-|not )?directed\b(\W*[:=]\W*(?:false|no|0)\b)?")
 
 
 def interpret_table(table: Table, options: ReadOptions) -> Reading | Trajectories:
@@ -27,57 +26,82 @@ def interpret_table(table: Table, options: ReadOptions) -> Reading | Trajectorie
     if options.wants_trajectory or (len(table.columns) == 1 and not options.layout):
         return _trajectory(table, options)
     if options.layout == "matrix" or (not (options.layout or options.columns) and is_matrix(table, options)):
-        return matrix_reading(table)
-    edges = edge_list(table, columns := edge_columns(table, options))
-    if table.header or table.typed or options.header is False or not _begins_with_header(edges):
+        return matrix_reading(table, options)
+    edges = edge_list(table, columns := edge_columns(table, options), options)
+    if not begins_with_header(table, edges, options):
         return edges
-    header = [sample(cells[:1])[0] for cells in table.columns]
-    note(f"{shown(' '.join(header))} was taken for a header; set load.header to false if it is an edge.")
-    return edge_list(table.without_first_row(), columns)
+    lines = {**table.facts.get("lines", {}), "data": len(table) - 1, "header": 1}
+    return with_facts(edge_list(table.without_first_row(), columns, options), lines=lines)
 
 
-def edge_list(table: Table, columns: tuple[int, int, int | None]) -> Reading:
+def edge_list(table: Table, columns: tuple[int, int, int | None], options: ReadOptions) -> Reading:
     source, target, weight = columns
     ends, nodes = named([table.columns[source], table.columns[target]], table.place, table.typed)
     _note_lookalikes(nodes)
     weights = None if weight is None else numbers(table.columns[weight], table.place, decimal=table.decimal)
-    if re.match(r"\s*%\s*bip\b", table.remarks):
-        note("The header says `bip`, so the columns number different nodes: `left 1`, `right 1` and so on.")
-        (left, sources), (right, targets) = (np.unique(nodes[end], return_inverse=True) for end in ends)
-        nodes = objects([*map("left {}".format, left), *map("right {}".format, right)])
-        ends = [sources, targets + len(left)]
     declared = re.search(r"(?i)\bedges:\s*(\d{1,18})\b", table.remarks)
     if declared and len(table) < (count := int(declared[1])) != 2 * len(table):
         note(f"A comment declares {count:,} edges and the file has {len(table):,} rows; it may be cut short.")
     titles = {role: table.title(each) for role, each in zip(ROLES, columns, strict=True) if each is not None}
+    form, weighing = konect.groups() if (konect := is_konect(table)) else ("", "")
     said = {"place": table.place, "facts": {**table.facts, "layout": "edges", "columns": titles}}
-    return from_edges(ends[0], ends[1], weights, nodes, directed=_says_directed(table) or None, **said)
+    edges = from_edges(ends[0], ends[1], weights, nodes, bipartite=form == "bip", **said)
+    if options.directed or (is_arc := _declared_arcs(table, form, (source, target))) is None:
+        return edges
+    is_multigraph = form == "sym" and bool(re.match("positive|multi|dynamic", weighing))
+    return with_directions(edges, np.asarray(is_arc), is_multigraph and not options.bipartite)
 
 
-def _says_directed(table: Table) -> bool:
-    """In a comment, or as Gephi does in a column."""
-    types = [table.columns[index] for index, name in enumerate(table.header or []) if plain(name) == "type"]
-    return any(plain(str(cells[0])) == "directed" for cells in types) or bool(_DIRECTED.search(table.remarks))
+def _declared_arcs(table: Table, form: str, ends: tuple[int, int]) -> np.ndarray | bool | None:
+    """Whether the rows are arcs, as a column says in Gephi's way, or else a comment, or else the header."""
+    for name, cells in zip(map(plain, table.header or []), table.columns, strict=False):
+        arc, edge = ("directed", "undirected|mutual") if name == "type" else ("true|1|yes", "false|0|no")
+        if name in ("type", "directed") and re.fullmatch(f"(?i){arc}|{edge}", str(cells[0])):
+            return ~matching(as_text(cells), f"(?i)^({edge})$")
+    if form in ("sym", "asym"):
+        return form == "asym"
+    if words := _DIRECTION.search(table.remarks):
+        return bool(words[1]) == bool(words[2])
+    return set(arc_columns(table.header or []) or ()) == set(ends) or None
 
 
-def _begins_with_header(edges: Reading) -> bool:
-    """Whether the first row counts the nodes and edges below it, or is the only pair of words met once."""
-    (sources, targets), rows = edges.matrix.coords, edges.matrix.nnz - 1
-    if edges.nodes is None or rows < 4:
+def begins_with_header(table: Table, edges: Reading, options: ReadOptions) -> bool:
+    """For a first row that has the shape of an edge. It stops where both readings are plausible."""
+    if table.header or table.typed or options.header is False or len(table) < 4:
         return False
-    (first, second), third = edges.nodes[[sources[0], targets[0]]].tolist(), edges.matrix.data[0]
-    if isinstance(first, int):
-        is_count = (first, rows) == (second, third) if edges.weighted else second == rows
-        is_count &= first >= edges.nodes[max(sources[1:].max(), targets[1:].max())]
-        if is_count and not edges.weighted and rows <= first + 1:  # as in a path that counts down
-            note(f"'{first} {second}' was taken for an edge; set load.header if it counts nodes and edges.")
-            return False
-        return is_count
-    is_short = len(first + second) <= 4 and all(len(name) > 2 for name in edges.nodes[2:9])
-    if edges.weighted or not (is_short or re.fullmatch(r"\D{2,}\n\D{2,}", f"{first}\n{second}")):
-        return False
-    is_lone = np.bincount(np.append(sources, targets)) == 1
-    return np.flatnonzero(is_lone[sources] & is_lone[targets]).tolist() == [0]
+    words = [sample(cells[:1])[0] for cells in table.columns]
+    may_be, is_sure = _as_header(edges, words, table.facts.get("separator") != " ")
+    if may_be and not is_sure:
+        advice = "set load.header to true or false" + ", or load.comments" * words[0].startswith(("#", "%"))
+        raise InputError(f"{table.place(0)}: {shown(' '.join(words))} may be a header or an edge; {advice}")
+    if may_be:
+        note(f"{shown(' '.join(words))} was taken for a header; set load.header to false if it is an edge.")
+    return bool(may_be)
+
+
+def _as_header(edges: Reading, words: list[str], is_delimited: bool) -> tuple[Any, Any]:
+    """Whether the first row may be a header, and whether it then can hardly be an edge."""
+    (sources, targets), nodes, rows = edges.matrix.coords, np.asarray(edges.nodes), edges.matrix.nnz - 1
+    first, second = nodes[[sources[0], targets[0]]].tolist()
+    is_numbered = words == list(map(str, range(len(words))))  # as pandas calls columns without names
+    if isinstance(first, int) and not is_numbered:  # it may count the nodes and the edges
+        counts = (first, edges.matrix.data[0]) if edges.weighted else (first, second)
+        fits = rows > 3 and rows in counts and (first == second or not edges.weighted)
+        fits = fits and sum(counts) - rows >= nodes[max(sources[1:].max(), targets[1:].max())]
+        return fits, counts[1] == rows and (edges.weighted or rows > first + 1)
+    is_leaf = np.bincount(sources, minlength=len(nodes)) + np.bincount(targets, minlength=len(nodes)) == 1
+    is_lone = is_leaf[sources[0]] and is_leaf[targets[0]]
+    is_only = is_lone and np.count_nonzero(is_leaf[sources] & is_leaf[targets]) == 1
+    if is_numbered:
+        is_repeated = sources[0] == sources[1] and targets[0] == targets[1]
+        is_odd = is_repeated or (is_leaf[sources[0]] and rows > 1.5 * len(nodes))
+        return is_only or (is_odd and is_delimited and rows > 4) or rows == len(words), False
+    # Such as x and y, or R's V1 and V2, above longer names of another make.
+    is_short = bool(re.fullmatch(r"\w \w|(\w)1 \1[2]", f"{first} {second}"))
+    is_short = is_short and not any(re.fullmatch(r".{1,2}|\w\d+", name) for name in nodes[2:9])
+    has_digits = [bool(re.search(r"\d", name)) for name in (first + second, *nodes[2:50])]
+    is_odd = first[0] in "#%" or (not has_digits[0] and (is_only or all(has_digits[1:])))
+    return is_lone and not edges.weighted and (is_short or is_odd), is_short
 
 
 def _note_lookalikes(nodes: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Nodes by name, and values for them."""
+"""The nodes of a graph that has been read: their values, their components, and which are kept."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,22 +8,23 @@ from typing import Any
 import numpy as np
 
 from coarsegrain._util.errors import InputError
+from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
+from coarsegrain.io.assemble import first_signed, submatrix, tally
 from coarsegrain.io.checks import about_file, choices, shown
-from coarsegrain.io.connectivity import largest_component
 from coarsegrain.io.names import find_names, objects, value_array
 from coarsegrain.io.options import Load, NodeTable, checked_node_values
+from coarsegrain.linalg.blocks import Sharded, stack_rows
+from coarsegrain.markov.counting import UNASSIGNED, relabelled
+from coarsegrain.markov.row_sums import row_counts
 
 
 def finished(graph: Graph, options: Load) -> Graph:
     """With its node table and its features, and restricted."""
-    if options.nodes:
-        from coarsegrain.io.node_table import with_node_table
+    if options.nodes or options.features is not None:
+        from coarsegrain.io.node_table import node_features, with_node_table
 
-        graph = with_node_table(graph, options.nodes)
-    if options.features is not None:
-        from coarsegrain.io.features import node_features
-
+        graph = with_node_table(graph, options.nodes) if options.nodes else graph
         graph = replace(graph, features=node_features(graph, options.features))
     return largest_component(graph) if options.restrict else graph
 
@@ -120,3 +121,66 @@ def _from_file(graph: Graph, spec: str) -> np.ndarray:
     with about_file(spec):
         names, values = values_in_file(graph, NodeTable(path=Path(spec)))
         return _in_order(graph, values) if names is None else _by_name(graph, names, values)
+
+
+def describe(graph: Graph) -> dict[str, Any]:
+    """How the input was understood, in JSON's types. `components` are the weak ones of a directed graph."""
+    matrix, weak = graph.matrix, np.bincount(_components(graph, strong=False))
+    facts = {
+        **dict.fromkeys(["path", "format", "columns"]),
+        "duplicates": 0,
+        **graph.source,
+        "kind": graph.kind,
+        "directed": graph.directed,
+        "nodes": graph.size,
+        **tally(matrix, graph.directed),
+        "isolated": int(np.count_nonzero(weak == 1)),
+        "dangling": int(np.count_nonzero(stack_rows(matrix, row_counts) == 0)),
+        "components": len(weak),
+        "largest_component": int(weak.max()),
+    }
+    if graph.directed and not isinstance(matrix, Sharded):
+        strong = np.bincount(_components(graph, strong=True))
+        facts |= {"strong_components": len(strong), "largest_strong_component": int(strong.max())}
+    if graph.kind in ("transitions", "counts"):
+        facts["lag"] = graph.lag
+    extras = {
+        "signed": graph.signed,
+        "transposed": graph.transposed,
+        "left_out": len(graph.left_out),
+        "attributes": list(graph.attributes),
+    }
+    return facts | {name: value for name, value in extras.items() if value}
+
+
+def largest_component(graph: Graph) -> Graph:
+    """Of equally large ones, that with the earliest node."""
+    labels = _components(graph, strong=graph.directed)
+    kept = labels == labels[np.bincount(labels)[labels].argmax()]
+    if kept.all():
+        return graph
+    matrix = submatrix(graph.matrix, kept, kept, int(kept.sum()))
+    note(f"Only the largest component was kept: {kept.sum():,} of {graph.size:,} nodes.")
+    return replace(
+        graph,
+        matrix=matrix,
+        nodes=graph.nodes[kept],
+        attributes={name: values[kept] for name, values in graph.attributes.items()},
+        node_weights=None if graph.node_weights is None else graph.node_weights[kept],
+        features=None if graph.features is None else graph.features[kept],
+        left_out=graph.nodes[~kept],
+        source={**graph.source, **tally(matrix, graph.directed)},
+        signed=graph.signed and first_signed(matrix, graph.kind, graph.nodes[kept]),
+        sides=None if graph.sides is None else graph.sides[kept],
+        trajectories=relabelled(graph.trajectories, np.where(kept, np.cumsum(kept) - 1, UNASSIGNED)),
+    )
+
+
+def _components(graph: Graph, strong: bool) -> np.ndarray:
+    from coarsegrain.linalg.components import classes, components
+
+    if not strong:
+        return components(graph.matrix, symmetric=not graph.directed)
+    if isinstance(graph.matrix, Sharded):
+        raise InputError("a cluster does not find strong components; remove load.restrict, or run locally")
+    return classes(graph.matrix)[0]

@@ -9,11 +9,12 @@ import scipy.sparse as sp
 
 from coarsegrain._util.errors import InputError
 from coarsegrain.io.checks import chosen_key, refuse_first, refuse_torch, require_nodes, require_square
-from coarsegrain.io.hints import ReadOptions
 from coarsegrain.io.names import name_array, objects
 from coarsegrain.io.networks import from_igraph, from_networkx
+from coarsegrain.io.options import has_names
 from coarsegrain.io.reading import Reading, Trajectories
-from coarsegrain.io.table import Table
+from coarsegrain.io.source import ReadOptions
+from coarsegrain.io.table import Table, end_columns, is_number, with_role
 
 _ACCEPTED = (
     "a path, a SciPy sparse or NumPy array, a list of trajectories, a networkx or igraph graph, "
@@ -39,14 +40,14 @@ def interpreted(data: Any, options: ReadOptions) -> Reading | Trajectories:
         return _anndata(data, options)
     if hasattr(data, "transition_matrix") or hasattr(data, "count_matrix"):
         return _markov_model(data)
-    if hasattr(data, "iloc") and data.ndim == 2:
-        return _frame(data, options)
+    if hasattr(data, "iloc"):
+        return _frame(data, options) if data.ndim == 2 else _series(data, options)
     if hasattr(data, "column_names") and hasattr(data, "to_pandas"):
         return _frame(data.to_pandas(), options)
     if isinstance(data, list | tuple):
         return _sequence(data, options)
     if hasattr(data, "__array__"):
-        return _array(np.asarray(data), options)
+        return _array(data if np.ma.isMaskedArray(data) else np.asarray(data), options)
     raise InputError(f"cannot read a {type(data).__name__}; give {_ACCEPTED}")
 
 
@@ -61,22 +62,30 @@ def _array(array: np.ndarray, options: ReadOptions) -> Any:
     if array.ndim == 1 and array.dtype == object and len(array) and np.ndim(array[0]):
         return _sequence(list(array), options)
     if array.ndim == 1 or (array.ndim == 2 and min(array.shape) == 1 < array.size and not options.layout):
-        return Trajectories([_states(array.ravel())])
+        return _runs([array.ravel()])
     if array.ndim != 2:
         raise InputError(f"the array has the shape {array.shape}; give a square matrix, or a trajectory")
     if options.kind == "trajectory" and not options.columns:
-        return Trajectories([_states(run) for run in array])
+        return _runs(array)
     if options.layout == "edges" or options.columns:
         # PyTorch Geometric lists edges as two rows.
         return _rows(array.T if len(array) == 2 < array.shape[1] else array, options)
     advice = "set load.layout to edges for a list of edges, or load.kind to trajectory for one in each row"
-    require_square(len(array), array.shape[1], advice)
+    if not options.bipartite:
+        require_square(len(array), array.shape[1], advice)
+    array = np.ma.filled(array, 0)
     if array.dtype.kind not in "biufc" or array.dtype == np.float16:
         try:
-            array = array.astype(float)
+            array = array.astype(complex if array.dtype == object else float)
         except (TypeError, ValueError):
             raise InputError(f"the matrix holds values of the type {array.dtype}; give numbers") from None
     return _sparse(sp.csr_array(array.astype(array.dtype.newbyteorder("="), copy=False)))
+
+
+def _runs(runs: Any) -> Trajectories:
+    """Masked frames cut a run."""
+    parts = [(run, np.ma.clump_unmasked(run) if np.ma.is_masked(run) else [slice(None)]) for run in runs]
+    return Trajectories([_states(np.asarray(run[part])) for run, own in parts for part in own])
 
 
 def _states(run: np.ndarray) -> np.ndarray:
@@ -112,41 +121,83 @@ def _sequence(items: Sequence[Any], options: ReadOptions) -> Reading | Trajector
         is_array = isinstance(items[0], np.ndarray)
         is_run = is_array and items[0].dtype.kind in "iu" and not (options.kind or options.layout)
         if (lengths == {len(items)} and not is_run) or (lengths in ({2}, {3}) and not is_array):
-            return _array(np.array(items), options)
+            return _array(np.ma.array(items) if is_array else np.array(items), options)
     runs = [item if isinstance(item, np.ndarray) else objects(list(item)) for item in items]
     if any(run.size != len(run) for run in runs):
         raise InputError("each trajectory must be one row of states; cluster the frames into states first")
-    return Trajectories([_states(run.ravel()) for run in runs])
+    return _runs([run.ravel() for run in runs])
 
 
 def _rows(rows: Any, options: ReadOptions) -> Reading | Trajectories:
+    """Rows in memory are ends and a weight, in that order."""
     import pandas as pd
 
-    frame = pd.DataFrame(rows, columns=[""] * len(rows[0])).infer_objects()
-    return _frame(frame, options.model_copy(update={"layout": "edges"}))
+    frame = pd.DataFrame(rows).infer_objects()
+    names = ["source", "target", "weight" if is_number(str(frame.iloc[0, -1])) else "label"]
+    names = names[: frame.shape[1]] if frame.shape[1] <= 3 and not options.columns else [""] * frame.shape[1]
+    return _frame(frame.set_axis(names, axis=1), options.model_copy(update={"layout": "edges"}))
+
+
+def _series(series: Any, options: ReadOptions) -> Reading | Trajectories:
+    """A trajectory, unless its index names nodes."""
+    index, is_run = series.index, options.kind == "trajectory"
+    if index.nlevels > 1 and is_run:
+        return _runs([part.to_numpy() for _, part in series.groupby(level=0, sort=False)])
+    if index.nlevels > 1:
+        return _frame(series.to_frame(series.name or "weight"), options)
+    if not is_run and (options.layout or end_columns([str(index.name), str(series.name)])):
+        return _frame(series.rename_axis(index.name or "source").to_frame(series.name or "target"), options)
+    if index.dtype.kind == "O" and not options.kind:
+        cause = "the Series may be edges from its index to its values, or a trajectory"
+        raise InputError(f"{cause}; set load.layout to edges, or load.kind to trajectory")
+    return _array(series.to_numpy(), options)
 
 
 def _frame(frame: Any, options: ReadOptions) -> Reading | Trajectories:
+    """The labels of the rows and of the columns are those of a matrix, or else the index is more columns."""
     from coarsegrain.io.cells import as_table
-    from coarsegrain.io.headers import end_columns
-    from coarsegrain.io.layout import interpret_table
 
-    heads = list(map(str, frame.columns))
+    while frame.columns.nlevels > frame.index.nlevels and len(frame.columns.unique(0)) == 1:
+        frame = frame.droplevel(0, axis=1)  # as pivot and unstack leave it
+    index, heads = frame.index, list(map(str, frame.columns))
     is_unnamed = not any(heads) or (heads == list(map(str, range(len(heads)))) and not options.columns)
-    if frame.index.nlevels == 2 and not end_columns(heads):
-        return _frame(frame.reset_index(allow_duplicates=True), options)
-    if not (options.columns or options.layout == "edges" or options.kind == "trajectory"):
-        labels = list(map(str, frame.index[: len(heads) + 1]))
-        is_short = is_unnamed and len(heads) <= 3 and not options.layout
-        if not is_short and sorted(set(labels)) == sorted(heads) and len(frame) == len(heads):
-            values = frame.set_axis(heads, axis=1)[labels].to_numpy()
-            return replace(_array(values, options), nodes=name_array(frame.index))
+    is_small = is_unnamed and len(heads) <= 3 and not (options.layout or frame.columns.name or index.name)
+    if not (options.columns or options.layout == "edges" or options.kind == "trajectory" or is_small):
+        labels = list(map(str, index[: len(heads) + 1]))
+        is_same = len(frame) == len(heads) and sorted(set(labels)) == sorted(heads)
+        if is_same and labels[-1:] != ["All"] and not frame.isna().any(axis=None):
+            found = _array(frame.set_axis(heads, axis=1)[labels].to_numpy(), options)
+            return replace(found, nodes=name_array(index))
         is_numeric = len(heads) > 1 and all(dtype.kind in "biuf" for dtype in frame.dtypes)
-        if is_numeric and frame.index.dtype.kind == "O" and not end_columns(heads):
-            require_square(len(frame), len(heads), "set load.columns if it lists edges")
-            raise InputError("the rows and the columns have different labels; make them the same")
+        has_words = index.nlevels == 1 and index.dtype.kind == "O" and not with_role(heads, "weight")
+        is_crossed = has_words or (has_names(frame) and (any(frame.columns.names) or options.layout))
+        if is_numeric and not end_columns(heads) and (is_same or is_crossed):
+            return _crosstab(frame, options)
     table = as_table(frame)
-    return interpret_table(replace(table, header=None) if is_unnamed else table, options)
+    has_levels = index.nlevels > 1 or index.name or (index.dtype.kind == "O" and not is_unnamed)
+    if has_levels and (options.columns or not end_columns(heads)):
+        levels = as_table(frame.iloc[:, :0].reset_index(allow_duplicates=True))
+        names = ["source", "target"] if index.names == [None, None] else [str(n or "") for n in index.names]
+        at = len(heads) if options.columns else 0  # where the user counts columns, they keep their numbers
+        columns = [*table.columns[:at], *levels.columns, *table.columns[at:]]
+        return interpreted(replace(table, columns=columns, header=heads[:at] + names + heads[at:]), options)
+    return interpreted(replace(table, header=None) if is_unnamed else table, options)
+
+
+def _crosstab(frame: Any, options: ReadOptions) -> Reading | Trajectories:
+    """It lacks the row or the column of a node that has no entry there."""
+    from coarsegrain.io.cells import as_table, text_cells
+
+    shared = {*map(str, frame.index)} & {*map(str, frame.columns)}
+    is_two_kinds = len(with_role([str(frame.index.name), str(frame.columns.name)], "thing")) == 1
+    if options.bipartite is None and (is_two_kinds or 2 * len(shared) < min(frame.shape)):
+        require_square(len(frame), frame.shape[1], "set load.columns if it lists edges")
+        raise InputError("the rows and the columns may name different things; set load.bipartite to say so")
+    table = as_table(frame.fillna(0))
+    columns, header = [text_cells(frame.index), *table.columns], ["", *map(str, frame.columns)]
+    return interpreted(
+        replace(table, columns=columns, header=header), options.model_copy(update={"layout": "matrix"})
+    )
 
 
 def _anndata(cells: Any, options: ReadOptions) -> Reading:

@@ -18,8 +18,8 @@ from pydantic import (
 
 from coarsegrain._util.plain import plain
 from coarsegrain.core.paths import FilePath, located
-from coarsegrain.io.hints import Column, ReadOptions, TableOptions
 from coarsegrain.io.loader import Loader, format_name
+from coarsegrain.io.source import Column, ReadOptions, TableOptions
 
 
 def checked_node_values(spec: Any) -> str | dict[Any, Any] | list[Any]:
@@ -38,7 +38,8 @@ def checked_node_values(spec: Any) -> str | dict[Any, Any] | list[Any]:
 
 def has_names(frame: Any) -> bool:
     """Whether the index of a pandas object says more than the position."""
-    return type(frame.index).__name__ != "RangeIndex" or frame.index.start != 0 or frame.index.step != 1
+    index = frame.index
+    return type(index).__name__ != "RangeIndex" or (index.start, index.step, index.name) != (0, 1, None)
 
 
 NodeValues = Annotated[

@@ -26,6 +26,10 @@ class Reading:
     weighted: bool = True
     directed: bool | None = None
     """What the input declares."""
+    bipartite: bool = False
+    """What the input declares."""
+    sides: tuple[np.ndarray, np.ndarray] | None = None
+    """Masks of the nodes of the first kind and of the second, where the entries do not show them."""
     symmetry: Literal["symmetric", "skew-symmetric", "hermitian"] | None = None
     """One triangle stands for both."""
     kind: Kind | None = None
@@ -39,6 +43,11 @@ class Reading:
     """JSON-like, for `Graph.source`."""
     trajectories: tuple[np.ndarray, ...] = ()
     """The runs that the entries were counted from, as in `Graph.trajectories`."""
+
+    @property
+    def noise(self) -> float:
+        """The relative error that arithmetic may have left in the entries."""
+        return 1e-6 if self.matrix.dtype in (np.float32, np.complex64) else 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +66,26 @@ def from_edges(
     values = np.broadcast_to(1.0, len(sources)) if weights is None else weights
     matrix = sp.coo_array((values, ends), shape=shape)
     return Reading(matrix, nodes, **{"listed": True, "weighted": weights is not None, **said})
+
+
+def with_directions(edges: Reading, is_arc: np.ndarray, parallel: bool = True) -> Reading:
+    """The edges, of which each declares its direction. Among arcs, an edge is an arc each way.
+
+    `parallel` edges add up whichever way round they are written.
+    """
+    (sources, targets), values, place = edges.matrix.coords, edges.matrix.data, edges.place
+    if is_arc.any() and not is_arc.all():
+        rows = np.append(np.arange(len(values)), again := np.flatnonzero(~is_arc & (sources != targets)))
+        sources, targets, values = (
+            np.append(sources, targets[again]),
+            np.append(targets, sources[again]),
+            values[rows],
+        )
+        edges = replace(edges, place=place and (lambda entry: place(rows[entry])))
+    elif parallel and not is_arc.any():
+        sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
+    matrix = sp.coo_array((values, (sources, targets)), shape=edges.matrix.shape)
+    return replace(edges, matrix=matrix, directed=bool(is_arc.any()))
 
 
 def with_facts(reading: Any, **facts: Any) -> Any:

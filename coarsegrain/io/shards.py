@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from coarsegrain._util.errors import InputError
 from coarsegrain.core.data import Graph
+from coarsegrain.io.assemble import compressed as compressed
 from coarsegrain.io.assemble import settled
 from coarsegrain.io.checks import about_file, choices
 from coarsegrain.io.loader import loader_for
@@ -20,8 +21,7 @@ from coarsegrain.io.nodes import finished
 from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
-from coarsegrain.io.summing import compressed as compressed
-from coarsegrain.io.table import Table
+from coarsegrain.io.table import Table, sample
 from coarsegrain.linalg.algebra import without_zeros
 from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
 
@@ -78,7 +78,7 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
     """None unless the files list edges."""
     from coarsegrain.io.cells import as_table
     from coarsegrain.io.columns import edge_columns
-    from coarsegrain.io.layout import edge_list
+    from coarsegrain.io.layout import begins_with_header, edge_list
 
     if options.wants_trajectory or options.layout == "matrix":
         return None
@@ -99,15 +99,17 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
             if not len(table):
                 continue
             columns = edge_columns(table, options)
-            # Of the comments, only `bip` bears on every shard.
-            remarks = "% bip" if re.match(r"\s*%\s*bip\b", table.remarks) else ""
             # A declared number of edges counts those of all the files.
-            first = edge_list(replace(table, remarks=re.sub("(?i)edges:", "", table.remarks)), columns)
+            table = replace(table, remarks=re.sub("(?i)edges:", "", table.remarks))
+            first = edge_list(table, columns, options)
+            is_headed = begins_with_header(table, first, options)
+            header = [sample(cells[:1])[0] for cells in table.columns] if is_headed else table.header
         name = options.path if isinstance(options.path, Path) else f"{paths[0]} and {len(paths) - 1:,} more"
         facts = {**first.facts, "path": str(name), "format": loader.name, "shards": len(paths)}
+        facts.pop("lines", None)
         later = options.model_copy(update={"separator": table.facts.get("separator", options.separator)})
-        said = {"directed": first.directed, "facts": facts}
-        return ShardLayout(later, table.header, len(table.columns), columns, remarks, said)
+        said = {"directed": first.directed, "bipartite": first.bipartite, "facts": facts}
+        return ShardLayout(later, header, len(table.columns), columns, table.remarks, said)
     raise InputError(f"none of the {len(paths):,} files has a row of data; check the step that wrote them")
 
 
@@ -120,11 +122,17 @@ def read_shard(path: Path, layout: ShardLayout) -> Shard:
         loader = layout.options.format or loader_for(source)
         if not loader.several_files:
             raise InputError("it is not a table of edges like the first file; leave it out of load.path")
-        table, columns = _aligned(as_table(loader.read(source)), layout)
+        table, header, columns = _aligned(as_table(loader.read(source)), layout)
         if not len(table):
             nothing = np.empty(0, np.int32)
             return Shard(nothing, nothing, None if columns[2] is None else np.empty(0), np.empty(0, np.int64))
-        reading: Any = edge_list(replace(table, remarks=layout.remarks), columns)
+        reading: Any = edge_list(
+            replace(table, remarks=layout.remarks, header=header), columns, layout.options
+        )
+        if reading.directed != layout.said["directed"]:
+            raise InputError(
+                "it and the first file differ on whether the edges are directed; set load.directed"
+            )
         entries = reading.matrix
         if reading.weighted and not (finite := np.isfinite(entries.data)).all():
             row = int(finite.argmin())
@@ -189,9 +197,9 @@ def _natural(path: Path) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", str(path)))]
 
 
-def _aligned(table: Table, layout: ShardLayout) -> tuple[Table, tuple[int, int, int | None]]:
-    """The rows of data, and where the first shard's columns are in them. Text need not repeat the header."""
-    from coarsegrain.io.headers import end_columns, with_role
+def _aligned(table: Table, layout: ShardLayout) -> tuple[Table, Any, tuple[int, int, int | None]]:
+    """The rows of data, their header, and where the first shard's columns are. Text need not repeat it."""
+    from coarsegrain.io.table import end_columns, with_role
 
     titles = table.header if table.typed else [str(cells[0]).strip() for cells in table.columns]
     wanted = [layout.header[index] for index in layout.columns if index is not None] if layout.header else []
@@ -199,7 +207,7 @@ def _aligned(table: Table, layout: ShardLayout) -> tuple[Table, tuple[int, int, 
         table = table if table.typed else table.without_first_row()
         source, target, *weight = map(titles.index, wanted)
         found = source, target, weight[0] if weight else None
-        return table, layout.columns if titles == layout.header else found
+        return table, titles, layout.columns if titles == layout.header else found
     is_header = (
         titles and layout.options.header is None and end_columns(titles) and with_role(titles, "source")
     )
@@ -209,4 +217,4 @@ def _aligned(table: Table, layout: ShardLayout) -> tuple[Table, tuple[int, int, 
             f"it begins with {choices(titles or [])}, and the first file's columns are {known}; "
             "give every file the same columns"
         )
-    return table, layout.columns
+    return table, layout.header, layout.columns

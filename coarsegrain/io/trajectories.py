@@ -4,9 +4,9 @@ import numpy as np
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
-from coarsegrain.io.hints import ReadOptions
 from coarsegrain.io.names import name_array, numbered
 from coarsegrain.io.reading import Reading, Trajectories
+from coarsegrain.io.source import ReadOptions
 from coarsegrain.markov.counting import UNASSIGNED, count_matrix, frame_pairs
 
 

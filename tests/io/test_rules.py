@@ -29,7 +29,7 @@ RATES = (CHAIN - np.eye(30)) * np.linspace(0.01, 3, 30)[:, None]
         ("% asym unweighted\na b\nb c\n", True),
         ("# An undirected graph\na b\nb c\n", False),
         ("# directed: false\na b\nb c\n", False),
-        ("# undirected\na b\nb a\nb c\n", True),
+        ("# undirected\na b\nb a\nb c\n", False),
         ("Source,Target,Type\na,b,Directed\n", True),
         ("Source,Target,Type\na,b,Undirected\n", False),
     ],
@@ -200,3 +200,75 @@ def test_the_rules_keep_to_the_backend_seam(read, matrix, options):
     sharded = finished(sharded, Load(**options))
     assert (sp.vstack(sharded.matrix.blocks) != local.matrix).nnz == 0 and sharded.source == local.source
     assert describe(sharded).items() <= describe(local).items()
+
+
+def written(matrix, form):
+    return np.array([[float(form % entry) for entry in row] for row in matrix])
+
+
+@pytest.mark.parametrize("size", [3, 20, 60])
+@pytest.mark.parametrize("form", ["%.2f", "%.3f", "%.4f", "%.2g", "%.3g", "%.6g", "%.17g"])
+@pytest.mark.parametrize("total", [1, 100])
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_rounded_chain_stays_a_chain(read, size, form, total, turned):
+    chain = np.random.default_rng(size).dirichlet(np.ones(size), size)
+    graph = read(written(total * (chain.T if turned else chain), form))
+    assert (graph.kind, graph.transposed) == ("transitions", turned)
+    assert np.allclose(graph.matrix.sum(axis=1), 1, atol=1e-3)
+    assert np.allclose(graph.matrix.toarray(), chain, atol=0.011)
+
+
+@pytest.mark.parametrize("form", ["%.2f", "%.4f", "%.3g", "%.6g"])
+@pytest.mark.parametrize(("sign", "kind"), [(1, "rates"), (-1, "graph")])
+def test_rounded_rates_and_laplacians(read, form, sign, kind):
+    graph = read(written(sign * 10 * RATES, form))
+    assert (graph.kind, graph.transposed, graph.signed) == (kind, False, None)
+
+
+@pytest.mark.parametrize(("matrix", "kind"), [(CHAIN, "transitions"), (RATES, "rates")])
+def test_noise_below_zero_leaves_a_chain_a_chain(read, matrix, kind):
+    for declared in (None, kind):
+        graph = read(np.where(matrix == 0, -1e-16, matrix), kind=declared)
+        assert graph.kind == kind and np.array_equal(graph.matrix.toarray(), matrix)
+
+
+@pytest.mark.parametrize(
+    ("hop", "loss"), [(1e6, 3), (1e6, 1), (1, 1e-6), (1e3, 1e-3), (np.pi, 1e-8), (0.5, 0.01)]
+)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_loss_is_not_rounding(read, hop, loss, sign):
+    hops = hop * path(40).toarray()
+    for losses in (loss, loss * np.eye(40)[0]):
+        matrix = sign * (hops - np.diag(hops.sum(axis=1) + losses))
+        assert read(matrix).kind == "matrix"
+
+
+def test_sums_near_one_that_rounding_does_not_explain(read):
+    points = np.random.default_rng(0).random(30) * 0.1 + np.arange(30)
+    for width in (0.15, 0.05):
+        kernel = np.exp(-((points[:, None] - points) ** 2) / width)
+        assert read(kernel).kind == read(kernel.round(4)).kind == "graph"
+    assert (
+        read(kernel := cycle(30).toarray() * np.add.outer(points % 1, points % 1) / 100 + cycle(30) / 2).kind
+        == "graph"
+    )
+    for leaky in (0.997 * CHAIN, CHAIN * np.where(np.arange(30) == 4, 0.9999, 1)[:, None]):
+        assert "load.kind" in read.refusal(leaky)
+        assert read(leaky, kind="transitions").kind == "transitions"
+
+
+@pytest.mark.parametrize("kind", ["graph", "transitions", "counts", "rates", "matrix"])
+def test_the_kind_is_never_overridden(read, kind):
+    for matrix in (CHAIN, 100 * CHAIN, CHAIN.round(1), RATES, -RATES, path(5), 1j * CHAIN, CHAIN - 0.1):
+        assert read(matrix, kind=kind).kind == kind
+
+
+def test_a_laplacian_with_some_negative_weights_is_a_laplacian(read):
+    weights = random_graph(30).toarray()
+    weights[0, 7] = weights[7, 0] = -0.05
+    graph = read(np.diag(weights.sum(axis=1)) - weights)
+    assert graph.kind == "graph" and graph.signed and not graph.directed
+    assert np.array_equal(graph.matrix.toarray(), weights)
+    points = np.random.default_rng(0).normal(size=(30, 3))
+    points -= points.mean(axis=0)
+    assert read(points @ points.T).kind == "matrix"

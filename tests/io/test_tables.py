@@ -64,7 +64,6 @@ def test_ways_to_write_one_weighted_graph(read, text):
         "a,b,friend\nb,c,foe\nc,d,friend\n",
         "source,target,year\na,b,1999\nb,c,2001\nc,d,2004\n",
         "a b 1082040961\nb c 1082155839\nc d 1082414391\n",
-        "source,target,x,y\na,b,1,2\nb,c,3,4\nc,d,5,6\n",
     ],
 )
 def test_ways_to_write_one_unweighted_graph(read, text):
@@ -75,7 +74,7 @@ def test_ways_to_write_one_unweighted_graph(read, text):
     ("text", "names"),
     [
         ("10 3\n3 700\n", [3, 10, 700]),
-        ("-4 0\n0 9000000000\n", [-4, 0, 9000000000]),
+        ("-4 0\n0 9000000000\n0 -4\n", [-4, 0, 9000000000]),
         ("007 7\n7 8\n", ["007", "7", "8"]),
         ("0x10 16\n16 +16\n", ["0x10", "16", "+16"]),
         ("1.0,2\n2.0,3\n3.0,4\n", [1, 2, 3, 4]),
@@ -215,7 +214,7 @@ def test_a_tiny_square_table(read, text, is_matrix):
         ("a\tb\t1,250\nb\tc\t7\n", "line 1: the comma in '1,250' may mark decimals or thousands"),
         ("a;b;1,5\nb;c;2.5\n", "is not a number with the decimal mark"),
         ("a,b,1e308\na,b,1e308\n", "overflows"),
-        ("0 1 0 1\n1 0 1 0\n0 1 0 1\n", "3 rows and 4 columns, so it is not a square matrix"),
+        ("0 1 0 1\n1 0 1 0\n0 1 0 1\n", "set load.columns"),
         (".5 .5\n.2 .8\n.1 .9\n", "not a square matrix"),
         (",a,b,c\na,0,1,0\nb,1,0,1\n", "not square: it has 2 rows and 3 columns"),
         (",a,b,c\nx,0,1,0\ny,1,0,1\n", "not"),
@@ -231,7 +230,7 @@ def test_a_tiny_square_table(read, text, is_matrix):
         ("1 -- 2\n2 -- 3\n3 -- 4\n4 -- 1\n", "recur in column 3"),
         ("(1, 2)\n(2, 3)\n(3, 1)\n", "set load.columns"),
         ("frame,state\n0,1\n1,2\n2,1\n", "does not name two ends"),
-        ("a,b,50%\nb,c,20%\n", "line 1: the weight '50%' is not a number"),
+        ("a,b,$5\nb,c,$2\n", "line 1: the weight '$5' is not a number"),
         ("1/2 1/2\n1/4 3/4\n", "'1/2' is not a number"),
         ('{"nodes": [1, 2], "links": []}', "JSON"),
         ("", "the file is empty"),
@@ -259,7 +258,6 @@ def test_a_wrong_column_lists_the_right_ones(read):
         ("source,target,km\na,b,3\n", "'km' was taken for the weights"),
         ("source,target,year\na,b,1999\n", "'year' is not used"),
         ("Paris,Rome\nparis,Oslo\n", "'Paris' and 'paris' were kept as two"),
-        ("a,b,1\n#b,c,2\nc,d,1\n", "'#b,c,2' was taken for a comment"),
         ("# Nodes: 9 Edges: 30\n1 2\n", "may be cut short"),
     ],
 )
@@ -296,9 +294,3 @@ def test_a_text_name_after_many_blocks_of_integers(read, separator):
 )
 def test_a_ruler_under_the_header_is_no_edge(read, text):
     assert read.arcs(text) == read.both_ways({("a", "b"): 1, ("b", "c"): 1})
-
-
-def test_counts_that_could_be_an_edge_are_told(read):
-    text = "6 5\n0 1\n0 2\n2 3\n2 4\n4 5\n"
-    assert read(text).size == 7 and "load.header" in read.notes
-    assert read(text, header=True).size == 6

@@ -2,9 +2,11 @@
 
 import importlib.util
 import math
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +16,7 @@ import scipy.sparse as sp
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.memory import require_memory
 from coarsegrain.io.checks import chosen_key, library_reading, require_nodes
-from coarsegrain.io.names import coordinates, is_position
+from coarsegrain.io.names import coordinates, is_position, objects
 from coarsegrain.io.objects import interpreted
 from coarsegrain.io.reading import Reading, with_facts
 from coarsegrain.io.source import Source, require_room_to_unzip
@@ -57,12 +59,20 @@ def read_mat(source: Source) -> Any:
     if source.head.startswith(b"MATLAB 7.3"):
         raise InputError("it is a MATLAB 7.3 file; save it again in MATLAB with save(..., '-v7')")
     with library_reading("a MATLAB file"), source.open() as file:
-        dense = sum(math.prod(shape) for _, shape, kind in whosmat(file) if kind not in ("sparse", "logical"))
-        require_memory(16 * dense, "its arrays", "save only the matrix, as a sparse one")
+        with suppress(TypeError):  # at an object, such as a string, a table or a graph, which has no shape
+            sizes = [
+                math.prod(shape) for _, shape, kind in whosmat(file) if kind not in ("sparse", "logical")
+            ]
+            require_memory(16 * sum(sizes), "its arrays", "save only the matrix, as a sparse one")
         file.seek(0)
-        variables = dict(_numeric_variables(loadmat(file, struct_as_record=False)))
-        shapes = {name: value.shape for name, value in variables.items()}
-        return _chosen(source, shapes, variables.__getitem__, "variable", 1)
+        variables = dict(_variables(loadmat(file, struct_as_record=False)))
+        shapes = {name: value.shape for name, value in variables.items() if value.dtype.kind in "biufc"}
+        found = _chosen(source, shapes, variables.__getitem__, "variable", 1)
+        for name in filter(re.compile(r"(.*\.)?(node)?(label|name)s?").fullmatch, variables.keys() - shapes):
+            if isinstance(found, Reading) and variables[name].size == found.matrix.shape[0]:
+                words = ["".join(map(str, np.ravel(each))).strip() or None for each in variables[name].flat]
+                found = replace(found, attributes={"label": objects(words), **found.attributes})
+        return found
 
 
 def read_h5ad(source: Source) -> Any:
@@ -118,7 +128,7 @@ def _chosen(source: Source, shapes: Shapes, array: Callable[[str], Any], what: s
         size = found.matrix.shape[0]
         places = [name for name in shapes if shapes[name] in ((size, 2), (size, 3)) and is_position(name)]
         attributes = coordinates(array(places[0])) if places else {}
-        found = replace(found, nodes=np.arange(size) + first, attributes=attributes)
+        found = replace(found, nodes=np.arange(max(found.matrix.shape)) + first, attributes=attributes)
     return with_facts(found, key=key)
 
 
@@ -126,19 +136,18 @@ def _likely(shapes: Shapes, source: Source) -> list[str]:
     """The square matrices; or the vectors, if there is none or a trajectory is asked for."""
     square = [name for name, shape in shapes.items() if len(shape) == 2 and shape[0] == shape[1] > 1]
     vectors = [name for name, shape in shapes.items() if shape and np.prod(shape) == max(shape) > 1]
-    if source.rows:
-        return [
-            name for name in shapes if shapes[name][:1] == (source.rows,) and name not in square + vectors
-        ]
+    oblong = [name for name, shape in shapes.items() if len(shape) == 2 and name not in square + vectors]
+    if source.rows or (source.options.bipartite and oblong):
+        return [name for name in oblong if source.rows in (None, shapes[name][0])]
     if source.options.kind == "trajectory" or not square:
         return vectors
     return [name for name in square if name == "Problem.A"] or [n for n in square if not is_position(n)]
 
 
-def _numeric_variables(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _variables(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The fields of a struct are named as in MATLAB: Problem.A."""
     for name, value in variables.items():
-        if hasattr(value, "dtype") and value.dtype.kind in "biufc" and name[0] != "_":
+        if isinstance(value, np.ndarray) and value.size == 1 and hasattr(value.flat[0], "_fieldnames"):
+            yield from _variables(vars(value.flat[0]), f"{prefix}{name}.")
+        elif hasattr(value, "dtype") and name[0] != "_":
             yield prefix + name, value
-        elif isinstance(value, np.ndarray) and value.size == 1 and hasattr(value.flat[0], "_fieldnames"):
-            yield from _numeric_variables(vars(value.flat[0]), f"{prefix}{name}.")

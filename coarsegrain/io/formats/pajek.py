@@ -2,48 +2,73 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
 from coarsegrain._util.errors import InputError
 from coarsegrain.io.cells import TEXT, matching, numbers, positions, take
-from coarsegrain.io.checks import declared_sizes, require_count, require_nodes, require_square, unexpected
+from coarsegrain.io.checks import declared_sizes, require_count, require_nodes, unexpected
 from coarsegrain.io.fields import BLANKS, Fields, split, unquoted
-from coarsegrain.io.headers import NUMBER
 from coarsegrain.io.names import name_array, objects
-from coarsegrain.io.reading import Reading, from_edges
+from coarsegrain.io.networks import Spans, chosen_network, chosen_slice
+from coarsegrain.io.reading import Reading, from_edges, with_directions
 from coarsegrain.io.source import Source, Text
+from coarsegrain.io.table import NUMBER
 
-_AFTER_THE_NETWORK = ("partition", "vector", "permutation", "cluster", "hierarchy", "network")
+_OTHER_OBJECTS = ("partition", "vector", "permutation", "cluster", "hierarchy")
 Links = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """Sources, targets, weights and line numbers."""
 
 
 def read(source: Source) -> Reading:
-    sections = _sections(source.text.without_comments("%#"))
-    keyword, words, body = next((each for each in sections if each[0] != "network"), ("", [], source.text))
-    if keyword != "vertices":
+    text, spans = source.text.without_comments("%#"), {}
+    if text.holds(":", "[") and re.search(rb"\n[ \t]*(\d+|\*\w+\s*):|[\d*]\]\s", text.data):
+        text, spans = text.replaced(r"\n[ \t]*\d+:", b"\n"), _spans(text)
+    networks: list[tuple[str | None, list[Any]]] = []
+    sections = list(_sections(text))
+    for (before, name, _), section in zip([("", [], text), *sections], sections, strict=False):
+        if section[0] == "vertices" and before not in _OTHER_OBJECTS:
+            networks.append((" ".join(name).strip('"') if before == "network" else None, [section]))
+        elif networks and section[0] not in ("network", "vertices", *_OTHER_OBJECTS):
+            networks[-1][1].append(section)
+    if not networks:
         raise InputError("expected '*Vertices' and the number of nodes first; add it, or set load.format")
+    ((_, words, body), *sections), options = chosen_network(networks, source.options)
     size, *modes = declared_sizes(words, body.line - 1, "the number of vertices", (1, 2))
     require_nodes(size, f"line {body.line - 1}: ")
     nodes, attributes = _vertices(body, size)
-    parts: dict[bool, list[Links]] = {True: [], False: []}
-    for keyword, _, body in takewhile(lambda section: section[0] not in _AFTER_THE_NETWORK, sections):
+    if not sections:
+        raise InputError("the file ends before any *Arcs or *Edges; it is cut short, so copy it again")
+    first, parts = sum(mode for mode in modes if mode < size), []
+    for keyword, _, body in sections:
         if keyword not in _READERS:
             raise unexpected(body.line - 1, "a section of arcs or edges", "*" + keyword)
-        if keyword == "matrix" and modes:
-            require_square(modes[0], size - modes[0], "list the links of a two-mode network under *Edges")
-        parts[not keyword.startswith("edges")].append(_READERS[keyword](body, size))
-    if not parts[True] and not parts[False]:
-        raise InputError("the file ends before any *Arcs or *Edges; it is cut short, so copy it again")
-    directed = any(len(links[0]) for links in parts[True])
-    if directed:
-        # Among arcs, an edge is an arc each way.
-        parts[True] += [(b[a != b], a[a != b], w[a != b], at[a != b]) for a, b, w, at in parts[False]]
-    sources, targets, weights, lines = map(np.concatenate, zip(*parts[True], *parts[False], strict=True))
-    said = {"directed": directed, "attributes": attributes, "place": lambda edge: f"line {lines[edge]}"}
-    return from_edges(sources, targets, weights, nodes, **said)
+        links = _matrix(body, size, first) if keyword == "matrix" else _READERS[keyword](body, size)
+        is_arcs = keyword[0] == "a" or (keyword == "matrix" and not first)
+        parts.append((*links, np.full(len(links[0]), is_arcs)))
+    columns = list(map(np.concatenate, zip(*parts, strict=True)))
+    kept = chosen_slice([spans[line] for line in columns[3]], options.key) if spans else slice(None)
+    sources, targets, weights, lines, is_arc = (column[kept] for column in columns)
+    sides = (np.arange(size) < first, np.arange(size) >= first) if first else None
+    said = {"sides": sides, "bipartite": first > 0, "attributes": attributes}
+    edges = from_edges(sources, targets, weights, nodes, place=lambda edge: f"line {lines[edge]}", **said)
+    # A list of neighbours names an edge at both of its ends.
+    return with_directions(edges, is_arc, parallel=all(section[0] != "edgeslist" for section in sections))
+
+
+def _spans(text: Text) -> dict[int, Spans]:
+    """For each line, the number and the name of its relation, or else its times: `[1-3,7,9-*]`."""
+    names: dict[str, str] = {}
+    relation, spans = "", {}
+    for line, at in text.lines():
+        if head := re.match(r'\s*\*\w*\s*(?::\s*(\d+)\s*"?([^"]*))?', line):
+            names.setdefault(relation := head[1] or "", (head[2] or "").strip())
+        own = "".join(re.findall(r"^\s*(\d+):", line)) or relation
+        times = re.findall(r"(\d+)(-?)(\d*)", "".join(re.findall(r"\[([-\d, *]+)\]", line)))
+        spans[at.line] = tuple((first, last if dash else first) for first, dash, last in times)
+        spans[at.line] = tuple((name, name) for name in (own, names.get(own)) if name) or spans[at.line]
+    return spans
 
 
 def _sections(text: Text) -> Iterator[tuple[str, list[str], Text]]:
@@ -53,8 +78,8 @@ def _sections(text: Text) -> Iterator[tuple[str, list[str], Text]]:
     for index, mark in enumerate(marks):
         line += data.count(b"\n", marks[index - 1].start() if index else 0, mark.start())
         stop = marks[index + 1].start() + 1 if index + 1 < len(marks) else len(data)
-        keyword, *words = mark[1].decode().lower().split() or [""]
-        yield keyword, words, Text(data[mark.end() + 1 : stop], 0, line + 1)
+        keyword, *words = mark[1].decode().replace(":", " :").split() or [""]
+        yield keyword.lower(), words, Text(data[mark.end() + 1 : stop], 0, line + 1)
 
 
 def _vertices(text: Text, size: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
@@ -94,12 +119,13 @@ def _lists(text: Text, size: int) -> Links:
     return ends[heads[tails]], ends[tails], np.ones(len(tails)), lines[tails]
 
 
-def _matrix(text: Text, size: int) -> Links:
+def _matrix(text: Text, size: int, first: int = 0) -> Links:
+    """In a two-mode network the rows are the `first` vertices, and the columns are the others."""
     body, lines = _words(text)
-    require_count(len(body), size * size, "entries", text.line - 1)
+    require_count(len(body), (first or size) * (size - first), "entries", text.line - 1)
     values = numbers(body.columns[0], lambda word: f"line {lines[word]}")
     entries = np.flatnonzero(values)
-    return entries // size, entries % size, values[entries], lines[entries]
+    return entries // (size - first), entries % (size - first) + first, values[entries], lines[entries]
 
 
 def _words(text: Text) -> tuple[Fields, np.ndarray]:

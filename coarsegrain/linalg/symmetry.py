@@ -1,33 +1,19 @@
-"""Whether a graph is directed, and its matrix either way. `reverse` is always the transpose of `arcs`."""
+"""How a matrix `arcs` differs from its transpose `reverse`. Both are canonical."""
 
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain._util.run_log import note
-from coarsegrain.linalg.algebra import averaged
 from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, sum_rows, transform
 
-ROUNDING = 1e-12
-"""Two weights this close, relatively, are equal."""
+
+def mutual_pairs(arcs: Matrix, reverse: Matrix) -> int:
+    """The number of entries off the diagonal that have a mirror image."""
+    return sum_rows(arcs, _mutual_pairs, by_row=[reverse])
 
 
-def oriented(
-    arcs: Matrix, reverse: Matrix, *, listed: bool, declared: bool | None, rounding: float = ROUNDING
-) -> tuple[Matrix, bool]:
-    """The matrix, and whether it is directed.
-
-    A symmetric one is not. Nor is a list that has no pair in both directions, unless it is `declared`
-    directed. `declared` False makes any input undirected.
-    """
-    if (gap := asymmetry(arcs, reverse)) <= rounding:
-        return averaged(arcs, reverse) if gap else arcs, False
-    if declared or (declared is None and not listed):
-        return arcs, True
-    if sum_rows(arcs, _mutual_pairs, by_row=[reverse]):
-        if declared is None:
-            return arcs, True
-        note("A pair that is given in both directions was joined at the mean of its two weights.")
-    return transform(arcs, _joined, by_row=[reverse]), False
+def mirrored(arcs: Matrix, reverse: Matrix) -> Matrix:
+    """Symmetric: an entry without a mirror image gets one, and two images get their mean."""
+    return transform(arcs, _joined, by_row=[reverse])
 
 
 def asymmetry(arcs: Matrix, reverse: Matrix) -> float:

@@ -1,0 +1,133 @@
+"""Whether a matrix has the sums of a Markov chain, in its rows or its columns, but for rounding.
+
+`reverse` is the transpose of `arcs`, and `noise` the relative error of the arithmetic that made them.
+Arrays of the shape (2, n) hold the rows, then the columns.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.linalg.algebra import diagonal, entry_rows, row_sums
+from coarsegrain.linalg.blocks import Matrix, map_rows, stack_rows
+from coarsegrain.linalg.symmetry import asymmetry
+
+
+@dataclass(frozen=True)
+class Sums:
+    in_columns: bool
+    error: float
+    """The largest relative error of a sum."""
+    fit: str
+    """`rounded`; `near`, which may be a real loss; or `faulty`, where a few are far off."""
+    total: int = 0
+    """What each should sum to."""
+
+
+@np.errstate(all="ignore")
+def unit_sums(arcs: Matrix, reverse: Matrix, noise: float, is_chain: bool) -> Sums | None:
+    """How non-negative entries sum to 1 or to 100, if they do. Empty rows are dead ends.
+
+    Unless it `is_chain` for certain, a kernel (with a unit diagonal, or symmetric and inexact) gives None.
+    """
+    sums = np.array([row_sums(arcs), row_sums(reverse)])
+    total = 100 if (abs(sums - 100) < 25).sum() > (abs(sums - 1) < 0.25).sum() else 1
+    excess = np.where(sums == 0, 0, sums / total - 1)
+    if (abs(excess) > 0.25).mean(axis=1).min() > 0.5:
+        return None
+    is_suspect = not is_chain and asymmetry(arcs, reverse) <= noise
+    if (is_suspect and total > 1) or (not is_chain and (diagonal(arcs) == 1).all()):
+        return None
+    counts, step = entry_counts(arcs, reverse), _last_digit(arcs, total, noise, least_places=0) / total
+    # One decimal says too little about a sum to show a chain.
+    coarse, fine = step * (step < 0.2), step * (step < (0.2 if is_chain else 0.02))
+    is_right = _is_rounding(excess, fine, counts, 1e-6, 1e-6 if is_suspect else 1e-3)
+    is_near = abs(excess) <= np.clip(coarse * arcs.shape[0] / 2, 0.0101, 0.25)
+    right, wrong = (is_right & (counts > 1)).sum(axis=1), (~is_right).sum(axis=1)
+    # Equal weights that sum to 1 at most nodes are a lattice's.
+    lows, highs = extremes(arcs)
+    is_mostly = (right > wrong) & (wrong <= np.maximum(1, right // 10)) & (lows[0] < highs[0])
+    is_whole = is_mostly | counts.all(axis=1)
+    fits = {"rounded": is_whole & (wrong == 0), "near": is_whole & is_near.all(axis=1), "faulty": is_mostly}
+    found = next((_best(forms, excess, fit, total) for fit, forms in fits.items() if forms.any()), None)
+    return None if found and found.fit == "near" and is_suspect else found
+
+
+@np.errstate(all="ignore")
+def zero_sums(arcs: Matrix, reverse: Matrix, noise: float) -> Sums | None:
+    """How the entries sum to 0, as those of a generator or a Laplacian do, if they do."""
+    centre, sums = diagonal(arcs), np.array([row_sums(arcs), row_sums(reverse)])
+    scale = 2 * np.abs(centre) + np.finfo(float).tiny
+    step = _last_digit(arcs, scale / 2, noise, least_places=1)
+    step *= step < 0.01 * scale.max()
+    forms = _is_rounding(sums, step, entry_counts(arcs, reverse), noise * scale, 5e-6 * scale).all(axis=1)
+    if not forms.any():
+        return None
+    losses = sums[int(_best(forms, sums / scale, "").in_columns)] * np.sign(centre) / scale
+    is_leaky = losses.min() > -noise and (losses > noise).sum() >= min(10, len(scale)) > 4
+    return _best(forms, sums / scale, "near" if is_leaky else "rounded")
+
+
+def entry_counts(arcs: Matrix, reverse: Matrix) -> np.ndarray:
+    """(2, n) the number of entries in each row and in each column."""
+    return np.array([stack_rows(each, row_counts) for each in (arcs, reverse)])
+
+
+def row_counts(block: sp.csr_array, start: int) -> np.ndarray:
+    return np.diff(block.indptr)
+
+
+def extremes(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest, each of all the entries and of those off the diagonal."""
+    lows, highs = np.array(map_rows(matrix, _extremes)).transpose(1, 0, 2)
+    return lows.min(axis=0), highs.max(axis=0)
+
+
+def _best(forms: Any, excess: np.ndarray, fit: str, total: int = 0) -> Sums:
+    """The rows of a slow chain in column form nearly fit too, so clearly better columns win."""
+    rows, columns = abs(excess).mean(axis=1)
+    in_columns = bool(rows > 2 * columns + 1e-13 if forms.all() else forms[1])
+    return Sums(in_columns, float(abs(excess[int(in_columns)]).max()), fit, total)
+
+
+def _is_rounding(excess: np.ndarray, step: Any, counts: np.ndarray, noise: Any, slack: Any) -> np.ndarray:
+    """Whether rounding `counts` entries to multiples of `step` explains each excess.
+
+    Rounding errs both ways, with a deviation of step √(counts / 12), and a loss one way. So errors of both
+    signs get five deviations, a step for entries that became 0, and `slack`; others only the strict bound.
+    """
+    both_ways = ((excess > noise).any(axis=1) & (excess < -noise).any(axis=1))[:, None]
+    likely, strict = step * (1 + 1.5 * np.sqrt(counts)) + slack, 0.499 * step * counts + noise
+    return abs(excess) <= np.where(both_ways, likely, strict)
+
+
+def _last_digit(arcs: Matrix, largest: Any, noise: float, least_places: int) -> Any:
+    """The unit that entries up to `largest` were rounded to, in decimals or significant digits, or 0.
+
+    A diagonal with more digits than the other entries shows that nothing was rounded.
+    """
+
+    def digits(values: np.ndarray) -> float:
+        return next((k for k in range(10) if np.allclose(values.round(k), values, noise / 5, 0)), np.inf)
+
+    samples = [np.concatenate(each) for each in zip(*map_rows(arcs, _entries, 2000), strict=True)]
+    places = {digits(values) for values in samples}
+    figures = {digits(values / 10 ** np.ceil(np.log10(abs(values)))) for values in samples}
+    by_places = 10.0 ** -max(places) * (len(places) == 1 and max(places) >= least_places)
+    by_figures = 10 ** (np.ceil(np.log10(largest)) - max(figures)) * (len(figures) == 1 < max(figures))
+    return np.maximum(by_places, by_figures)
+
+
+def _entries(block: sp.csr_array, start: int, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The first entries, and those of them that are off the diagonal."""
+    data = block.data[:most]
+    if not block.diagonal(start).any():
+        return data, data
+    return data, data[(block.indices != entry_rows(block, start))[:most]]
+
+
+def _extremes(block: sp.csr_array, start: int) -> list[list[float]]:
+    both = _entries(block, start)
+    return [[each.min(initial=np.inf) for each in both], [each.max(initial=-np.inf) for each in both]]
