@@ -70,3 +70,17 @@ def planted(n, arcs, groups, inside=0.5, seed=0, directed=True, exponent=None):
 def same_partition(first, second):
     pairs = set(zip(first, second, strict=True))
     return len(pairs) == len(set(first)) == len(set(second))
+
+
+def attributed(count, width, classes, inside=0.8, signal=1.0, seed=0, degree=10):
+    """Links that mostly stay inside a class, noisy features around each class's own, and the classes."""
+    rng = np.random.default_rng(seed)
+    labels, sources = np.arange(count) % classes, rng.integers(count, size=count * degree // 2)
+    others = (labels[sources] + rng.integers(1, classes, size=len(sources))) % classes
+    targets = classes * rng.integers(count // classes, size=len(sources))
+    targets += np.where(rng.random(len(sources)) < inside, labels[sources], others)
+    arcs = sp.csr_array(((sources != targets) * 1.0, (sources, targets)), shape=(count, count))
+    features = rng.standard_normal((count, width), np.float32 if count > 50_000 else np.float64)
+    for label, centre in enumerate(signal * rng.standard_normal((classes, width))):
+        features[label::classes] += centre
+    return ((arcs + arcs.T) > 0) * 1.0, features, labels
