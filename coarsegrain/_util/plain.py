@@ -17,7 +17,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return [plain(item) for item in value]
+        return [item if type(item) in (int, str) else plain(item) for item in value]
     if isinstance(value, complex):
         return plain(value.real) if value.imag == 0 or value != value else f"{value.real!r}{value.imag:+}j"
     if isinstance(value, float):

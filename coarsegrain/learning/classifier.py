@@ -12,16 +12,16 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import logsumexp
 
-from coarsegrain.linalg.algebra import indicator, product
-from coarsegrain.linalg.chunks import each, spans, summed
+from coarsegrain.learning.propagation import smooth
+from coarsegrain.linalg.algebra import indicator
+from coarsegrain.linalg.chunks import each, summed
 
-RESTART = 0.1
 DEPTHS = (0, 1, 2, 4, 8, 16)
 PENALTIES = (1e-5, 1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
 """In units of the features' total variance."""
 _SHARPNESS = np.geomspace(1, 16, 9)
 _MOST_SCORES = 1 << 15
-_COLUMNS_AT_ONCE = 32
+_LEAST_DEPTH_TRIED, _NOTABLE_GAIN = 2, 0.002
 
 
 @dataclass(frozen=True)
@@ -44,33 +44,25 @@ def predict_classes(
     known = np.flatnonzero(labels >= 0)
     priors = np.log(np.bincount(labels[known]) / len(known))
     tested = np.random.default_rng(seed).permutation(known)[: max(_MOST_SCORES // len(priors), 256)]
-    smoothed, trials = features.copy(), []
+    smoothed, trials = features.copy(), list[Settings]()
     for before, depth in zip((0, *DEPTHS), DEPTHS, strict=False):
-        _page_rank(step, smoothed, features, depth - before)
+        smooth(step, smoothed, depth - before, features)
+        least = min((each.loss for each in trials), default=np.inf)
         for unit_rows in (True, False):
             model = _Ridge(smoothed, unit_rows, known, labels)
             trials += [
                 Settings(depth, unit_rows, each, *model.left_out(tested, each, priors)) for each in PENALTIES
             ]
-    best = min(trials, key=lambda each: each.loss)
-    if best.depth != DEPTHS[-1]:
+        best = min(trials, key=lambda each: each.loss)
+        if depth >= _LEAST_DEPTH_TRIED and best.loss > least - _NOTABLE_GAIN:
+            break
+    if best.depth != depth:
         smoothed[:] = features
-        _page_rank(step, smoothed, features, best.depth)
+        smooth(step, smoothed, best.depth, features)
     predicted = _Ridge(smoothed, best.unit_rows, known, labels).predict(best.penalty, tested, priors)
     # One round of self-training: the unlabelled nodes show where each class really lies.
     model = _Ridge(smoothed, best.unit_rows, np.arange(len(labels)), np.where(labels < 0, predicted, labels))
     return np.where(labels < 0, model.predict(best.penalty / 4, tested, priors), labels), best
-
-
-def _page_rank(step: sp.csr_array, values: np.ndarray, start: np.ndarray, steps: int) -> None:
-    """H ← (1 − α) Â H + α X, in place."""
-    for columns in spans(values.shape[1], _COLUMNS_AT_ONCE):
-        block, restart = values[:, columns], RESTART / (1 - RESTART) * start[:, columns]
-        for _ in range(steps):
-            block = product(step, block)
-            block += restart
-            block *= 1 - RESTART
-        values[:, columns] = block
 
 
 class _Ridge:

@@ -1,13 +1,16 @@
 """Features smoothed over a graph, in single precision and in memory linear in the edges and the features."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.linalg.algebra import plus_diagonal, product, scaled
+from coarsegrain.linalg.algebra import plus_diagonal, scaled
+from coarsegrain.linalg.blocks import row_block
 from coarsegrain.linalg.chunks import each, spans, summed
 
+RESTART = 0.1
 _COLUMNS_AT_ONCE = 32
 _SPARE_COMPONENTS = 16
 _POWER_STEPS = 3
@@ -19,13 +22,20 @@ def convolution(links: sp.csr_array) -> sp.csr_array:
     return scaled(plus_diagonal(links, np.ones(len(scales))), scales, scales).astype(np.float32)
 
 
-def smooth(step: sp.csr_array, values: np.ndarray, hops: int) -> None:
-    """Replace `values` (n, d) by Â^hops times them, a few columns at a time."""
-    for columns in spans(values.shape[1], _COLUMNS_AT_ONCE):
-        block = values[:, columns]
-        for _ in range(hops):
-            block = product(step, block)
-        values[:, columns] = block
+def smooth(step: sp.csr_array, values: np.ndarray, hops: int, start: np.ndarray | None = None) -> None:
+    """Repeat H ← Â H on `values` (n, d) in place, or with `start` X, PageRank's H ← (1 − α) Â H + α X.
+
+    A few columns go at a time, so that only those are ever copied.
+    """
+
+    def advance(columns: slice, before: np.ndarray, rows: slice) -> None:
+        after = row_block(step, rows) @ before
+        values[rows, columns] = (
+            after if start is None else (1 - RESTART) * after + RESTART * start[rows, columns]
+        )
+
+    for columns in spans(values.shape[1], _COLUMNS_AT_ONCE) * hops:
+        each(partial(advance, columns, values[:, columns].copy()), len(values))
 
 
 def condensed(

@@ -106,7 +106,7 @@ def test_groups_follow_the_classes_even_where_other_features_vary_more(partition
 
 
 def test_the_labels_decide_how_far_to_propagate():
-    for inside, suits in ((0.9, lambda depth: depth > 1), (0.25, lambda depth: depth == 0)):
+    for inside, suits in ((0.9, lambda depth: depth > 0), (0.25, lambda depth: depth == 0)):
         links, features, classes = attributed(600, 8, 4, inside=inside)
         assert suits(run(links, features, 8, few(classes, 200)).report["features"]["classifier"]["depth"])
 

@@ -82,6 +82,9 @@ def _distinct_coordinates(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     each(describe, len(points))
     kept, owners = _owners(keys, np.argsort(places, kind="stable"))
+    # The rounding of single precision depends on the numbering anyway, so such points are spared the copy.
+    if points.dtype == np.float32 and len(kept) == len(points):
+        return points, np.arange(len(points))
     return points[kept], owners
 
 
