@@ -13,6 +13,7 @@ from coarsegrain.core import contracts
 from coarsegrain.core.contracts import running
 from coarsegrain.core.data import Geometry, Graph, Partition, Reduction, System
 from coarsegrain.core.lumping import lumped
+from coarsegrain.core.paths import inputs_of
 from coarsegrain.core.rules import enforce_rules
 from coarsegrain.core.stages import GeometryBuilder, Reducer
 from coarsegrain.io import load
@@ -33,8 +34,7 @@ class Attempt(search.Trial):
 
 def run(config: Config, data: Any = None) -> Result:
     if config.output:
-        paths = config.load.path or []
-        check_destination(config.output, paths if isinstance(paths, list) else [paths])
+        check_destination(config.output, inputs_of(config))
     with recording() as journal, config.backend.session():
         system = build_system(config, load_graph(config, data))
         plan = planned(config, system)

@@ -18,6 +18,7 @@ from coarsegrain._util.plain import beside, plain
 from coarsegrain._util.run_log import progress
 from coarsegrain.config.model import Config
 from coarsegrain.config.source import Settings
+from coarsegrain.core.paths import inputs_of, require_outside
 from coarsegrain.output.tables import write_table
 from coarsegrain.stages.backend import Threads
 
@@ -45,6 +46,11 @@ def run_sweep(settings: Settings, data: Any = None) -> list[dict[str, Any]]:
         runs.append(settings.overridden(combination | alone, from_file=True).config())
     if folder:
         _check_table(folder)
+        inputs = {
+            path for run in runs for path in inputs_of(run) if path.resolve().is_relative_to(folder.resolve())
+        }
+        for name in [*names, TABLE]:
+            require_outside(folder / name, inputs)
     progress(f"{count} runs")
     outcomes = whole.backend.map(partial(_measured, data=data), runs)
     rows = []

@@ -12,7 +12,7 @@ from coarsegrain._util.errors import ConfigError
 from coarsegrain.config.choice import check
 from coarsegrain.config.model import SIZE_KEYS, Config
 from coarsegrain.config.yaml import Key, parse_yaml, read_yaml
-from coarsegrain.core.paths import located, relative_to
+from coarsegrain.core.paths import located, relative_to, require_outside
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,15 @@ class Settings:
     def config(self, sized: bool = True) -> Config:
         """The checked config. Without `sized`, it need not give a size."""
         try:
-            with relative_to(self.file.parent if self.file else Path()):
+            with relative_to(self.file.parent.resolve() if self.file else Path()):
                 config = Config.model_validate(self.values)
             check(config, sized)
         except ValidationError as faults:
             raise self._explained(faults) from None
         except ConfigError as fault:
             raise self._at((fault.key,), str(fault)) from None
+        if self.file and config.output and not config.sweep:
+            require_outside(config.output, [self.file])
         return config
 
     def _explained(self, faults: ValidationError) -> ConfigError:

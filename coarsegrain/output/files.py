@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from coarsegrain.config.yaml import yaml_text
+from coarsegrain.core.paths import portable
 from coarsegrain.output.archive import write_archive
 from coarsegrain.output.exports import write_graphml
 from coarsegrain.output.record import Record
@@ -59,7 +60,7 @@ def write_page(result: Record, path: Path) -> None:
 
 
 def write_config(result: Record, path: Path) -> None:
-    path.write_text(yaml_text(result.config), "utf-8")
+    path.write_text(yaml_text(portable(result.config, path.parent)), "utf-8")
 
 
 WRITERS: Mapping[str, Callable[[Record, Path], None]] = {

@@ -12,6 +12,7 @@ import psutil
 
 from coarsegrain._util.errors import CoarsegrainError, InputError
 from coarsegrain._util.threads import parallel_map, using_threads
+from coarsegrain.core.paths import inputs_of, require_outside
 from coarsegrain.output.archive import is_archive
 from coarsegrain.output.files import ARCHIVE, WRITERS
 from coarsegrain.output.record import Record
@@ -28,12 +29,8 @@ def archive_in(path: Path) -> Path:
 
 
 def check_destination(folder: Path, inputs: Iterable[Path] = ()) -> None:
+    require_outside(folder, inputs)
     folder = folder.resolve()
-    for path in inputs:
-        if folder in path.resolve().parents:
-            raise InputError(
-                f"the input {path} would be replaced with its folder; name another for the output"
-            )
     if folder == Path.cwd() or os.path.ismount(folder):
         raise InputError(f"{folder} cannot be swapped for a finished result; name a folder inside it")
     nearest = next(each for each in (folder, *folder.parents) if each.exists())
@@ -52,7 +49,7 @@ def check_destination(folder: Path, inputs: Iterable[Path] = ()) -> None:
 
 
 def save(result: Record, folder: Path) -> None:
-    check_destination(folder)
+    check_destination(folder, inputs_of(result.config))
     folder = folder.resolve()
     draft = folder.with_name(f".{folder.name}.draft-{os.getpid()}-{secrets.token_hex(4)}")
     try:
