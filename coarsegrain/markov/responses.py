@@ -30,8 +30,6 @@ RESOLVED = 0.5
 """A mode is fitted only if its group averages hold this share of its squared norm."""
 SHIFT = 1e-4
 """σ over the largest rate. It bounds how much a response magnifies the slowest modes."""
-LOADS = 10.0
-"""The weight of further loads beside that of the modes."""
 RIDGE = 1e-4
 MOST_STEPS, LEAST_STEPS = 60, 6
 WORK = 2e9
@@ -75,9 +73,11 @@ def fitted_links(
                 1 if len(masses) < 5000 else None
             ):  # a small solve is done before a thread wakes
                 weights = _least_squares(graph, rates, shapes, 1 - held[modes], loads)
-        elif len(modes):
-            weights = _newton_step(graph, weights, shapes, rates)
-        if len(modes):
+        else:
+            energies = np.r_[rates, (loads.sources * loads.averages).sum(axis=0) if loads else []]
+            weights = _newton_step(graph, weights, np.c_[shapes, loads.averages] if loads else shapes, energies)
+        # The last per cent of the rates would cost as much in the resistances, which the user asked for.
+        if not loads:
             weights = _with_rates(graph, weights, rates, seed)
     return graph.links(weights), modes
 
@@ -121,7 +121,7 @@ def _least_squares(
         entries = np.abs(loads.sources).any(axis=1)[:, None]
         sizes = (entries * loads.averages**2).sum(axis=0) * loads.sources.shape[1]
         targets, sources = np.c_[targets, loads.averages], np.c_[sources, loads.sources]
-        norms = np.c_[norms, LOADS * entries / sizes]
+        norms = np.c_[norms, entries / sizes]
     energies, importance = (targets * sources).sum(axis=0), (norms * targets**2).sum(axis=0)
     shift = SHIFT * (rates.max() if len(rates) else (energies / (graph.masses @ targets**2)).min())
     sources = sources + shift * masses * targets
