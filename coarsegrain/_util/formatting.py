@@ -9,8 +9,8 @@ def percent(error: float | None) -> str:
     """A relative error. None or infinity stands for a mode that has no counterpart."""
     if error is None or error == float("inf"):
         return "lost"
-    if error < 1e-6:
-        return "<0.0001%"
+    if 0 <= error < 1e-4:
+        return "<0.01%"
     return f"{100 * error:,.0f}%" if error >= 0.1 else f"{100 * error:.2g}%"
 
 

@@ -1,6 +1,6 @@
 """Which components fit together, and which to take where the user named none."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import chain
 from typing import Any
 
@@ -71,13 +71,25 @@ def planned(config: Config, system: System) -> Plan:
     if config.evaluate is None:
         wishes = [wish for each in _chosen(config) for wish in each.prefers.get("evaluate", ())]
         offers = [_built("evaluate", wish) for wish in wishes + LAST_RESORT["evaluate"]]
+        offers = [each for each in offers if not _lacking(each.wants, config, facts)]
         fitting = {each.name: each for each in offers if not _unmet(each, config, facts)}
         config = config.model_copy(update={"evaluate": list(fitting.values())})
     _check_against_data(config, graph, facts)
+    for each in _chosen(config):
+        config = config if _lacking(each.wants, config, facts) else _with_options(config, each.prefers)
     plan = Plan.model_construct(**dict(config))
     sizes = plan.sizes(graph.size) or list(filter(None, [plan.partition.known_size(graph)]))
     modes = plan.projector.modes_wanted(max(sizes, default=None)) or plan.partition.modes_wanted()
     return plan.model_copy(update={"geometry": plan.geometry.fitted(system, sizes, modes)})
+
+
+def _with_options(config: Config, preferences: Mapping[str, Any]) -> Config:
+    """With the preferred value of each option, such as `geometry.count`, that the user left open."""
+    for key, value in preferences.items():
+        stage, _, option = key.partition(".")
+        if option and getattr(component := getattr(config, stage), option, False) is None:
+            config = config.model_copy(update={stage: component.model_copy(update={option: value})})
+    return config
 
 
 def _facts(graph: Graph) -> dict[Feature, bool]:

@@ -47,11 +47,12 @@ class Component(Options):
     needs: ClassVar[frozenset[Feature] | set[Feature]] = frozenset()
     provides: ClassVar[frozenset[Feature] | set[Feature]] = frozenset()
     wants: ClassVar[frozenset[Feature] | set[Feature]] = frozenset()
-    """Without these it runs if asked for, but as a default it yields to the next choice."""
+    """Without these it runs if asked for, but as a default it yields to the next choice, or is left out."""
     needs_on_blocks: ClassVar[frozenset[Feature] | set[Feature]] = frozenset()
     """What it needs beyond `needs`, on a cluster."""
     prefers: ClassVar[Mapping[str, Any]] = {}
-    """Defaults that suit it, by config key: a list of choices, best first, or of evaluators to add."""
+    """Defaults that suit it, by config key: a list of choices, best first, or of evaluators to add.
+    A key such as `geometry.count` gives a value to an option that is None, if its `wants` are met."""
     blockwise: ClassVar[bool] = False
     """It touches the matrix only through the backend seam, so it runs on a cluster."""
 

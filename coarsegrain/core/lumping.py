@@ -3,10 +3,11 @@
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain._util.jit import kernel
 from coarsegrain._util.memory import require_memory
+from coarsegrain._util.threads import parallel_map
 from coarsegrain.core.data import Projector, System
-from coarsegrain.linalg.algebra import indicator, laplacian, scaled, triple_product
-from coarsegrain.linalg.chunks import summed
+from coarsegrain.linalg.algebra import indicator, laplacian, triple_product
 from coarsegrain.linalg.pencil import Eigenpairs
 
 
@@ -31,10 +32,16 @@ def flux_between(system: System, labels: np.ndarray) -> sp.csr_array:
     return total
 
 
-def mode_averages(modes: Eigenpairs, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def mode_averages(
+    modes: Eigenpairs, weights: np.ndarray, labels: np.ndarray, spare: bool = False
+) -> np.ndarray:
     """(m, k) the group averages of a symmetric pencil's modes, each at unit weighted norm beforehand."""
-    left = modes.selection.side == "left"
-    return _unit_averages(modes.vectors / weights[:, None] if left else modes.vectors, weights, labels)
+    blocks = (
+        [modes.vectors, modes.spare_vectors] if spare and modes.spare_vectors is not None else [modes.vectors]
+    )
+    if modes.selection.side == "left":
+        blocks = [block / weights[:, None] for block in blocks]
+    return np.hstack(parallel_map(lambda block: _unit_averages(block, weights, labels), blocks))
 
 
 def lost_shares(columns: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -44,9 +51,20 @@ def lost_shares(columns: np.ndarray, weights: np.ndarray, labels: np.ndarray) ->
 
 
 def _unit_averages(columns: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    squares = summed(lambda span: weights[span] @ np.square(columns[span], dtype=float), len(weights))
-    shares = scaled(indicator(labels), weights / np.bincount(labels, weights)[labels])
-    return shares.T @ columns / np.sqrt(squares.clip(1e-300))
+    totals = np.bincount(labels, weights)
+    sums, squares = np.zeros((len(totals), columns.shape[1])), np.zeros(columns.shape[1])
+    _add_up(columns, weights, labels, sums, squares)
+    return sums / totals[:, None] / np.sqrt(squares.clip(1e-300))
+
+
+@kernel(fastmath=True)
+def _add_up(columns, weights, labels, sums, squares):  # type: ignore[no-untyped-def]
+    for node in range(len(labels)):
+        group = np.uint32(labels[node])
+        for column in range(len(squares)):
+            term = weights[node] * columns[node, column]
+            sums[group, column] += term
+            squares[column] += term * columns[node, column]
 
 
 def _outer(left: np.ndarray, right: np.ndarray) -> sp.csr_array:

@@ -7,7 +7,9 @@ import scipy.sparse as sp
 
 from coarsegrain._util.run_log import recording
 from coarsegrain.core.data import Reduction, Shifts
+from coarsegrain.core.lumping import mode_averages
 from coarsegrain.linalg.eigen.modes import find_modes
+from coarsegrain.linalg.eigen.problem import CHEAP
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 
 WHOLE_SPECTRUM_SIZE = 64
@@ -83,6 +85,10 @@ def _counterparts(modes: Eigenpairs, pencil: Pencil, reduction: Reduction) -> Se
     """The reduced modes among which the partners lie: those of the same ranks, where ranks carry over."""
     asked = replace(modes.selection, widen=False, accuracy=PARTNER_ACCURACY)
     size, count = len(pencil.weights), len(modes.values)
+    if asked.tolerance and size > CHEAP and reduction.projector.weights is not None:
+        asked = replace(
+            asked, start=mode_averages(modes, reduction.system.weights, reduction.partition.labels, True)
+        )
     by_rank = reduction.projector.weights is not None and not asked.near
     if by_rank and asked.count and (pencil.leading != "modulus" or size > WHOLE_SPECTRUM_SIZE):
         return replace(asked, count=count)

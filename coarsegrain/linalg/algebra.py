@@ -5,7 +5,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.blocks import Matrix, csr_view, stack_rows, sum_rows, transform
+
+FEW_ENTRIES = 100_000
+"""With fewer, SciPy is done before a kernel is loaded."""
 
 
 def product(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
@@ -158,4 +162,21 @@ def _within_classes(block: sp.csr_array, start: int, classes: np.ndarray) -> sp.
 
 
 def _triple_product(block: sp.csr_array, start: int, left: sp.csr_array, right: sp.csr_array) -> sp.csr_array:
-    return left.T.tocsr() @ (block @ right)
+    shape = left.shape[1], right.shape[1]
+    hard = all(each.dtype == float and np.all(np.diff(each.indptr) == 1) for each in (left, right))
+    if not (hard and block.dtype == float and max(shape[0] * shape[1], FEW_ENTRIES) < block.nnz):
+        return left.T.tocsr() @ (block @ right)
+    sums = np.zeros(shape)  # few groups, and one for each node
+    _sum_by_group(
+        block.indptr, block.indices, block.data, left.indices, left.data, right.indices, right.data, sums
+    )
+    return sp.csr_array(sums)
+
+
+@kernel
+def _sum_by_group(indptr, indices, data, row_groups, row_factors, groups, factors, sums):  # type: ignore[no-untyped-def]
+    for row in range(len(row_groups)):
+        line, factor = sums[np.uint32(row_groups[row])], row_factors[row]
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            column = np.uint32(indices[entry])
+            line[np.uint32(groups[column])] += factor * data[entry] * factors[column]

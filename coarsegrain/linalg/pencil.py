@@ -90,6 +90,12 @@ class Selection:
     """A mode whose rate may be off by more than this share is left out, with all that rank behind it."""
     optional: bool = False
     """The size chose `count`, so modes that a reduced matrix has no room for do not count as lost."""
+    spare: int = 0
+    """With `count`: this many modes after those, which need a hundredth of the accuracy."""
+    tolerance: float | None = None
+    """The relative error of the rates at which the solver of a large graph's Laplacian may stop."""
+    start: np.ndarray | None = field(default=None, repr=False, compare=False)
+    """(n, j) guesses at the vectors, for an iteration that stops at a `tolerance`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +113,12 @@ class Eigenpairs:
     """For the report: solver, residual, and how many modes were `untrusted`, if any."""
     unresolved: np.ndarray | None = None
     """(n, j) the nearly invariant vectors of the untrusted modes. They can still place the nodes."""
+    error: float = 0.0
+    """How far the rates may be off, relatively, if the solver stopped at the selection's `tolerance`.
+    The vectors' signs are then arbitrary."""
+    spare_rates: np.ndarray | None = None
+    spare_vectors: np.ndarray | None = None
+    """(n, j) the selection's `spare` modes, if it asked for any."""
 
 
 def _has_positive_link(block: sp.csr_array, start: int) -> bool:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.run_log import recording
@@ -23,7 +24,8 @@ from coarsegrain.linalg.chunks import summed
 from coarsegrain.linalg.components import components
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.factor.laplacian import factorise
-from coarsegrain.linalg.factor.ordering import Sparsity
+from coarsegrain.linalg.factor.ordering import DENSE_SIZE, Sparsity
+from coarsegrain.linalg.lbfgs import minimised
 from coarsegrain.linalg.pencil import Pencil, Selection
 
 RESOLVED = 0.5
@@ -34,8 +36,10 @@ RIDGE = 1e-4
 MOST_STEPS, LEAST_STEPS = 60, 6
 WORK = 2e9
 """The operations that the least squares may spend, unless it then takes under LEAST_STEPS."""
+GAIN = 0.004
+"""The least squares also stops once a step gains under this share of the misfit."""
 NEWTON_STEPS = 5
-CLOSE = 2e-5
+CLOSE = 1e-4
 """The relative shift at which the Newton steps stop."""
 
 
@@ -75,10 +79,12 @@ def fitted_links(
                 weights = _least_squares(graph, rates, shapes, 1 - held[modes], loads)
         else:
             energies = np.r_[rates, (loads.sources * loads.averages).sum(axis=0) if loads else []]
-            weights = _newton_step(graph, weights, np.c_[shapes, loads.averages] if loads else shapes, energies)
+            weights = _newton_step(
+                graph, weights, np.c_[shapes, loads.averages] if loads else shapes, energies
+            )
         # The last per cent of the rates would cost as much in the resistances, which the user asked for.
         if not loads:
-            weights = _with_rates(graph, weights, rates, seed)
+            weights = _with_rates(graph, weights, rates, averages, seed)
     return graph.links(weights), modes
 
 
@@ -99,6 +105,17 @@ class _Quotient:
 
     def resolvent(self, weights: np.ndarray, shift: float) -> Callable[[np.ndarray], np.ndarray]:
         """B ↦ (K̃ + shift · W̃)⁻¹ B."""
+        size = len(self.masses)
+        if size <= DENSE_SIZE:
+            degrees = np.bincount(self.tails, weights, size) + np.bincount(self.heads, weights, size)
+            if np.all(
+                degrees < 1e9 * shift * self.masses
+            ):  # Cholesky's subtractions lose no digit that counts
+                array = np.zeros((size, size), order="F")
+                array[self.tails, self.heads] = -weights
+                np.fill_diagonal(array, degrees + shift * self.masses)
+                triangle = dpotrf(array, clean=False, overwrite_a=True)[0]
+                return lambda sides: dpotrs(triangle, sides)[0]
         return factorise(self.links(-weights), shift * self.masses, None, True, self.sparsity).solve
 
     def products(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -112,8 +129,6 @@ def _least_squares(
     graph: _Quotient, rates: np.ndarray, shapes: np.ndarray, lost: np.ndarray, loads: Responses | None
 ) -> np.ndarray:
     """Minimise Σ norms · (responses − targets)² by L-BFGS. The gradient takes one more solve."""
-    from scipy.optimize import minimize
-
     masses = graph.masses[:, None]
     trust = 1 / (0.02 + np.maximum(lost, 0)) * (rates / rates.max(initial=0) + SHIFT) ** -0.75
     targets, sources, norms = shapes, masses * shapes * rates, masses * trust / trust.sum()
@@ -151,25 +166,28 @@ def _least_squares(
     assert factor is not None
     work = factor.operations() + 4.0 * factor.offsets[-1] * targets.shape[1] + 100.0 * targets.size
     steps = int(np.clip(WORK / work, LEAST_STEPS, MOST_STEPS))
-    options = {"maxiter": steps, "maxfun": steps + 5, "ftol": 1e-8, "gtol": 1e-7}
-    return weights_at(minimize(misfit, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options).x)
+    return weights_at(minimised(misfit, np.zeros(len(start)), steps, GAIN))
 
 
-def _with_rates(graph: _Quotient, weights: np.ndarray, rates: np.ndarray, seed: int) -> np.ndarray:
+def _with_rates(
+    graph: _Quotient, weights: np.ndarray, rates: np.ndarray, start: np.ndarray, seed: int
+) -> np.ndarray:
     """The weights after Newton steps towards these slowest rates, taken while they help."""
     best, least = weights, np.inf
     for step in range(NEWTON_STEPS + 1):
         pencil = Pencil(laplacian(graph.links(weights)), graph.masses, True, "smallest", conserving=True)
         with recording():  # what the solver notes of trial matrices is not news
-            found = find_modes(pencil, Selection(len(rates), widen=False), seed=seed)
+            found = find_modes(
+                pencil, Selection(len(rates), widen=False, tolerance=CLOSE / 4, start=start), seed=seed
+            )
         wanted = rates[: len(found.rates)]
-        if not len(wanted) or not (misfit := np.linalg.norm(np.log(wanted / found.rates))) < least:
+        if not len(wanted) or not (misfit := np.sqrt(np.mean(np.log(wanted / found.rates) ** 2))) < least:
             break
-        best, stalled, least = weights, misfit > max(least - 0.5, 0.7 * least), misfit
+        best, stalled, least = weights, misfit > max(least - 0.1, 0.7 * least), misfit
         if misfit < CLOSE or stalled or step == NEWTON_STEPS:
             break
         shapes = found.vectors / np.sqrt(graph.masses @ found.vectors**2)
-        weights = _newton_step(graph, weights, shapes, wanted, found.rates)
+        weights, start = _newton_step(graph, weights, shapes, wanted, found.rates), shapes
     return best
 
 

@@ -19,11 +19,11 @@ def is_map(arcs: sp.csr_array) -> bool:
     tails, heads = tails[tails != heads], heads[tails != heads]
     if not len(tails):
         return False
-    returned = np.count_nonzero(arcs[heads, tails]) / len(tails)
+    returned = int(np.count_nonzero(arcs[heads, tails])) / len(tails)
     degrees = np.diff(arcs.indptr)
     if degrees.min() == degrees.max() and 4 * degrees[0] <= len(degrees):
         return returned >= RETURNED / 2
     if returned < RETURNED:
         return False
     levels = bfs_levels(sp.csr_array(arcs + arcs.T))
-    return levels.widest <= WIDEST_LEVEL * np.bincount(levels.labels).max()
+    return levels.widest <= WIDEST_LEVEL * int(np.bincount(levels.labels).max())

@@ -22,6 +22,7 @@ MESH_LEVEL = 0.05
 POLYNOMIAL_STEPS = 60
 """A Laplacian that takes longer has tight clusters, which multigrid handles and a diagonal does not."""
 SWEEPS = 60
+SETTLED = 0.02
 
 
 def suits_lobpcg(problem: Eigenproblem) -> bool:
@@ -69,6 +70,8 @@ def _end(
         diagonal = np.where(problem.support, diagonal, diagonal[problem.support].max())
     count = problem.count if beyond is None else 1
 
+    history: list[np.ndarray] = []
+
     def judge(values: np.ndarray, norms: np.ndarray) -> tuple[int, np.ndarray]:
         sizes = np.abs(values) if laplacian else np.maximum(np.abs(values), 1e-3 * np.abs(values).max())
         gaps = np.clip(values[-1] - values, 1e-4 * sizes, 0.1 * np.maximum(sizes, sizes[count - 1]))
@@ -76,6 +79,9 @@ def _end(
         converged = norms <= np.maximum(limits, LEAST_RESIDUAL)
         if laplacian:  # no residual resolves a rate that is below the rounding
             converged |= (values < 100 * ROUNDING) & (norms < 1e-12)
+        if problem.rough:
+            history.append(values)
+            converged |= (_errors_to_come(history) <= problem.tolerances(len(values))) & (values > BLURRED)
         wanted = problem.needed(values)
         if beyond is not None:  # the first mode that falls short must be seen to do so
             converged |= norms <= 0.01 * (values - beyond / unit)
@@ -84,13 +90,21 @@ def _end(
 
     @cache
     def preconditioner(cycles: bool) -> Preconditioner:
-        return Multigrid(matrix, roots) if cycles else Polynomial(matrix, diagonal if laplacian else None)
+        return (
+            Multigrid(matrix, roots)
+            if cycles
+            else Polynomial(matrix, diagonal if laplacian else None, 16 if problem.rough else 10)
+        )
 
     def at_step(step: int) -> Preconditioner:
         return preconditioner(laplacian and (step >= POLYNOMIAL_STEPS if multigrid is None else multigrid))
 
     iteration = Iteration(matrix, null, problem.support, np.random.default_rng(problem.seed))
-    norms = iteration.run(count, judge, at_step, steps)
+    if problem.rough and problem.start is not None:
+        guesses = problem.start[order, : count + 1] * roots[:, None]
+        iteration.block = guesses[:, guesses.any(axis=0)]
+    norms = iteration.run(max(count, 10 * problem.rough), judge, at_step, steps)
+    del history[-1:]  # the judge sees these values again
     values, block, (wanted, converged) = iteration.values, iteration.block, judge(iteration.values, norms)
     preconditioner.cache_clear()
     del iteration
@@ -103,6 +117,13 @@ def _end(
 
     each(restore, problem.size)
     errors = (np.where(converged, 0, norms) + ROUNDING) * abs(unit)
+    if problem.rough:
+        errors += (
+            converged
+            * np.minimum(_errors_to_come(history), 0.99 * problem.tolerances(len(values)))
+            * values
+            * unit
+        )
     found = Solution.of("lobpcg", (values[:kept] * unit, vectors), errors[:kept])
     if not slow:
         return found
@@ -111,6 +132,19 @@ def _end(
         problem, found[:slow], vectors[:, :slow], np.maximum(norms[:slow], ROUNDING) * unit, gaps
     )
     return (sharp + found[slow:])[:wanted]
+
+
+def _errors_to_come(history: list[np.ndarray]) -> np.ndarray:
+    """How far the latest Ritz values have yet to fall, relatively, if their steps keep shrinking so.
+
+    That is unknown until the whole block has settled: a slower mode may be emerging in its last columns.
+    """
+    known = len(history) >= 3 and len(history[-3]) == len(history[-1])
+    if not (known and np.all(history[-2] - history[-1] <= SETTLED * history[-1])):
+        return np.full(len(history[-1]), np.inf)
+    before, last = np.abs(np.diff(history[-3:], axis=0))
+    ratios = np.clip(last / np.maximum(before, 1e-300), 0.3, 0.97)
+    return last * ratios / (1 - ratios) / np.maximum(history[-1], 1e-300)
 
 
 def _local_order(problem: Eigenproblem, mesh: bool) -> np.ndarray | slice:

@@ -1,6 +1,8 @@
 """The eigen step: solve each piece, rank the modes, then complete, scale and check the chosen ones."""
 
 from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +32,8 @@ class Mode:
     column: int
     solver: str
     trusted: bool
+    error: float
+    """Of the rate, if its solver stopped at a tolerance; else 0."""
     conjugate: bool = False
 
     @property
@@ -44,29 +48,44 @@ def find_modes(
     solver = solver or automatic
     left = selection.side == "left" and not pencil.hermitian
     whole = Eigenproblem(pencil, 0, pencil.leading, seed, left, accuracy=selection.accuracy)
-    pieces = StrongComponents(pencil, whole.left)
+    whole = replace(whole, tolerance=selection.tolerance, firm=selection.count or 0, start=selection.start)
+    pieces, spare = StrongComponents(pencil, whole.left), list[Mode]()
     if selection.near:
         modes = _near(pieces, whole, solver, selection.near)
     elif selection.ranks:
         modes = _ranked(pieces, whole, solver, selection.ranks)
     else:
-        modes = _counted(pieces, whole, solver, selection)
+        modes, spare = _counted(pieces, whole, solver, selection)
     trusted = np.array([mode.trusted for mode in modes], bool)
     trusted = np.logical_and.accumulate(trusted) if selection.count else trusted
     doubtful, modes = (
         [mode for mode, good in zip(modes, trusted, strict=True) if good == kind] for kind in (0, 1)
     )
-    rates, vectors = _assembled(pieces, whole, modes)
-    residual = _checked_residual(whole, rates, vectors)
+    count, spare = len(modes), [] if doubtful else list(takewhile(lambda mode: mode.trusted, spare))
+    rates, vectors = _assembled(pieces, whole, modes + spare)
+    details: dict[str, Any] = {"solver": ", ".join(sorted({mode.solver for mode in modes})) or "none"}
+    error = max((mode.error / abs(mode.rate) for mode in modes if mode.error), default=0.0)
+    if rough := any(mode.error > 1e-8 * abs(mode.rate) for mode in modes + spare):
+        details["accuracy"] = error  # these solvers measure it, and a residual would not tell it
+    else:
+        details["residual"] = _checked_residual(whole, rates, vectors)
     if selection.side == "left":
         vectors = (vectors.conj() if pencil.hermitian else vectors) * pencil.weights[:, None]
-    _normalise(vectors)
+    if rough:
+        scales = (
+            summed(lambda span: np.einsum("ik,ik->k", vectors[span], vectors[span]), len(vectors)) ** -0.5
+        )
+        each(lambda span: np.multiply(vectors[span], scales, out=vectors[span]), len(vectors))
+    else:
+        _normalise(vectors)
     if pieces.coupled and np.any(np.abs(np.triu(vectors.conj().T @ vectors, 1)) > 1 - 1e-10):
         note("Some modes share one eigenvector: the matrix is defective or nearly so, as on a one-way path.")
-    details = {"solver": ", ".join(sorted({mode.solver for mode in modes})) or "none", "residual": residual}
     found = Eigenpairs(
-        pencil.eigenvalues(rates), vectors, rates, selection, int(pieces.trivial.sum()), details
-    )
+        pencil.eigenvalues(rates[:count]), vectors[:, :count], rates[:count], replace(selection, start=None),
+        int(pieces.trivial.sum()), details, error=error * rough,
+    )  # fmt: skip
+    if selection.spare:
+        found = replace(found, spare_rates=rates[count:], spare_vectors=vectors[:, count:])
     if not doubtful:
         return found
     note(
@@ -83,22 +102,25 @@ def find_modes(
 
 def _counted(
     pieces: StrongComponents, whole: Eigenproblem, solver: Solver, selection: Selection
-) -> list[Mode]:
+) -> tuple[list[Mode], list[Mode]]:
+    """The modes that were asked for, and the spare ones."""
     count = selection.count or 0
     limit = count + max(5, count // 2) if selection.widen else count
-    modes = _first(pieces, replace(whole, count=count, most=limit + selection.widen), solver) if count else []
+    total = count + selection.spare
+    question = replace(whole, count=total, most=max(limit + selection.widen, total))
+    modes = _first(pieces, question, solver) if count else []
     if len(modes) <= count or not selection.widen:
-        return modes[:count]
+        return modes[:count], modes[count:total]
     rates = np.array([mode.rate for mode in modes])
-    tied = ties(rates[count:], rates[count - 1], noise=_noise(whole))
-    wider = count + int(np.cumprod(tied).sum())
+    noise = _noise(whole) + modes[count - 1].error + min(modes[count].error, 10 * modes[count - 1].error)
+    wider = count + int(np.cumprod(ties(rates[count:], rates[count - 1], noise=noise)).sum())
     if wider > limit:
         note(f"The last of the {count} modes shares its eigenvalue with many others, which are left out.")
         wider = count + int(rates[count] == rates[count - 1].conjugate() and modes[count].conjugate)
     if wider > count:
         what = "a complex pair" if rates[count].imag else "the modes of a repeated eigenvalue"
         note(f"The count of modes was raised from {count} to {wider}, to keep {what} together.")
-    return modes[:wider]
+    return modes[:wider], modes[wider:total]
 
 
 def _ranked(
@@ -186,8 +208,10 @@ def _solved(pieces: StrongComponents, whole: Eigenproblem, solver: Solver, piece
     if real:  # rounding may split a repeated real eigenvalue, or leave a trace of a complex shift
         rates = np.where(np.abs(rates.imag) <= 1e-10 * np.abs(rates), rates.real, rates)
     modes = [
-        Mode(complex(rate), piece, nodes, found.vectors, column, found.method, good)
-        for column, (rate, good) in enumerate(zip(rates, problem.trusted(found), strict=True))
+        Mode(complex(rate), piece, nodes, found.vectors, column, found.method, good, error)
+        for column, (rate, good, error) in enumerate(
+            zip(rates, problem.trusted(found), found.errors * problem.rough, strict=True)
+        )
     ]
     if real and rates.imag.any():
         above, below = [m for m in modes if m.rate.imag > 0], [m for m in modes if m.rate.imag < 0]

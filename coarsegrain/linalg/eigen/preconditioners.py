@@ -58,8 +58,9 @@ class Polynomial:
     A Laplacian with an uneven diagonal is scaled by it, and its steps then mostly undo that unevenness.
     """
 
-    def __init__(self, matrix: Matrix, diagonal: np.ndarray | None) -> None:
-        """`diagonal` is that of a Laplacian, or None."""
+    def __init__(self, matrix: Matrix, diagonal: np.ndarray | None, degree: int = 10) -> None:
+        """`diagonal` is that of a Laplacian, or None. `degree` is the least for an uneven one."""
+        self.degree = degree
         self.laplacian = diagonal is not None
         diagonal = None if diagonal is None else np.maximum(diagonal, FAINTEST)
         self.least = 0.0 if diagonal is None or diagonal.max() < 2 * np.median(diagonal) else diagonal.min()
@@ -97,7 +98,7 @@ class Polynomial:
 
     def _scaled(self, values: np.ndarray, known: Estimates) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
         """The spectrum of D⁻¹ A lies in [0, 2]. A shift must not push it far below 0."""
-        degree = min(max(10, known.step - 15), 60)
+        degree = min(max(self.degree, known.step - 15), 60)
         depth = 16 / degree**2  # reached first by the lowest mode on light nodes, or by the null vector
         lowest = min(known.values[0], self.least)  # Fiedler's bound, while the Ritz value is far too high
         shift = np.minimum(values, min(lowest + depth * self.least, depth * self.mean))

@@ -79,6 +79,21 @@ class Eigenproblem:
     """(n,) the piece as a mask, where a sharded matrix could not be cut down to it."""
     accuracy: float = 1e-6
     """The relative error up to which a rate is trusted."""
+    tolerance: float | None = None
+    """If set, the solver may stop once the first `firm` rates are this close, and the rest 100 times that."""
+    firm: int = 0
+    start: np.ndarray | None = None
+    """(n, j) guesses at the vectors."""
+
+    @cached_property
+    def rough(self) -> bool:
+        """Whether the tolerance applies: to a large graph without nearly weightless nodes."""
+        graph = self.pencil.conserving and self.laplacian and self.pencil.hermitian and self.aim == "smallest"
+        return bool(self.tolerance and graph and self.strictness == 1)
+
+    def tolerances(self, count: int) -> np.ndarray:
+        """(count,) for the first modes of a rough problem."""
+        return (self.tolerance or 0.0) * np.where(np.arange(count) < self.firm, 1, 100)
 
     @property
     def size(self) -> int:
@@ -207,7 +222,7 @@ class Eigenproblem:
         sizes = np.abs(rates)
         if not self.laplacian:  # a zero has no relative accuracy
             sizes = np.where(sizes <= 10 * errors, 0.1 * self.radius, sizes)
-        return errors <= self.accuracy * sizes
+        return errors <= (self.tolerances(len(rates)) if self.rough else self.accuracy) * sizes
 
     def lacking(self, found: Solution, good: np.ndarray) -> int:
         """How many of the first `count` modes are missing, are not `good`, or rank behind one that is not."""

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.linalg as la
 
 from coarsegrain._util.errors import ConvergenceError
+from coarsegrain.linalg.eigen.condensation import NODES_PER_MODE, condensed
 from coarsegrain.linalg.eigen.direct import krylov
 from coarsegrain.linalg.eigen.iterative import lobpcg, suits_lobpcg
 from coarsegrain.linalg.eigen.leading import leading
@@ -35,7 +36,11 @@ def automatic(problem: Eigenproblem) -> Solution:
     if not problem.local:
         return lobpcg(problem, multigrid=False) if suits_lobpcg(problem) else krylov(problem)
     if not isinstance(problem.aim, str) or _inverse_is_cheapest(problem):
-        return leading(problem)
+        if problem.rough and problem.size >= 1.5 * NODES_PER_MODE * problem.count:
+            rough = condensed(problem)
+            if not problem.lacking(rough, problem.converged(rough)):
+                return rough
+        return leading(replace(problem, tolerance=None))
     sparsity, found = problem.pencil.sparsity, None
     with suppress(ConvergenceError):
         if suits_lobpcg(problem):  # only a long graph crowds the end of a symmetric spectrum badly

@@ -86,7 +86,8 @@ class StrongComponents:
         matrix = csr_view(rows.data, self.places[rows.indices], rows.indptr, len(nodes))
         weights, conserving = self.pencil.weights[nodes], bool(self.trivial[piece])
         pencil = replace(self.pencil, matrix=matrix, weights=weights, conserving=conserving)
-        return replace(whole, pencil=pencil, leak=leak), nodes
+        start = None if whole.start is None else whole.start[nodes]
+        return replace(whole, pencil=pencil, leak=leak, start=start), nodes
 
     def by_promise(self, whole: Eigenproblem) -> Iterator[tuple[int, float, float]]:
         """Each piece that has a mode, with bounds on its best score. The most promising come first."""

@@ -4,19 +4,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from coarsegrain._util.run_log import recording
 from coarsegrain.core import features
-from coarsegrain.core.data import Reduction
+from coarsegrain.core.data import Graph, Reduction
 from coarsegrain.core.lumping import flux_between, mode_averages
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.shifts import reduced_pencil
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
-from coarsegrain.linalg.algebra import crossed, of_groups, within_classes
+from coarsegrain.linalg.algebra import FEW_ENTRIES, crossed, of_groups, within_classes
 from coarsegrain.linalg.components import components
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Selection
+from coarsegrain.multilevel.contraction import connected_pieces
 
 
 class Behaviour(Evaluator):
@@ -27,28 +29,40 @@ class Behaviour(Evaluator):
     """
 
     name = "behaviour"
-    needs = {features.LAPLACIAN, features.SELF_ADJOINT, features.SLOW_MODES, features.STRUCTURE_KEPT}
+    needs = {
+        features.LAPLACIAN,
+        features.SELF_ADJOINT,
+        features.EIGENPAIRS,
+        features.SLOW_MODES,
+        features.STRUCTURE_KEPT,
+    }
     blockwise = True
 
     def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
         system, labels, masses = reduction.system, reduction.partition.labels, reduction.projector.weights
-        assert reduction.geometry.modes is not None
-        kept = len(reduction.geometry.modes.rates)
-        if not kept or masses is None:
+        modes = reduction.geometry.modes
+        assert modes is not None
+        if not (kept := len(modes.rates)) or masses is None or modes.rates[0] <= 0:
             return {}
-        selection = Selection(kept + -(kept // -2), widen=False)
         with recording():  # what the solver notes of these modes is not news
-            full = find_modes(system.pencil, selection, seed=reduction.seed)
+            if modes.spare_rates is None:
+                selection = Selection(kept, widen=False, spare=-(kept // -2), tolerance=1e-4)
+                modes = find_modes(system.pencil, selection, seed=reduction.seed)
+            rates = np.r_[modes.rates, modes.spare_rates]
+            averages = mode_averages(modes, system.weights, labels, spare=True)
+            selection = Selection(len(rates), widen=False, tolerance=1e-3, start=averages)
             small = find_modes(reduced_pencil(reduction, reduction.matrix), selection, seed=reduction.seed)
-        averages = mode_averages(full, system.weights, labels) * np.sqrt(masses)[:, None]
+        averages = averages * np.sqrt(masses)[:, None]
         shapes = small.vectors * np.sqrt(masses[:, None] / (masses @ small.vectors**2))
-        decay, small_decay = (np.exp(-each.rates / full.rates[0]) for each in (full, small))
+        decay, small_decay = (
+            np.exp(-np.minimum(each, 700 * rates[0]) / rates[0]) for each in (rates, small.rates)
+        )
         total = decay @ (averages.T @ averages) ** 2 @ decay
         excess = total + small_decay @ small_decay - 2 * decay @ (averages.T @ shapes) ** 2 @ small_decay
-        later = slice(kept, min(len(full.rates), len(small.rates)))
+        later = slice(kept, min(len(rates), len(small.rates)))
         return {
             "lost": np.maximum(1 - (averages[:, :kept] ** 2).sum(axis=0), 0),
-            "next_shifts": np.abs(small.rates[later] / full.rates[later] - 1),
+            "next_shifts": np.abs(small.rates[later] / rates[later] - 1),
             "diffusion_error": np.sqrt(max(excess, 0) / total) if total > 1e-20 else 1.0,
         }
 
@@ -80,6 +94,7 @@ class Groups(Evaluator):
 
     name = "groups"
     needs = {features.LAPLACIAN_WEIGHTS}
+    wants = {features.SLOW_MODES}
     blockwise = True
 
     def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
@@ -87,8 +102,7 @@ class Groups(Evaluator):
         between, sizes = flux_between(system, labels), np.bincount(labels)
         total = between.sum() or 1.0
         chance = between.sum(axis=1) / total @ (between.sum(axis=0) / total)
-        inner = within_classes(system.graph.matrix, labels)
-        pieces = np.bincount(of_groups(labels, components(inner, not system.graph.directed)))
+        pieces = np.bincount(of_groups(labels, _connected_pieces(system.graph, labels)))
         whole = np.bincount(of_groups(labels, crossed(labels, system.pencil.components)))
         # Merging along edges puts at least n − m of them inside groups.
         merges = (len(labels) - len(sizes)) / max(system.graph.matrix.nnz / 2, 1)
@@ -113,6 +127,12 @@ class Groups(Evaluator):
         if (connected := findings["connected_share"]) is not None:
             checks.append(Check("What share of the groups is connected?", connected, (0.95, 0.5, 0.0)))
         return checks
+
+
+def _connected_pieces(graph: Graph, labels: np.ndarray) -> np.ndarray:
+    if sp.issparse(graph.matrix) and not graph.directed and graph.matrix.nnz > FEW_ENTRIES:
+        return connected_pieces(graph.matrix, labels)
+    return components(within_classes(graph.matrix, labels), not graph.directed)
 
 
 @hookimpl

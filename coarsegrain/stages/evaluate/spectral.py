@@ -62,7 +62,7 @@ class Eigenvalues(Evaluator):
                 "largest_shift": largest_shift(modes, final),
                 "caution": caution,
             }
-        return findings
+        return _rounded(findings, modes.error) if modes.error else findings
 
     def columns(self, findings: Mapping[str, Any]) -> Mapping[str, Any]:
         return {f"shift_{rank}": shift for rank, shift in enumerate(findings["shift"][:3], 1)}
@@ -181,6 +181,18 @@ def _outermost(pencil: Pencil, leading: Any, seed: int) -> np.ndarray:
     with recording():  # what the solver notes here is not about the kept modes
         selection = Selection(1, widen=False, accuracy=1e-3)
         return find_modes(replace(pencil, leading=leading), selection, seed=seed).values
+
+
+def _rounded(findings: Mapping[str, Any], error: float) -> dict[str, Any]:
+    """The findings to the digits that hold, for eigenvalues with this relative error."""
+    digits, rounded = max(int(-np.log10(2 * error)), 1), dict(findings)
+    for key in findings.keys() & {"original", "reduced"}:
+        rounded[key] = np.array([float(f"{each:.{digits}g}") for each in findings[key]])
+    for key in findings.keys() & {"shift", "largest_shift"}:
+        rounded[key] = np.where(
+            findings[key] < 1e15, np.round(np.minimum(findings[key], 1e15), digits), findings[key]
+        )[()]
+    return rounded | ({"fitted": _rounded(findings["fitted"], error)} if "fitted" in findings else {})
 
 
 def _maps(modes: Eigenpairs, projector: Projector, weights: np.ndarray) -> tuple[Any, Any, np.ndarray]:

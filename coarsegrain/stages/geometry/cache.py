@@ -18,7 +18,7 @@ from coarsegrain.linalg.blocks import map_rows
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 
-_ARRAYS = ("values", "vectors", "rates", "unresolved")
+_ARRAYS = ("values", "vectors", "rates", "unresolved", "error", "spare_rates", "spare_vectors")
 
 
 def cached_modes(
@@ -32,7 +32,7 @@ def cached_modes(
     try:
         with np.load(path, allow_pickle=False) as entry:
             trivial, details, notes = json.loads(entry["facts"].item())
-            arrays = {name: entry[name] for name in entry.files if name in _ARRAYS}
+            arrays = {name: entry[name][()] for name in entry.files if name in _ARRAYS}
             modes = Eigenpairs(
                 selection=selection, trivial=trivial, details=details | {"cached": True}, **arrays
             )

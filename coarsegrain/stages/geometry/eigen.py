@@ -51,6 +51,11 @@ class Eigen(GeometryBuilder):
     """The eigensolver."""
     cache: FilePath | None = None
     """A folder in which runs share the eigenpairs of equal problems."""
+    accuracy: float | None = Field(None, gt=0, le=0.01)
+    """On the Laplacian of over 10,000 nodes, stop once the eigenvalues are right to this share. By default
+    5e-5 under `regions`; otherwise they converge fully."""
+    spare: bool | None = None
+    """On a Laplacian, also find half as many modes again, to test the result on. True under `regions`."""
     _count_from_size: bool = PrivateAttr(False)
 
     @field_validator("ranks", "near", mode="before")
@@ -90,6 +95,10 @@ class Eigen(GeometryBuilder):
     def modes(self, system: System, seed: int) -> Eigenpairs:
         selection = Selection(self.count, tuple(self.ranks or ()), tuple(self.near or ()), self.side)
         selection = replace(selection, optional=self._count_from_size)
+        if self.count and features.LAPLACIAN in system.structure.provided():
+            selection = replace(
+                selection, tolerance=self.accuracy, spare=-(self.count // -2) * bool(self.spare)
+            )
         n = system.graph.size
         count = min(self.count or 1, n)
         require_memory(24.0 * n * count, f"finding {count:,} eigenvectors of {n:,} nodes", "ask for fewer")

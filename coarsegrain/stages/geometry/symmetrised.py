@@ -28,7 +28,7 @@ class Symmetrised(GeometryBuilder):
 
     name = "symmetrised"
     needs = {features.NON_NEGATIVE}
-    provides = {features.COORDINATES}
+    provides = {features.COORDINATES, features.SLOW_MODES}
     prefers = {"partition": ["regions"], "evaluate": ["groups"]}
     error_meaning = "largest share of a slow mode that group averages lose"
 
@@ -41,7 +41,7 @@ class Symmetrised(GeometryBuilder):
     def build(self, system: System, seed: int) -> Geometry:
         arcs, weights = system.graph.matrix, np.ones(system.graph.size)
         pencil = Pencil(laplacian(sp.csr_array(arcs + arcs.T)), weights, True, "smallest", conserving=True)
-        modes = find_modes(pencil, Selection(self.count), seed=seed)
+        modes = find_modes(pencil, Selection(self.count, tolerance=1e-3), seed=seed)
         points = modes.vectors * (modes.rates / modes.rates.min(initial=np.inf)) ** -0.25
         return Geometry(points if points.size else np.zeros((len(weights), 1)), weights, Euclidean())
 

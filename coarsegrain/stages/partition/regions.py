@@ -21,6 +21,7 @@ class Regions(Partitioner):
     name = "regions"
     needs = {features.LAPLACIAN_WEIGHTS}
     wants = {
+        features.EIGENPAIRS,
         features.SLOW_MODES,
         features.SELF_ADJOINT,
         features.FITTED_WEIGHTS,
@@ -28,7 +29,12 @@ class Regions(Partitioner):
         features.HARD_GROUPS,
     }
     provides = {features.REGIONS}
-    prefers = {"reduce": ["calibrated"], "evaluate": ["groups"]}
+    prefers = {
+        "reduce": ["calibrated"],
+        "evaluate": ["groups"],
+        "geometry.accuracy": 5e-5,
+        "geometry.spare": True,
+    }
     keeps_classes = meets_quotas = nests = True
 
     def partition(self, task: Task, size: int) -> np.ndarray:
