@@ -8,10 +8,12 @@ import scipy.io
 import scipy.linalg
 import scipy.sparse as sp
 import scipy.sparse.linalg
+from scipy.spatial import KDTree
 
 from tests.graphs import DATA, from_edges
 
 FAMILIES = ("irreversible", "reversible", "stiff", "periodic", "reducible", "absorbing")
+MOVING = ("drift", "rotation", "dag", "wells", "queue")
 
 
 def with_diagonal(links):
@@ -160,7 +162,7 @@ def propagator(matrix, time, continuous=False):
 
 
 def chapman_kolmogorov(matrix, labels, *reduced, continuous=False):
-    """The error of each reduced chain against a small irreducible one, from dense powers."""
+    """The error of each reduced chain against a small irreducible one, at three of its timescales."""
     scales = timescales(matrix, min(20, labels.max()), continuous)
     times = scales[-1], scales[0], 3 * scales[0]
     return joint_errors(matrix, labels, reduced, stationary(matrix), times, continuous)
@@ -176,6 +178,89 @@ def joint_errors(matrix, labels, reduced, weights, times, continuous=False):
         joints = [start.sum(axis=0)[:, None] * propagator(each, time, continuous) for each in reduced]
         errors = np.maximum(errors, [np.abs(joint - each).sum() / 2 for each in joints])
     return errors
+
+
+def worst_error(matrix, labels, reduced, continuous=False, weights=None):
+    """The Chapman–Kolmogorov error from a dense scan: 512 even steps, then 64 to each doubling of time."""
+    weights = sum(long_run(matrix)) if weights is None else weights
+    members, worst = np.eye(labels.max() + 1)[labels], 0
+    start = members.T * weights / weights.sum()
+    step = 0.01 / max(np.abs(dense(each)).max() for each in (matrix, reduced)) if continuous else 1
+    moves = [propagator(each, step, continuous) for each in (matrix, reduced)]
+    full, small = start, np.diag(start.sum(axis=1))
+    for doubling in range(-7, 34):
+        before = full, small
+        for _ in range(64):
+            full, small = full @ moves[0], small @ moves[1]
+            worst = max(worst, np.abs(full @ members - small).sum() / 2)
+        if doubling > 0:
+            if np.abs(full - before[0]).sum() + np.abs(small - before[1]).sum() < 1e-9:
+                break
+            moves = [each @ each / (each @ each).sum(axis=1, keepdims=True) for each in moves]
+    return worst
+
+
+def absorption(matrix, targets):
+    """(n, k) the chance of reaching each of the masks `targets` first, and (n,) the mean time to any end."""
+    links, marks = dense(matrix), np.array(targets, float).T
+    np.fill_diagonal(links, 0)
+    links[marks.any(axis=1)] = 0
+    free = np.isin(np.arange(len(links)), classes(links)[1])
+    stiffness, times = (np.diag(links.sum(axis=1)) - links)[free][:, free], np.zeros(len(links))
+    marks[free], times[free] = (
+        np.linalg.solve(stiffness, links[free] @ marks),
+        np.linalg.solve(stiffness, np.ones(free.sum())),
+    )
+    return marks, times
+
+
+def cells(n, seed=0, neighbours=30):
+    """A velocity kernel on a tree of cell types, and each cell's type: stem, other, or a fate from A to D."""
+    rng, axes = np.random.default_rng(seed), np.eye(10)
+    fate, age = rng.choice(4, n, p=[0.45, 0.3, 0.2, 0.05]), np.minimum(rng.random(n) * 3.4, 3)
+    legs = [np.tile(axes[0], (n, 1)), 0.6 * axes[0] + np.where(fate < 2, 0.8, -0.8)[:, None] * axes[1]]
+    legs = np.array([*legs, 0.4 * axes[0] + 0.9 * axes[2 + fate]])
+    points = sum(leg * np.clip(age - k, 0, 1)[:, None] for k, leg in enumerate(legs))
+    points += rng.normal(0, 0.09, (n, 10))
+    velocity = legs[np.minimum(age.astype(int), 2), np.arange(n)] * (age < 3)[:, None]
+    velocity += rng.normal(0, 0.5 / np.sqrt(10), (n, 10))
+
+    distance, near = KDTree(points).query(points, neighbours + 1)
+    affinity = np.exp(-((distance[:, 1:] / distance[:, [neighbours // 2]]) ** 2))
+    links = from_edges(
+        n, np.repeat(np.arange(n), neighbours), near[:, 1:].ravel(), affinity.ravel(), directed=True
+    )
+    links = links.maximum(links.T).tocoo()
+    step, heading = points[links.col] - points[links.row], velocity[links.row]
+    cosine = (step * heading).sum(axis=1) / np.linalg.norm(step, axis=1) / np.linalg.norm(heading, axis=1)
+    kernels = sp.csr_array((np.exp(4 * cosine), links.coords)), links.tocsr()
+    matrix = sum(
+        share * sp.diags_array(1 / each.sum(axis=1)) @ each
+        for share, each in zip((0.8, 0.2), kernels, strict=True)
+    )
+    return sp.csr_array(matrix), np.where(
+        age < 1, "stem", np.where(age < 2.8, "other", np.array(list("ABCD"))[fate])
+    )
+
+
+def moving_chain(family, n, seed):
+    """A sparse transition matrix for one of `MOVING`, on about n states."""
+    rng, i = np.random.default_rng(seed), np.arange(n)
+    forward = rng.uniform(0.3, 0.7) * rng.uniform(0.8, 1, n)
+    if family == "wells":
+        return four_wells(round(n**0.5), rng.uniform(0, 3), rng.uniform(2, 7))
+    if family == "rotation":
+        arcs = [(i, (i + 1) % n, forward), (i, (i - 1) % n, forward * rng.uniform(0, 0.3))]
+    elif family == "drift":
+        arcs = [(i[1:-1], i[2:], forward[2:]), (i[1:-1], i[:-2], forward[2:] * rng.uniform(0, 0.4))]
+    elif family == "queue":
+        arcs = [(i[:-2], i[2:], np.full(n - 2, rng.uniform(0.1, 0.3))), (i[1:], i[:-1], np.full(n - 1, 0.55))]
+    else:
+        arcs = [
+            (i[:-3], np.minimum(i[:-3] + rng.integers(1, 12, n - 3), n - 1), forward[3:] / 3)
+            for _ in range(3)
+        ]
+    return with_diagonal(from_edges(n, *map(np.concatenate, zip(*arcs, strict=True)), directed=True))
 
 
 def normalised(counts):

@@ -8,7 +8,9 @@ from coarsegrain._util.formatting import number
 from coarsegrain._util.plain import plain
 from coarsegrain._util.run_log import note, recording
 from coarsegrain.config.model import Config
+from coarsegrain.core.data import System
 from coarsegrain.io import describe
+from coarsegrain.markov.lags import implied_timescales, level_lag
 from coarsegrain.pipeline import build_system, load_graph
 from coarsegrain.search import suggested_sizes
 from coarsegrain.stages.geometry.eigen import Eigen
@@ -25,9 +27,21 @@ def inspection(config: Config, spectrum: bool) -> dict[str, Any]:
                 modes = eigen.fitted(system, (), None).modes(system, config.seed)
                 facts |= {"structure": system.structure.label, "spectrum": modes.values}
                 facts["suggested_sizes"] = suggested_sizes(modes, system)
+                if graph.trajectories:
+                    facts |= _lag_scan(system, config.seed)
         except CoarsegrainError as fault:  # what was read is still worth showing
             note(f"No spectrum: {fault}")
     return plain(facts | {"notes": journal.notes})
+
+
+def _lag_scan(system: System, seed: int) -> dict[str, Any]:
+    graph = system.graph
+    found, frame = implied_timescales(graph.trajectories, graph.size, seed), system.time_step / graph.lag
+    unit = "frames" if system.time_unit == "steps" else system.time_unit
+    scan = [{"lag": lag, "timescales": frame * each, "time_unit": unit} for lag, each in found.items()]
+    if (lag := level_lag(found)) is None:
+        note("The slowest timescale does not level off with the lag; finer states or longer runs would help.")
+    return {"lag_scan": scan, "suggested_lag": lag}
 
 
 def inspection_text(facts: Mapping[str, Any]) -> str:
@@ -35,12 +49,19 @@ def inspection_text(facts: Mapping[str, Any]) -> str:
     for key, value in facts.items():
         if key == "spectrum":
             values = [", ".join(number(complex(each)) for each in value)]
+        elif key == "lag_scan":
+            values = [_lag_line(**each) for each in value]
         elif key == "suggested_sizes":
             values = ["{size:,} with geometry.count={count}: {reason}".format(**each) for each in value]
         else:
             values = value if key == "notes" else [] if value is None else [_text(value)]
         lines += [f"{'' if index else key.replace('_', ' '):<19}{text}" for index, text in enumerate(values)]
     return "\n".join(lines)
+
+
+def _lag_line(lag: int, timescales: list[float | None], time_unit: str) -> str:
+    shown = ", ".join("infinite" if each is None else f"{each:.4g}" for each in timescales)
+    return f"lag {lag:,}: timescales {shown} {time_unit}"
 
 
 def _text(value: Any) -> str:

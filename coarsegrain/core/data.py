@@ -25,6 +25,7 @@ from coarsegrain.core.distance import Distance, as_clustered
 from coarsegrain.linalg.algebra import scaled
 from coarsegrain.linalg.blocks import Matrix
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil
+from coarsegrain.markov.lumping import Lumping
 
 Kind = Literal["graph", "transitions", "counts", "rates", "matrix"]
 
@@ -234,6 +235,8 @@ class Reduction:
     """JSON-like facts for the report's `reduce` section."""
     shifts: Shifts | None = field(default=None, init=False, repr=False)
     """The shifts of `matrix`, once `final_shifts` has measured them."""
+    lumping: Lumping | None = None
+    """What a chain's reducer found out about the groups, so that the evaluators need not find it again."""
 
 
 class Structure(Component):

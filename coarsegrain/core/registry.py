@@ -33,6 +33,7 @@ BUILT_IN = (
     "stages.structure.chains",
     "stages.geometry.eigen",
     "stages.geometry.rows",
+    "stages.geometry.flows",
     "stages.geometry.symmetrised",
     "stages.geometry.features",
     "stages.geometry.distances",
@@ -44,6 +45,7 @@ BUILT_IN = (
     "stages.partition.metastable",
     "stages.partition.one_dimensional",
     "stages.partition.given",
+    "stages.partition.lumpable",
     "stages.projector.structural",
     "stages.projector.spectral",
     "stages.projector.mean",
@@ -55,6 +57,7 @@ BUILT_IN = (
     "stages.evaluate.structure",
     "stages.evaluate.distortion",
     "stages.evaluate.kinetics",
+    "stages.evaluate.lumpability",
     "stages.backend",
 )
 IN_SESSION = "this program"

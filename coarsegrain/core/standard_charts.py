@@ -56,7 +56,7 @@ def kinetics_figures(findings: Mapping[str, Any]) -> list[Chart | Tree]:
             for key, each in times.items()
         ]
         figures.append(Chart("timescales", "Timescales", series, "mode", f"timescale ({unit})", caption))
-    if curves := findings.get("chapman_kolmogorov"):
+    if "times" in (curves := findings.get("chapman_kolmogorov", {})):
         series = []
         for place, group in enumerate(curves["groups"][:MOST_CURVES]):
             series.append(Series(curves["times"], curves["full"][place], "line", f"group {group}", place))

@@ -1,6 +1,7 @@
 """A chain as an operator: products with A = I − P (or −Q), and solves."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,13 +10,17 @@ from scipy.sparse.linalg import cg, gcrotmk
 
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain._util.threads import parallel_map
-from coarsegrain.core.data import Reduction
-from coarsegrain.linalg.algebra import product
+from coarsegrain.linalg.algebra import indicator, laplacian, product, scaled
 from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, off_diagonal
 from coarsegrain.linalg.components import heaviest
+from coarsegrain.linalg.factor.laplacian import factorise
+from coarsegrain.linalg.factor.ordering import Sparsity
 from coarsegrain.linalg.pencil import Pencil
 
 Solver = Callable[[np.ndarray], np.ndarray]
+
+EVEN_WEIGHTS = 1e6
+"""Conjugate gradients weigh each state's residual, so they need weights within this ratio."""
 
 
 def decay_rates(pencil: Pencil, rates: np.ndarray) -> np.ndarray:
@@ -35,26 +40,32 @@ class Chain:
         self.pencil, self.stiffness, self.weights = pencil, pencil.matrix, pencil.weights
         self.size, self.continuous = len(pencil.weights), pencil.origin == 0
 
-    @classmethod
-    def reduced(cls, reduction: Reduction, matrix: sp.csr_array) -> "Chain":
-        """The chain of a matrix on the reduction's groups."""
-        system = reduction.system
-        weights = np.bincount(reduction.partition.labels, system.weights)
-        return cls(system.structure.pencil(matrix, weights, system.pencil.hermitian))
+    def like(self, matrix: sp.csr_array, weights: np.ndarray) -> "Chain":
+        """The chain of another P or Q, which is reversible under `weights` if this one is."""
+        flux = scaled(matrix, weights)
+        stiffness = laplacian((flux + flux.T) / 2 if self.pencil.hermitian else flux)
+        return Chain(replace(self.pencil, matrix=stiffness, weights=weights, jumps=None))
 
     @cached_property
     def classes(self) -> np.ndarray:
         return np.zeros(self.size, int) if self.pencil.jumps else closed_classes(off_diagonal(self.stiffness))
 
-    @cached_property
+    @property
+    def transient(self) -> np.ndarray:
+        return self.classes == TRANSIENT
+
+    @property
     def can_be_factored(self) -> bool:
         return not self.pencil.sparsity.fills_in
 
-    def heaviest_of_classes(self) -> np.ndarray:
-        """(n,) True on one state of each closed class."""
-        marks = np.zeros(self.size, bool)
-        marks[heaviest(self.classes, self.weights)] = True
-        return marks
+    @property
+    def exit_rates(self) -> np.ndarray:
+        return self.stiffness.diagonal() / self.weights
+
+    def timescales(self, rates: np.ndarray) -> np.ndarray:
+        """Of modes with these rates, in steps; infinite for a periodic one."""
+        with np.errstate(divide="ignore"):
+            return 1 / decay_rates(self.pencil, rates)
 
     def dense(self) -> np.ndarray:
         """−A, whole."""
@@ -73,11 +84,10 @@ class Chain:
         pinned = np.zeros(self.size, bool) if pinned is None else pinned
         jumps, weights = self.pencil.jumps, self.weights[:, None]
         leak = shift * self.weights + (jumps[0] if jumps else 0)
-        solve: Solver
-        if self.can_be_factored:
-            solve = self.pencil.factorise(leak, np.flatnonzero(pinned)).solve
+        if 2 * np.count_nonzero(pinned) < self.size and self.can_be_factored:
+            solve: Solver = self.pencil.factorise(leak, np.flatnonzero(pinned)).solve
         else:
-            solve = self._iterative_solver(~pinned, shift)
+            solve = self._solver_within(~pinned, leak, shift)
         if not jumps:
             return lambda right: solve(weights * right)
         echo = solve(jumps[0][:, None])
@@ -89,32 +99,75 @@ class Chain:
 
         return with_jumps
 
-    def first_reached(self, solve: Solver, targets: np.ndarray) -> np.ndarray:
-        """The chance that the first pinned state reached is in each column of `targets` (n, k)."""
-        targets = targets.astype(float)
-        return np.clip(targets + solve(-self.apply(targets)), 0, 1)
+    @cached_property
+    def grounded_solver(self) -> Solver:
+        """The solver with a heavy state of each closed class pinned. It shares the eigen step's factors."""
+        if self.can_be_factored and not self.pencil.jumps:
+            return lambda right: self.pencil.grounded.solve(self.weights[:, None] * right)
+        return self.solver(np.isin(np.arange(self.size), heaviest(self.classes, self.weights)))
+
+    @cached_property
+    def transient_solver(self) -> Solver:
+        """The solver with all recurrent states pinned."""
+        solve = self.grounded_solver if self.can_be_factored else self.solver(~self.transient)
+        return lambda right: solve(right * self.transient[:, None])
+
+    def on_entry(self, solve: Solver, signals: np.ndarray) -> np.ndarray:
+        """The mean of `signals` (n, k), which are 0 off the pinned states, on first reaching those."""
+        signals = signals.astype(float)
+        return signals + solve(-self.apply(signals))
 
     def fates(self, targets: np.ndarray) -> np.ndarray:
         """The chance of ending in each column of `targets` (n, k), which mark whole closed classes."""
-        return self.first_reached(self.solver(self.classes != TRANSIENT), targets)
+        return np.clip(self.on_entry(self.transient_solver, targets), 0, 1)
 
-    def _iterative_solver(self, free: np.ndarray, shift: float) -> Solver:
-        matrix = (self.stiffness + sp.diags_array(shift * self.weights))[free][:, free]
-        scale = sp.diags_array(matrix.diagonal() ** -0.5)
-        matrix = sp.csr_array(scale @ matrix @ scale)
+    def absorption_times(self) -> np.ndarray:
+        """(n,) the mean time to enter a closed class."""
+        return self.transient_solver(np.ones((self.size, 1)))[:, 0]
 
-        def solve_column(column: np.ndarray) -> np.ndarray:
-            if self.pencil.hermitian:
-                solution, failed = cg(matrix, column, rtol=1e-9, maxiter=20_000)
-            else:
-                solution, failed = gcrotmk(matrix, column, rtol=1e-9, maxiter=500, m=15, k=5)
-            if failed:
-                raise ConvergenceError("the chain is too large to factor and too stiff to solve by iteration")
-            return solution
+    def limit(self, signals: np.ndarray) -> np.ndarray:
+        """The long-run average of Pᵗ `signals`."""
+        if not self.classes.any():
+            return np.broadcast_to(self.weights @ signals / self.weights.sum(), signals.shape)
+        members = indicator(self.classes + 1)[:, 1:]
+        means = scaled(members, self.weights, 1 / (self.weights @ members)).T @ signals
+        return (
+            self.on_entry(self.transient_solver, members @ means) if self.transient.any() else members @ means
+        )
 
-        def solve(right: np.ndarray) -> np.ndarray:
+    def _solver_within(self, free: np.ndarray, leak: np.ndarray, shift: float) -> Solver:
+        """Of K alone, on the submatrix of the `free` states."""
+        if not free.any():
+            return np.zeros_like
+        rows, symmetric = self.stiffness[free], self.pencil.hermitian
+        block, weights = rows[:, free], self.weights[free]
+        if (sparsity := self.pencil.sparsity if free.all() else Sparsity(block, symmetric)).fills_in:
+            symmetric = symmetric and weights.max() < EVEN_WEIGHTS * weights.min()
+            solve = _iterative_solver(block + sp.diags_array(shift * weights), symmetric)
+        else:
+            solve = factorise(block, leak[free] - rows @ (1.0 * ~free), None, symmetric, sparsity).solve
+
+        def spread(right: np.ndarray) -> np.ndarray:
             solution = np.zeros(right.shape)
-            solution[free] = scale @ np.column_stack(parallel_map(solve_column, (scale @ right[free]).T))
+            solution[free] = solve(right[free])
             return solution
 
-        return solve
+        return spread
+
+
+def _iterative_solver(matrix: sp.csr_array, symmetric: bool) -> Solver:
+    diagonal = matrix.diagonal()
+    after = diagonal**-0.5 if symmetric else np.ones(len(diagonal))
+    before = 1 / (diagonal * after)
+    matrix = scaled(matrix, before, after)
+
+    def solve_column(column: np.ndarray) -> np.ndarray:
+        if symmetric:
+            solution, failed = cg(matrix, column, rtol=1e-10, maxiter=20_000)
+        else:
+            solution, failed = gcrotmk(matrix, column, rtol=1e-10, maxiter=150, m=20, k=8)
+        if failed:
+            raise ConvergenceError("the chain is too large to factor and too stiff to solve by iteration")
+        return solution
+
+    return lambda right: after[:, None] * np.column_stack(parallel_map(solve_column, right.T * before))

@@ -19,10 +19,13 @@ STRAY_SHARE = 0.01
 """A set that no transition links to the others is a class of its own from this share of the frames."""
 
 
-def frame_pairs(runs: Sequence[np.ndarray], lag: int) -> tuple[np.ndarray, np.ndarray]:
-    """The earlier and the later state of every two assigned frames that are `lag` apart in one run."""
-    before = np.concatenate([run[:-lag] for run in runs])
-    after = np.concatenate([run[lag:] for run in runs])
+def frame_pairs(runs: Sequence[np.ndarray], lag: int, stride: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The earlier and the later state of every two assigned frames that are `lag` apart in one run.
+
+    Only every `stride`-th pair is taken.
+    """
+    before = np.concatenate([run[:-lag:stride] for run in runs])
+    after = np.concatenate([run[lag::stride] for run in runs])
     assigned = np.minimum(before, after) != UNASSIGNED
     return (before, after) if assigned.all() else (before[assigned], after[assigned])
 
@@ -33,6 +36,12 @@ def count_matrix(before: np.ndarray, after: np.ndarray, size: int) -> sp.csr_arr
         tallies = np.bincount(before * np.int64(size) + after, minlength=size * size)
         return sp.csr_array(tallies.reshape(size, size), dtype=float)
     return sp.csr_array((np.ones(len(before)), (before, after)), shape=(size, size))
+
+
+def block_counts(before: np.ndarray, after: np.ndarray, size: int, blocks: int) -> np.ndarray:
+    """(blocks, size, size) the counts in successive blocks of the pairs."""
+    keys = (np.arange(len(before)) * blocks // max(len(before), 1) * size + before) * size + after
+    return np.bincount(keys, minlength=blocks * size * size).reshape(blocks, size, size)
 
 
 def frame_counts(runs: Sequence[np.ndarray], size: int) -> np.ndarray:

@@ -42,7 +42,7 @@ class FluxScaling:
         leaving = links.sum(axis=1)
         return links + sp.diags_array(-leaving if self.continuous else np.maximum(1 - leaving, 0))
 
-    def dense_links(self, settings: np.ndarray) -> np.ndarray:
+    def generators(self, settings: np.ndarray) -> np.ndarray:
         """(s, m, m) the generator of each of the settings (s, p + 1)."""
         generators = np.zeros((len(settings), self.size, self.size))
         rates = self.fluxes(settings) / self.weights[self.sources]

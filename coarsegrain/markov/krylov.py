@@ -1,119 +1,118 @@
-"""Pᵗ X by block Arnoldi on an inverse of A = I − P, in the inner product of the weights.
+"""Pᵗ X from a small projection of the chain, found by block Arnoldi in the inner product of the weights."""
 
-The inverse keeps the modes that last and shrinks the others, so a few solves do for any number of steps.
-"""
+from collections.abc import Callable
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
 
 from coarsegrain._util.errors import ConvergenceError
-from coarsegrain.markov.chain import Chain, decay_rates
+from coarsegrain.linalg.arnoldi import Arnoldi
+from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.powers import images
 
 TOLERANCE = 1e-4
-"""The change of the readings, as a share of their sum, at which a basis is large enough."""
-WIDEST_SPAN = 1e7
-"""One basis resolves times up to this factor apart."""
+"""The change of the readings, as a share of their sum, that ends the search within `EXACTING_BLOCKS`."""
+EXACTING_BLOCKS = 8
+"""The tolerance then grows with the cube of the blocks. What needs more is a travelling front, which no
+small chain follows closely, so its last digits decide nothing."""
 LARGEST_BASIS = 600
 BASIS_BYTES = 1 << 30
+WIDEST_SPAN = 2.0**26
+"""One inverse resolves times up to this factor apart."""
+SUBSTEPS = 128
+"""The implicit steps of the projected chain up to the first time."""
+
+Operator = Callable[[np.ndarray], np.ndarray]
 
 
-def by_krylov(
-    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, outlasts: bool
-) -> np.ndarray:
-    """(T, m, k): `readout` Pᵗ `signals` at the increasing `times`.
+def by_inverses(chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray) -> np.ndarray:
+    """(T, m, k): `readout` Pᵗ `signals` at the increasing `times`, from Krylov spaces of (I + τ A)⁻¹.
 
-    `outlasts` says that no mode is much slower than the last time, which saves a factorisation.
+    An inverse keeps the modes that last and shrinks the others, so a few solves do for any number of steps.
     """
-    found: list[np.ndarray] = []
-    last = len(times)
-    while last:
-        first = int(np.searchsorted(times, times[last - 1] / WIDEST_SPAN))
-        inverse = _Inverse(chain, max(times[last - 1], 1e-300), outlasts and last == len(times))
-        settled = inverse.settled(signals)
-        moving = _arnoldi(
-            inverse, signals - settled, readout, times[first:last], abs(readout @ signals).sum()
-        )
-        found.insert(0, moving + np.outer(readout.sum(axis=1), settled))
-        last = first
-    return np.concatenate(found)
+    limit, scale, found = chain.limit(signals), abs(readout @ signals).sum(), []
+    windows = np.floor(np.log(times[-1] / times) / np.log(WIDEST_SPAN))
+    for window in np.unique(windows)[::-1]:
+        inverse = _Inverse(chain, times[windows == window], longest=not window)
+        found.append(projected(chain, inverse, signals - limit, readout, scale, inverse.step, inverse.counts))
+    return np.concatenate(found) + readout @ limit
 
 
 class _Inverse:
     """(I + τ A)⁻¹; or (τ A)⁻¹ on signals of mean 0, where the eigen step's factors give that for free."""
 
-    def __init__(self, chain: Chain, time: float, longest: bool) -> None:
-        self.chain, self.time, self.shares = chain, time, chain.weights / chain.weights.sum()
-        self.shifted = not longest or bool(
-            chain.pencil.jumps or chain.classes.any() or not chain.can_be_factored
-        )
-        self.solve = chain.solver(shift=1 / time) if self.shifted else chain.pencil.grounded.solve
-
-    def settled(self, signals: np.ndarray) -> np.ndarray:
-        """(k,) the constants that this inverse cannot act on."""
-        return np.zeros(signals.shape[1]) if self.shifted else self.shares @ signals
+    def __init__(self, chain: Chain, times: np.ndarray, longest: bool) -> None:
+        self.chain, self.tau = chain, times[-1] / 256
+        self.shifted = not longest or bool(chain.classes.any()) or not chain.can_be_factored
+        self.solve = chain.solver(shift=1 / self.tau) if self.shifted else chain.grounded_solver
+        self.length = 2.0 ** np.floor(np.log2(times[0] / SUBSTEPS))
+        self.length = self.length if chain.continuous else max(self.length, 1)
+        self.counts = [round(time / self.length) for time in times.tolist()]
 
     def __call__(self, signals: np.ndarray) -> np.ndarray:
         if self.shifted:
-            return self.solve(signals / self.time)
-        image = self.solve((signals - self.settled(signals)) * (self.chain.weights / self.time)[:, None])
-        image -= self.settled(image)
+            return self.solve(signals / self.tau)
+        image = self.solve((signals - self.chain.limit(signals)) / self.tau)
+        image -= self.chain.limit(image)
         return image
 
-    def exponents(self, values: np.ndarray) -> np.ndarray:
-        """log λ of the modes with these eigenvalues. One that rounding has made to grow is a fast one."""
-        values = np.where(np.abs(values) > 1e-15, values, 1e-15).astype(complex)
-        rates = (1 / values - self.shifted) / self.time
-        if self.chain.continuous:
-            return -np.abs(rates.real) - 1j * rates.imag
-        decay = np.where(
-            np.abs(1 - rates) > 1 + 1e-9, 1e3, np.minimum(decay_rates(self.chain.pencil, rates), 1e3)
-        )
-        return 1j * np.angle(1 - rates) - decay
+    def step(self, inverse: np.ndarray) -> np.ndarray:
+        """The projected chain over one `length`, by the θ-method: I − length · A (I + θ A)⁻¹.
+
+        θ = length − 1 makes a single step exact, and longer ones damp the modes that rounding decides.
+        """
+        identity = np.eye(len(inverse))
+        product = (identity - self.shifted * inverse) / self.tau  # A times the inverse
+        implicit = self.length - (not self.chain.continuous)
+        return identity - self.length * np.linalg.solve(inverse + implicit * product, product)
 
 
-def _arnoldi(
-    inverse: _Inverse, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, scale: float
+def projected(
+    chain: Chain,
+    operator: Operator,
+    signals: np.ndarray,
+    readout: sp.csr_array,
+    scale: float,
+    step: Operator,
+    counts: list[int],
 ) -> np.ndarray:
-    (n, width), roots = signals.shape, np.sqrt(inverse.shares)[:, None]
-    most = min(LARGEST_BASIS, max(BASIS_BYTES // (8 * n), 4 * width))
-    blocks, readings = [_orthonormal(roots * signals)], []
-    projected, amplitudes = np.zeros((most + 2 * width,) * 2), np.zeros((most + width, width))
-    amplitudes[: blocks[0].shape[1]] = blocks[0].T @ (roots * signals)
-    found, done = np.zeros((len(times), readout.shape[0], width)), 0
-    while blocks[-1].shape[1]:
-        if done >= most:
-            raise ConvergenceError(f"following the chain for {times[-1]:.3g} steps did not converge")
-        block = blocks[-1] / roots
-        readings.append(readout @ block)
-        image = roots * inverse(block)
-        norms, new = _norms(image), slice(done, done + block.shape[1])
-        for _ in range(2):
-            overlaps = [each.T @ image for each in blocks]
-            for each, overlap in zip(blocks, overlaps, strict=True):
-                image -= each @ overlap
-            projected[: new.stop, new] += np.vstack(overlaps)
-        done = new.stop
-        values, vectors = np.linalg.eig(projected[:done, :done])
-        left, right = np.hstack(readings) @ vectors, np.linalg.solve(vectors, amplitudes[:done])
-        factors = np.exp(times[:, None] * inverse.exponents(values))
-        before, found = found, (left @ (factors[:, :, None] * right)).real
-        if len(blocks) > 2 and np.abs(found - before).sum(axis=(1, 2)).max() < TOLERANCE * scale:
-            break
-        blocks.append(_orthonormal(image[:, _norms(image) > 1e-11 * norms]))
-        projected[done : done + blocks[-1].shape[1], new] = blocks[-1].T @ image
-    return found
+    """(T, m, k): `readout` S^count `signals`, where `step` projects S, given `operator` projected."""
+    roots, rng = np.sqrt(chain.weights / chain.weights.sum()), np.random.default_rng(0)
+    (n, columns), width = signals.shape, signals.shape[1] + signals.shape[1] % 2
+
+    def apply(rows: np.ndarray) -> None:
+        np.multiply(operator((rows / roots).T).T, roots, out=rows)
+
+    locked = (
+        None if chain.classes.any() else roots
+    )  # the signals of an irreducible chain keep their mean of 0
+    start = np.zeros((width, n))
+    start[:columns] = signals.T * roots
+    capacity = min(LARGEST_BASIS, max(BASIS_BYTES // (8 * n), 4 * width), n - width - 1)
+    space = Arnoldi(apply, start, capacity, lambda count: rng.standard_normal((count, n)), locked=locked)
+    readings, found, next_check = [], np.array(np.inf), 2
+    while not space.full:
+        readings.append(readout @ (space.basis[space.used : space.used + width] / roots).T)
+        space.step()
+        if (blocks := len(readings)) < next_check:
+            continue
+        amplitudes = np.pad(space.start[:, :columns], ((0, space.used - width), (0, 0)))
+        before, found = found, _stable_readings(np.hstack(readings), step(space.square), amplitudes, counts)
+        change = np.abs(found - before).sum(axis=(1, 2)).max()
+        if change < TOLERANCE * max(1, blocks / EXACTING_BLOCKS) ** 3 * scale:
+            return found
+        next_check = blocks + 1 + blocks // 5
+    raise ConvergenceError("following the chain over long times did not converge")
 
 
-def _norms(block: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ik,ik->k", block, block))
-
-
-def _orthonormal(block: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of the columns' span, less the directions that rounding decides."""
-    for _ in range(2):
-        gram = block.T @ block
-        norms = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-        values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
-        kept = values > 1e-13
-        block = block @ (vectors[:, kept] / np.sqrt(values[kept]) / norms[:, None])
-    return block
+def _stable_readings(
+    readings: np.ndarray, step: np.ndarray, start: np.ndarray, counts: list[int]
+) -> np.ndarray:
+    """A mode that the projection has made to grow is reflected into the unit circle."""
+    if np.abs(np.linalg.eigvals(step)).max() > 1 + 1e-6 / counts[-1]:
+        step, turn = scipy.linalg.schur(step, "complex")
+        np.fill_diagonal(step, step.diagonal() / np.maximum(np.abs(step.diagonal()), 1) ** 2)
+        readings, start = readings @ turn, turn.conj().T @ start
+    with np.errstate(over="ignore", invalid="ignore"):
+        return (readings @ images(step, start, counts)).real

@@ -6,16 +6,20 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain._util.errors import ConvergenceError
 from coarsegrain.linalg.algebra import entry_rows, laplacian, scaled
 from coarsegrain.markov.chain import Chain
-from coarsegrain.markov.krylov import by_krylov
+from coarsegrain.markov.krylov import by_inverses, projected
+from coarsegrain.markov.powers import powers
 
-DENSE_SIZE = 150
-"""Up to here, powers of the whole matrix cost less than solves."""
-STEPS_WORTH_A_FACTORISATION = 100
-STEPS_WORTH_ITERATING = 2000
-MOST_STEPPING_WORK = 2e10
+DENSE_SIZE = 256
+"""Up to here, or to `DENSE_COLUMNS` states a signal, powers of the whole matrix cost less than solves."""
+DENSE_COLUMNS = 12
+FIRST_STEPS, STEPPING_WORK = 128, 3e7
+"""The first steps are taken one by one, while their products have no more than this many terms."""
+STRIDE = 16
+MOST_STRIDES = 2.0**38
+"""Beyond these, the rounding of a stride would show."""
+EVEN_RATES = 30
 LONGEST_PERIOD = 65
 
 
@@ -24,30 +28,31 @@ def propagated(
 ) -> np.ndarray:
     """(T, m, k): `readout` Pᵗ `signals` at each of the increasing `times` (whole, if discrete).
 
-    `readout` (m, n) takes weighted sums. Lasting modes that oscillate must repeat after `period` steps.
+    `readout` (m, n) takes weighted sums. Lasting modes that oscillate repeat after `period` steps.
     """
-    if chain.size <= DENSE_SIZE:
+    if chain.size <= max(DENSE_SIZE, DENSE_COLUMNS * signals.shape[1]):
         return np.stack([readout @ each for each in powers(chain.dense(), signals, times, chain.continuous)])
-    pace = float((chain.stiffness.diagonal() / chain.weights).max()) if chain.continuous else 1.0
-    steps = pace * times[-1]
-    if steps <= STEPS_WORTH_A_FACTORISATION or (steps <= STEPS_WORTH_ITERATING and not chain.can_be_factored):
-        return _by_steps(chain, signals, readout, times, pace or 1.0)
-    if period == 1:
-        return by_krylov(chain, signals, readout, times, outlasts=True)
-    if strided := _strided(chain, period):
-        # Under P to the period, those modes are slow ones like any other.
-        phases = [signals]
-        strides, remainders = np.divmod(times, period)
-        for _ in range(int(remainders.max())):
-            phases.append(phases[-1] - chain.apply(phases[-1]))
-        found = by_krylov(strided, np.hstack(phases), readout, strides, outlasts=False)
-        found = found.reshape(len(times), -1, len(phases), signals.shape[1])
-        return found[np.arange(len(times)), :, remainders.astype(int)]
-    if steps * chain.stiffness.nnz * signals.shape[1] > MOST_STEPPING_WORK:
-        raise ConvergenceError(
-            f"the chain oscillates, and {steps:.3g} steps are too many to follow one by one"
-        )
-    return _by_steps(chain, signals, readout, times, pace)
+    pace, strides = _pace(chain), _takes_strides(chain, period)
+    steps = (
+        FIRST_STEPS if strides else min(FIRST_STEPS, STEPPING_WORK / chain.stiffness.nnz / signals.shape[1])
+    )
+    early = int(np.searchsorted(times, steps / pace, "right"))
+    found, reached = _stepped(chain, signals, times[:early], readout)
+    if early == len(times):
+        return found
+    if strides:
+        late = _by_strides(chain, reached, readout, times[early:] - (times[early - 1] if early else 0))
+    elif period > 1:
+        late = _by_periods(chain, signals, readout, times[early:], period)
+    else:
+        late = by_inverses(chain, signals, readout, times[early:])
+    return np.concatenate([found, late])
+
+
+def horizon(chain: Chain, period: int) -> float:
+    """The longest time that `propagated` can reach."""
+    is_limited = chain.size > DENSE_SIZE and _takes_strides(chain, period)
+    return MOST_STRIDES * STRIDE / _pace(chain) if is_limited else math.inf
 
 
 def period_of(rates: np.ndarray) -> int:
@@ -58,56 +63,83 @@ def period_of(rates: np.ndarray) -> int:
     return int(periods[closes].min(initial=LONGEST_PERIOD))
 
 
-def _strided(chain: Chain, period: int) -> Chain | None:
-    """The chain of P to the power `period`, unless that is much denser than P."""
-    if chain.pencil.jumps or period == LONGEST_PERIOD:
-        return None
-    step = power = sp.eye_array(chain.size, format="csr") - scaled(chain.stiffness, 1 / chain.weights)
+def _pace(chain: Chain) -> float:
+    """The steps in a unit of time."""
+    return float(chain.exit_rates.max() or 1) if chain.continuous else 1.0
+
+
+def _takes_strides(chain: Chain, period: int) -> bool:
+    """Whether products must serve: where there is no factor and the rates are even, or modes turn fast."""
+    if period > 1:
+        return period > 4 or bool(chain.pencil.jumps) or not chain.can_be_factored
+    return not chain.can_be_factored and EVEN_RATES * np.median(chain.exit_rates) > _pace(chain)
+
+
+def _by_strides(chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray) -> np.ndarray:
+    """From a Krylov space of a power of P, in which only the modes that last are left."""
+    stride = 2.0 ** math.floor(math.log2(STRIDE / _pace(chain)))
+    counts, rests = np.divmod(times, stride)
+    mean = chain.weights @ signals / chain.weights.sum()
+    scale, offset = abs(readout @ signals).sum(), np.outer(readout.sum(axis=1), mean)
+
+    def advanced(block: np.ndarray, time: float = stride) -> np.ndarray:
+        return _stepped(chain, block, np.array([time]))[1]
+
+    found = np.empty((len(times), *offset.shape))
+    for rest in np.unique(rests):
+        start, whole = advanced(signals, rest) - mean, [int(each) for each in counts[rests == rest]]
+        found[rests == rest] = projected(chain, advanced, start, readout, scale, np.asarray, whole) + offset
+    return found
+
+
+def _by_periods(
+    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, period: int
+) -> np.ndarray:
+    """Under P to the period, the modes that oscillate are slow ones like any other."""
+    step = sp.eye_array(chain.size, format="csr") - scaled(chain.stiffness, 1 / chain.weights)
     step.data[step.data < 1e-12 * (step.indices == entry_rows(step))] = 0
     step.eliminate_zeros()
+    power = step
     for _ in range(period - 1):
-        if np.diff(step.indptr)[power.indices].sum() > 20 * step.nnz + 10**6:
-            return None
+        if np.diff(step.indptr)[power.indices].sum() > 20 * step.nnz + 10**6:  # hubs fill it in
+            return _by_strides(chain, signals, readout, times)
         power = power @ step
     power.sort_indices()
-    return Chain(replace(chain.pencil, matrix=laplacian(scaled(power, chain.weights))))
+    strided = Chain(replace(chain.pencil, matrix=laplacian(scaled(power, chain.weights))))
+    counts, rests = np.divmod(times, period)
+    found = np.empty((len(times), readout.shape[0], signals.shape[1]))
+    for rest in np.unique(rests):
+        start = _stepped(chain, signals, np.array([rest]))[1]
+        found[rests == rest] = by_inverses(strided, start, readout, np.maximum(counts[rests == rest], 1))
+    return found
 
 
-def powers(generator: np.ndarray, signals: np.ndarray, times: np.ndarray, continuous: bool) -> np.ndarray:
-    """(T, ..., n, k): Pᵗ `signals` for dense P − I, or Q, of shape (..., n, n), by repeated squaring.
+def _stepped(
+    chain: Chain, signals: np.ndarray, times: np.ndarray, readout: sp.csr_array | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The readings (T, m, k), and Pᵗ `signals` at the last time.
 
-    Each square's diagonal is reset from the rest of its row, so that rounding does not grow with t.
+    In continuous time the number of steps is Poisson (uniformisation).
     """
-    step, ladder = 1.0, generator.copy()
-    diagonal = np.arange(generator.shape[-1])
-    if continuous:
-        step = min(times[0] * 2.0**-24, 2.0**-12 / max(np.abs(generator).max(), 1e-300))
-        ladder *= step
-        ladder += ladder @ ladder / 2
-    counts = [round(time / step) for time in times.tolist()]
-    images = [signals] * len(counts)
-    for bit in range(counts[-1].bit_length()):
-        ladder[..., diagonal, diagonal] = 0
-        ladder[..., diagonal, diagonal] = 1 - ladder.sum(axis=-1)
-        images = [ladder @ x if count >> bit & 1 else x for x, count in zip(images, counts, strict=True)]
-        ladder = ladder @ ladder
-    return np.stack(images)
+    from scipy.special import gammaln, xlogy
 
-
-def _by_steps(
-    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, pace: float
-) -> np.ndarray:
-    """In continuous time the number of steps is Poisson, at `pace` a unit of time (uniformisation)."""
-    from scipy.special import gammaln
-
+    found = np.zeros((len(times), 0 if readout is None else readout.shape[0], signals.shape[1]))
+    if not len(times):
+        return found, signals
+    pace = _pace(chain)
     means = pace * times
-    last = math.ceil(means[-1] + chain.continuous * (6 * math.sqrt(means[-1]) + 10))
-    total = np.zeros((len(times), readout.shape[0], signals.shape[1]))
-    for count in range(last + 1):
-        shares = (
-            np.exp(count * np.log(means) - means - gammaln(count + 1)) if chain.continuous else means == count
-        )
-        if shares.max() > 1e-14:
-            total += shares[:, None, None] * (readout @ signals)
-        signals = signals - chain.apply(signals) / pace
-    return total
+    counts = np.arange(math.ceil(means[-1] + chain.continuous * (6 * math.sqrt(means[-1]) + 10)) + 1)[:, None]
+    shares = (
+        np.exp(xlogy(counts, means) - means - gammaln(counts + 1))
+        if chain.continuous
+        else 1.0 * (counts == means)
+    )
+    signals, reached = np.array(signals, order="C"), np.zeros(signals.shape)
+    for count, share in enumerate(shares / shares.sum(axis=0)):
+        if count:
+            signals -= chain.apply(signals) / pace if chain.continuous else chain.apply(signals)
+        if readout is not None and share.any():
+            found += share[:, None, None] * (readout @ signals)
+        if share[-1]:
+            reached += share[-1] * signals
+    return found, reached

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.plain import beside
+from coarsegrain.io.names import find_names
 from coarsegrain.linalg.algebra import indicator
 from coarsegrain.output.archive import read_archive
 from coarsegrain.output.exports import to_networkx, write_graphml
@@ -46,6 +47,19 @@ class Result(Record):
         if size not in levels:
             raise InputError(f"this result has no level of size {size}; it has {sorted(levels)}")
         return levels[size]
+
+    def macrostates(self, trajectory: Any) -> Any:
+        """The group of each frame of a trajectory, or a list of such arrays for a list of trajectories.
+
+        Frames give their states by name. One whose state is not in `nodes`, such as -1, gets -1.
+        """
+        if isinstance(trajectory, list | tuple) and len(trajectory) and np.ndim(trajectory[0]):
+            return [self.macrostates(run) for run in trajectory]
+        frames = np.asarray(trajectory)
+        states, places = np.unique(
+            frames.astype(str) if frames.dtype == object else frames, return_inverse=True
+        )
+        return np.r_[self.labels, -1][find_names(self.nodes, states.tolist())][places]
 
     def restrict(self, signals: Any) -> Any:
         """L X: from one row per node to one row per group."""

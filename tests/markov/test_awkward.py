@@ -97,7 +97,7 @@ def test_teleportation_is_pagerank(n):
     google = np.where(totals > 0, 0.85 * links.toarray() / np.maximum(totals, 1e-9) + 0.15 / n, 1 / n)
     result = cg.coarsen(links, structure={"method": "stochastic", "teleport": 0.15}, size=4)
     chains.assert_valid(result.matrix, np.bincount(result.labels, chains.stationary(google)))
-    error = chains.chapman_kolmogorov(google, result.labels, result.matrix)[0]
+    error = chains.worst_error(google, result.labels, result.matrix)
     assert result.report["kinetics"]["chapman_kolmogorov"]["error"] == pytest.approx(error, abs=1e-6)
 
 
@@ -154,9 +154,10 @@ def test_a_walk_of_period_two_keeps_its_phases_and_timescales(size):
     assert small[0] == pytest.approx(-1) and np.allclose(1 - small[-4:], 1 - full[-4:], rtol=0.02)
 
 
-def test_a_lost_current_is_reported():
-    assert "net current" in notes(cg.coarsen(chains.biased_cycle(300), size=5))
-    assert "net current" not in notes(cg.coarsen(chains.four_wells(16, force=1), size=4))
+def test_a_ring_keeps_turning_and_is_not_called_faithful():
+    result = cg.coarsen(chains.biased_cycle(300), size=5)
+    current = np.abs(result.matrix - result.matrix.T).max()
+    assert current == pytest.approx(0.6 / 60, rel=0.5) and result.report["verdict"]["grade"] == "Coarse"
 
 
 _RING = """

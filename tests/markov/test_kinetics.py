@@ -57,8 +57,8 @@ def test_every_finding_of_an_irreducible_chain(family, n, continuous):
                 generator, np.isin(labels, [each["from"], each["to"]]), labels == each["to"]
             )
             assert np.allclose(each[key], mean @ chances)
-    error = chains.chapman_kolmogorov(matrix, result.labels, result.matrix, continuous=continuous)[0]
-    assert found["chapman_kolmogorov"]["error"] == pytest.approx(error, abs=1e-4)
+    error = chains.worst_error(matrix, result.labels, result.matrix, continuous)
+    assert found["chapman_kolmogorov"]["error"] == pytest.approx(error, rel=0.01, abs=1e-5)
 
 
 def test_absorption_and_passages_that_may_never_end():

@@ -1,38 +1,42 @@
 """The kinetics of a reduced chain beside those of the full one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from coarsegrain._util.errors import ConfigError, ConvergenceError
-from coarsegrain._util.run_log import note, recording
+from coarsegrain._util.run_log import note
 from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Reduction
+from coarsegrain.core.kinetics import lumping_of
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.standard_charts import kinetics_figures
-from coarsegrain.linalg.algebra import laplacian
-from coarsegrain.linalg.closed_classes import TRANSIENT
-from coarsegrain.linalg.eigen.modes import find_modes
-from coarsegrain.linalg.pencil import Selection
-from coarsegrain.markov.chain import Chain, decay_rates
-from coarsegrain.markov.chapman_kolmogorov import forecast, slow_modes
-from coarsegrain.markov.passage import committor, passage_times
-from coarsegrain.markov.stationary import long_run
+from coarsegrain.core.verdict import Check
+from coarsegrain.markov import observed
+from coarsegrain.markov.comparison import MOST_TARGETS, Comparison
 
-MOST_TARGETS = 12
 MOST_COMMITTOR_ENDS = 4
 CHEAP_ENTRIES = 15_000
-SUMMARISED_TIMESCALES = 5
+"""Up to here passage times are found unasked."""
+GAP_ENTRIES, GAP_FACTORED_ENTRIES = 60_000, 1_000_000
+"""Up to here further modes are found, to look for a gap; up to the second if the groups are in doubt."""
+LEAST_SETTLED_MASS = 0.005
+SUMMARISED = 5
+JOINT_LIMITS = (0.02, 0.05, 0.15)
+TRAJECTORY_LIMITS = (0.04, 0.06, 0.15)
+FATE_LIMITS = (0.1, 0.15, 0.25)
+TIME_LIMITS = (0.25, 0.5, 2.0)
+TIMESCALE_LIMITS = (0.02, 0.1, 1.0)
 
 
 class Kinetics(Evaluator):
-    """Full beside reduced: implied timescales, stationary masses, the Chapman–Kolmogorov test, absorption
-    probabilities, mean first passage times and committors. Times are in the structure's `time_unit`.
+    """Full beside reduced: implied timescales, stationary masses, the Chapman–Kolmogorov test, fates, mean
+    first passage times and committors. A trajectory adds intervals, and a test against its own frames.
+    Times are in the structure's `time_unit`.
     """
 
     name = "kinetics"
@@ -40,150 +44,178 @@ class Kinetics(Evaluator):
 
     passages: bool | Literal["if-cheap"] = True
     """Find passage times and committors, at one factorisation for each target and each pair.
-    `if-cheap` does so up to 15,000 transitions."""
+    `if-cheap` does so up to 15,000 transitions, and for a trajectory of up to 2,000 states."""
     between: list[NonNegativeInt] | None = Field(None, min_length=2)
     """The groups to find them between. By default the 12 heaviest, and for committors the 4 heaviest."""
 
     def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
-        size, details = reduction.partition.size, reduction.system.details
+        size, system = reduction.partition.size, reduction.system
         if self.between and (max(self.between) >= size or len(set(self.between)) < len(self.between)):
             raise ConfigError(f"kinetics.between takes distinct groups from 0 to {size - 1}", "evaluate")
-        both = _Comparison(reduction)
-        parts: dict[str, Callable[[], Any]] = {
-            "timescales": both.timescales,
-            "masses": both.masses,
-            "chapman_kolmogorov": both.chapman_kolmogorov,
-        }
-        if (both.small.classes == TRANSIENT).any():
-            parts["absorption"] = both.absorption
-        cheap = both.full.stiffness.nnz <= CHEAP_ENTRIES
+        report = _Findings(reduction)
+        both = report.both
+        parts: dict[str, Callable[[], Any]] = {"masses": lambda: both.masses(system.masses)}
+        if report.is_exact:
+            parts["chapman_kolmogorov"] = lambda: {"error": 0.0, "lumped_error": 0.0, "sampled": False}
+        if not report.is_exact or reduction.geometry.modes:
+            parts |= {"timescales": report.timescales, "chapman_kolmogorov": report.chapman_kolmogorov}
+            parts |= {"gaps": report.gaps, "fates": both.descent, "settling_times": report.settling_times}
+        parts |= {"absorption": report.absorption, "targets": report.targets}
+        cheap = both.full.stiffness.nnz <= CHEAP_ENTRIES or (report.lumping.runs and both.full.size <= 2000)
         if size > 1 and (self.passages is True or (self.passages and cheap)):
-            parts["passage_times"] = lambda: both.passage_times(self.between or both.heaviest(MOST_TARGETS))
+            parts["passage_times"] = lambda: report.passage_times(self.between or both.heaviest(MOST_TARGETS))
             parts["committors"] = lambda: both.committors(self.between or both.heaviest(MOST_COMMITTOR_ENDS))
-        findings = {"time_unit": details.get("time_unit", "steps"), "step": both.step}
+        if report.lumping.runs and size > 1:
+            parts |= {"trajectory": report.trajectory, "intervals": report.intervals}
         for key, measure in parts.items():
             try:
-                findings[key] = measure()
+                if (found := measure()) is not None:
+                    report.found[key] = found
             except ConvergenceError as failure:
                 note(f"The report has no kinetics.{key}: {failure}.")
-        return findings
+        return report.found
+
+    def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
+        lines, unit = [], findings["time_unit"]
+        if len((times := findings.get("timescales", {})).get("full", ())):
+            lines.append(
+                f"Timescales in {unit}: {_listed(times['full'])}; reduced {_listed(times['reduced'])}"
+            )
+            if "interval" in times:
+                spans = ", ".join(f"{low:.3g} to {high:.3g}" for low, high in times["interval"][:SUMMARISED])
+                lines.append(f"Their {findings['intervals']['level']:.0%} intervals: {spans}")
+        if test := findings.get("chapman_kolmogorov"):
+            lumped = f" (plain lumping: {test['lumped_error']:.2g})" * (test["lumped_error"] != test["error"])
+            estimate = f", estimated from {len(test['groups'])} groups" if test["sampled"] else ""
+            lines.append(f"Chapman–Kolmogorov error {test['error']:.2g}{lumped}{estimate}")
+        if targets := findings.get("targets"):
+            pairs = list(zip(targets["names"], targets["reduced"], strict=True))
+            chances = ", ".join([f"{name} {chance:.5g}" for name, chance in pairs[:MOST_TARGETS]])
+            time = findings.get("absorption", {}).get("time", {}).get("reduced", 0)
+            more = ", ..." * (len(pairs) > MOST_TARGETS)
+            lines.append(f"From the start: {chances}{more}; mean time {time:.5g} {unit}")
+        if (gaps := findings.get("gaps")) and not gaps["at_gap"]:
+            places = [
+                f"{size} ({ratio:.3g}-fold)"
+                for size, ratio in zip(gaps["sizes"], gaps["ratios"], strict=True)
+            ]
+            where = (
+                f"there is one at size {' and at '.join(places[:2])}"
+                if places
+                else f"its first {gaps['modes']} modes have none"
+            )
+            lines.append(f"This size is not at a gap in the spectrum; {where}")
+        return lines
+
+    def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
+        error = findings.get("chapman_kolmogorov", {}).get("error")
+        checks = [Check("How much probability is misplaced, at the worst time?", error, JOINT_LIMITS)]
+        if seen := findings.get("trajectory"):
+            checks.append(
+                Check("How far is it from the trajectory itself?", seen["error"], TRAJECTORY_LIMITS)
+            )
+        fates = [
+            each["error"]
+            for key in ("absorption", "fates")
+            if (each := findings.get(key)) and len(each["into"]) > 1
+        ]
+        if fates:
+            checks.append(Check("How far is a state's fate from its group's?", max(fates), FATE_LIMITS))
+        if times := findings.get("settling_times") or findings.get("absorption", {}).get("time"):
+            checks.append(Check("How far off is the worst passage time?", _worst_ratio(times), TIME_LIMITS))
+        if findings.get("timescales", {}).get("fitted"):
+            slowest = {key: findings["timescales"][key][:1] for key in ("full", "reduced")}
+            checks.append(
+                Check("How far off is the slowest timescale?", _worst_ratio(slowest), TIMESCALE_LIMITS, True)
+            )
+        return checks
 
     def columns(self, findings: Mapping[str, Any]) -> Mapping[str, Any]:
         test = findings.get("chapman_kolmogorov")
         return {"chapman_kolmogorov": test["error"]} if test else {}
 
-    def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
-        lines = []
-        if len(findings.get("timescales", {}).get("full", ())):
-            full, reduced = (_listed(findings["timescales"][key]) for key in ("full", "reduced"))
-            lines.append(f"Timescales in {findings['time_unit']}: {full}; reduced {reduced}")
-        if test := findings.get("chapman_kolmogorov"):
-            lumped = f" (plain lumping: {test['lumped_error']:.2g})" * (test["lumped_error"] != test["error"])
-            estimate = f", estimated from {len(test['groups'])} groups" * test["sampled"]
-            lines.append(f"Chapman–Kolmogorov error {test['error']:.2g}{lumped}{estimate}")
-        return lines
-
     def figures(self, findings: Mapping[str, Any]) -> Sequence[Chart | Tree]:
         return kinetics_figures(findings)
 
 
-class _Comparison:
-    """Each method measures both chains. A group of the full chain starts from its states' weights."""
+class _Findings:
+    """The report's entries, in the user's unit of time. One that does not apply is None."""
 
     def __init__(self, reduction: Reduction) -> None:
-        self.reduction, self.labels = reduction, reduction.partition.labels
-        self.step = reduction.system.details.get("step", 1.0)
-        self.full, self.small = Chain(reduction.system.pencil), Chain.reduced(reduction, reduction.matrix)
-        unchanged = reduction.matrix is reduction.lumped
-        self.lumped = self.small if unchanged else Chain.reduced(reduction, reduction.lumped)
-        self.groups = np.arange(self.small.size)
-
-    def heaviest(self, count: int) -> list[int]:
-        return sorted(np.argsort(-self.small.weights, kind="stable")[:count].tolist())
+        self.system, self.step = reduction.system, reduction.system.time_step
+        self.lumping, self.is_lumped = lumping_of(reduction), reduction.matrix is reduction.lumped
+        self.both = Comparison(self.lumping, reduction.matrix)
+        self.is_exact = self.is_lumped and self.lumping.is_exact
+        self.found: dict[str, Any] = {"time_unit": self.system.time_unit, "step": self.step}
 
     def timescales(self) -> dict[str, Any]:
-        rates = slow_modes(self.reduction).rates[: self.small.size - 1]
-        found = {"full": rates, "reduced": self._rates(self.small, len(rates))}
-        found["lumped"] = (
-            found["reduced"] if self.lumped is self.small else self._rates(self.lumped, len(rates))
-        )
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return {key: self.step / decay_rates(self.full.pencil, each) for key, each in found.items()}
-
-    def masses(self) -> dict[str, Any]:
-        """The reduced chain's are found afresh from its matrix, with the same start."""
-        start = np.bincount(self.labels) / len(self.labels)
-        reduced = long_run(laplacian(self.reduction.matrix), self.small.classes, start=start).masses
-        return {"full": np.bincount(self.labels, self.reduction.system.masses), "reduced": reduced}
+        return self._timed(self.both.timescales()) | {"fitted": not self.is_lumped}
 
     def chapman_kolmogorov(self) -> dict[str, Any]:
-        expected = forecast(self.reduction)
-        joint = expected.joint_of(self.small)
-        lumped = joint if self.lumped is self.small else expected.joint_of(self.lumped)
-        followed = expected.groups
-        staying = {
-            key: (each[:, followed, np.arange(len(followed))] / expected.start[followed]).T
-            for key, each in (("full", expected.joint), ("reduced", joint), ("lumped", lumped))
-        }
-        return {
-            "error": expected.error(joint),
-            "lumped_error": expected.error(lumped),
-            "sampled": expected.sampled,
-            "checked_times": self.step * expected.times[expected.checked],
-            "times": self.step * expected.times,
-            "errors": expected.distances(joint),
-            "lumped_errors": expected.distances(lumped),
-            "groups": followed,
-            **staying,
-        }
+        test = self.both.chapman_kolmogorov()
+        return test | self._timed({key: test[key] for key in ("times", "checked_times")})
 
-    def absorption(self) -> dict[str, Any]:
-        """From each transient group into the heaviest closed classes of the reduced chain."""
-        classes = self.small.classes
-        transient = classes == TRANSIENT
-        masses = np.bincount(classes[~transient], self.small.weights[~transient])
-        targets = classes[:, None] == np.sort(np.argsort(-masses, kind="stable")[:MOST_TARGETS])
-        return {
-            "from": np.flatnonzero(transient),
-            "into": [np.flatnonzero(each) for each in targets.T],
-            "full": self._averaged(self.full.fates(targets[self.labels]))[transient],
-            "reduced": self.small.fates(targets)[transient],
-        }
+    def gaps(self) -> dict[str, Any] | None:
+        full, test = self.both.full, self.found.get("chapman_kolmogorov")
+        in_doubt = test and test["error"] > JOINT_LIMITS[0] and full.can_be_factored
+        affordable = full.stiffness.nnz <= (GAP_FACTORED_ENTRIES if in_doubt else GAP_ENTRIES)
+        return self.both.gaps() if affordable and not full.classes.any() and not self.is_exact else None
+
+    def absorption(self) -> dict[str, Any] | None:
+        if not self.both.small.transient.any():
+            return None
+        found = self.both.absorption()
+        return found | {"time": self._timed(found["time"])}
+
+    def targets(self) -> dict[str, Any] | None:
+        fates, classes = self.system.fates, self.system.classes
+        if not fates or classes is None:
+            return None
+        marks = classes[:, None] == np.arange(len(fates))
+        return {"names": list(fates), **self.both.reached(np.column_stack(list(fates.values())), marks)}
 
     def passage_times(self, groups: list[int]) -> dict[str, Any]:
-        full = [self._averaged(passage_times(self.full, self.labels == end))[groups] for end in groups]
-        reduced = [passage_times(self.small, self.groups == end)[groups] for end in groups]
-        return {
-            "groups": groups,
-            "full": self.step * np.array(full).T,
-            "reduced": self.step * np.array(reduced).T,
-        }
+        return {"groups": groups, **self._timed(self.both.passage_times(groups))}
 
-    def committors(self, groups: list[int]) -> list[dict[str, Any]]:
-        return [
-            {
-                "from": source,
-                "to": target,
-                "full": self._averaged(committor(self.full, self.labels == source, self.labels == target)),
-                "reduced": committor(self.small, self.groups == source, self.groups == target),
-            }
-            for source, target in combinations(groups, 2)
-        ]
+    def settling_times(self) -> dict[str, Any] | None:
+        full, weights = self.both.full, self.both.small.weights
+        groups = [each for each in self.both.heaviest(MOST_TARGETS) if weights[each] >= LEAST_SETTLED_MASS]
+        if len(groups) < 2 or full.classes.any() or not full.can_be_factored:
+            return None
+        return {"groups": groups, **self._timed(self.both.settling_times(groups))}
 
-    def _averaged(self, signals: np.ndarray) -> np.ndarray:
-        return self.reduction.projector.L @ signals
+    def trajectory(self) -> dict[str, Any]:
+        steps, errors = observed.trajectory_distances(self.lumping, self.both.small)
+        return {"error": errors.max(), "times": self.step * steps, "errors": errors}
 
-    def _rates(self, chain: Chain, count: int) -> np.ndarray:
-        """The leading ones, and NaN for those that the chain has no room for."""
-        if not count:
-            return np.empty(0)
-        with recording():  # what the solver notes of the small matrix is not news
-            rates = find_modes(chain.pencil, Selection(count, widen=False), seed=self.reduction.seed).rates
-        return np.r_[rates[:count], np.full(max(count - len(rates), 0), np.nan)]
+    def intervals(self) -> dict[str, Any] | None:
+        """Also gives the timescales, masses and passage times their `interval`."""
+        groups = self.found.get("passage_times", {}).get("groups", [])
+        if not (spread := observed.bootstrap(self.lumping, groups)):
+            return None
+        for key in ("timescales", "masses", "passage_times"):
+            if entry := self.found.get(key):
+                entry["interval"] = entry["full"][..., None] * getattr(spread, key)[: len(entry["full"])]
+        np.minimum(self.found["masses"]["interval"], 1, out=self.found["masses"]["interval"])
+        return {"level": observed.LEVEL, "blocks": spread.blocks, "resamples": observed.RESAMPLES}
+
+    def _timed(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: self.step * each for key, each in values.items()}
+
+
+def _worst_ratio(times: Mapping[str, Any]) -> float:
+    """The largest gap between a `full` and a `reduced` time, over the shorter of the two.
+
+    Times [from, to] are measured against the longest to the same group, since that from next door is near 0.
+    """
+    full, reduced = (np.atleast_2d(np.asarray(times[key], float)) for key in ("full", "reduced"))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gaps = np.abs(full - reduced) / np.abs(np.minimum(full.max(axis=0), reduced.max(axis=0)))
+    return float(np.where(full == reduced, 0, gaps).max(initial=0))
 
 
 def _listed(timescales: np.ndarray) -> str:
-    shown = ["-" if np.isnan(each) else f"{each:.4g}" for each in timescales[:SUMMARISED_TIMESCALES]]
+    shown = ["-" if np.isnan(each) else f"{each:.4g}" for each in timescales[:SUMMARISED]]
     return ", ".join(shown + ["..."] * (len(timescales) > len(shown)))
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+import scipy.sparse as sp
 from pydantic import Field
 
 from coarsegrain._util.errors import InputError, SizeError
@@ -21,6 +22,8 @@ from coarsegrain.core.stages import Partitioner
 from coarsegrain.io import NodeValues, node_indices, node_labels
 from coarsegrain.linalg.algebra import crossed, of_groups, renumbered
 from coarsegrain.linalg.components import components
+from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.sharing import shared_by_origin
 from coarsegrain.stages.partition import allocation
 from coarsegrain.stages.partition.allocation import Allocation
 from coarsegrain.stages.partition.mending import merged_down, split_up, under_cap
@@ -228,7 +231,10 @@ class _Enforcer:
         units = crossed(classes, self.parts[pool])
         if self.task.finer is not None and (nested := of_groups(self.task.finer[pool], units)[units]).any():
             units = nested if crossed(classes, nested).max() + 1 >= size else units
-        weights = self.task.system.masses[pool] if self.closed else np.ones(len(pool))
+        system = self.task.system
+        if self.closed and self.parts.min() < 0 and sp.issparse(system.pencil.matrix):
+            classes = shared_by_origin(Chain(system.pencil), units, classes, size, self.task.seed)
+        weights = system.masses[pool] if self.closed else np.ones(len(pool))
         return allocation.pooled_groups(units, classes, weights, size)
 
     def _of_parts(self, chosen: np.ndarray, shares: Allocation) -> Partition:

@@ -6,7 +6,7 @@ from coarsegrain._util.errors import SizeError
 from coarsegrain.core.data import Graph, Partition, Task
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
-from coarsegrain.io import NodeValues, node_values
+from coarsegrain.io import NodeValues, node_labels
 
 
 class Given(Partitioner):
@@ -31,10 +31,8 @@ class Given(Partitioner):
         return groups
 
     def _groups(self, graph: Graph) -> Partition:
-        values = node_values(graph, self.labels)
-        keys = values.astype(str) if values.dtype == object else values
-        _, firsts, labels = np.unique(keys, return_index=True, return_inverse=True)
-        return Partition(labels, names=values[firsts])
+        labels, names = node_labels(graph, self.labels)
+        return Partition(labels, names=names)
 
 
 def within_size(labels: np.ndarray, size: int, origin: str) -> np.ndarray:

@@ -10,12 +10,11 @@ from coarsegrain._util.memory import require_memory
 from coarsegrain._util.run_log import note
 from coarsegrain.core import features
 from coarsegrain.core.data import Reduction
+from coarsegrain.core.kinetics import lumping_of
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Reducer
-from coarsegrain.linalg.closed_classes import TRANSIENT
 from coarsegrain.markov.chain import Chain
-
-SOLVES_AT_ONCE = 16
+from coarsegrain.markov.passage import occupation_times
 
 
 class HummerSzabo(Reducer):
@@ -31,11 +30,14 @@ class HummerSzabo(Reducer):
     def reduce(self, lumped: Reduction) -> Reduction:
         size = lumped.partition.size
         require_memory(120.0 * size**2, f"hummer-szabo on {size:,} groups", "use `reduce: calibrated`")
-        full, small = Chain(lumped.system.pencil), Chain.reduced(lumped, lumped.lumped)
-        matrix = -_inverse_off_the_null_space(_integrals(full, lumped), small)
+        lumping = lumping_of(lumped)
+        full, small = lumping.full, lumping.lumped
+        matrix = -_inverse_off_the_null_space(
+            occupation_times(full, lumped.projector.L, lumped.projector.R), small
+        )
         np.fill_diagonal(matrix, 0)
         matrix[np.abs(matrix) < 1e-12 * np.abs(matrix).max(axis=1, keepdims=True)] = 0
-        recurrent = small.classes != TRANSIENT
+        recurrent = ~small.transient
         matrix[recurrent[:, None] & (small.classes[:, None] != small.classes)] = 0
         staying = full.pencil.origin - matrix.sum(axis=1)
         np.fill_diagonal(matrix, np.where(np.abs(staying) < 1e-13 * full.pencil.origin, 0, staying))
@@ -50,15 +52,11 @@ class HummerSzabo(Reducer):
         return replace(lumped, matrix=sp.csr_array(matrix), details=details)
 
 
-def _integrals(full: Chain, lumped: Reduction) -> np.ndarray:
-    """L G Rᵀ for a generalised inverse G of I − P. It differs from L Z Rᵀ only along the null space."""
-    solve, down, up = full.solver(full.heaviest_of_classes()), lumped.projector.L, lumped.projector.R
-    firsts = range(0, up.shape[0], SOLVES_AT_ONCE)
-    return np.hstack([down @ solve(up[first : first + SOLVES_AT_ONCE].toarray().T) for first in firsts])
-
-
 def _inverse_off_the_null_space(integrals: np.ndarray, small: Chain) -> np.ndarray:
-    """I − P̃. Bordering by the left and right null vectors extends the formula to several closed classes."""
+    """I − P̃, from `integrals` that differ from L Z Rᵀ only along the null space.
+
+    Bordering by the left and right null vectors extends the formula to several closed classes.
+    """
     closed = small.classes[:, None] == np.arange(small.classes.max() + 1)
     masses = closed * small.weights[:, None]
     scale = np.abs(integrals).max() or 1.0

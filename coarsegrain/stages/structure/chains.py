@@ -2,36 +2,41 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from coarsegrain._util.errors import InputError
+from coarsegrain._util.errors import ConfigError, InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.core import features
 from coarsegrain.core.data import Graph, Reduction, System
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Structure
+from coarsegrain.io.state_sets import States, Targets, state_weights, target_sets
 from coarsegrain.linalg.algebra import averaged, laplacian, plus_diagonal, row_sums, scaled, without_zeros
 from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
 from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, off_diagonal
 from coarsegrain.linalg.components import components
 from coarsegrain.linalg.pencil import Pencil
+from coarsegrain.markov import memberships
 from coarsegrain.markov.balance import LIGHTEST
-from coarsegrain.markov.memberships import soft_memberships
-from coarsegrain.markov.stationary import Stationary, long_run, teleported, without_faint_drift
+from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.counting import closing_counts, frame_counts
+from coarsegrain.markov.stationary import Stationary, long_run, teleported
 from coarsegrain.stages.structure.graphs import Oriented, relative_to_scale
 
 ROUNDED_ROW_SUM = 5e-3
 """How far from 1 a row of probabilities may sum. Three saved decimals stay within it."""
 REVERSIBLE = 1e-6
 """How far the flux along a link may differ from the flux back. Single precision stays within it."""
+UNREACHED = 1e-20
+"""The share of the start that is spread over all states, so that each has a positive weight."""
 LISTED = 20
 
 
-class Chain(Oriented):
+class ChainStructure(Oriented):
     """What chains in discrete and in continuous time share."""
 
     needs = {features.NON_NEGATIVE}
@@ -49,6 +54,15 @@ class Chain(Oriented):
     """The length, in `time_unit`, of a trajectory's frame, a matrix's step, or the rates' unit of time."""
     time_unit: str = ""
     """The name of the unit that times are reported in, such as `ns`."""
+    start: States | None = None
+    """Where the chain starts: a state, a list of states, an attribute, or weights. By default anywhere."""
+    targets: Targets | None = None
+    """The sets where it ends: a mapping from name to states or attribute, a list of true-or-false
+    attributes, or one attribute that holds each state's target. They absorb, and never share a group. From
+    `start`, the small chain has the exact chance of reaching each, and the exact mean time."""
+
+    def runs_on_blocks(self) -> bool:
+        return self.targets is None
 
     def pencil(self, matrix: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
         flux = scaled(matrix, weights)
@@ -66,18 +80,45 @@ class Chain(Oriented):
         return {rule: relative_to_scale(excess, reduced) for rule, excess in excesses.items()}
 
     def soft_memberships(self, reduction: Reduction) -> sp.csr_array | None:
-        return soft_memberships(reduction)
+        system, modes, partition = reduction.system, reduction.geometry.modes, reduction.partition
+        has_room = modes and partition.size <= min(len(modes.values) + 1, memberships.MOST_DENSE_GROUPS)
+        if modes and has_room and system.classes is None:
+            return memberships.by_modes(partition.labels, modes, system.weights)
+        return memberships.by_steps(partition.labels, system.matrix) if sp.issparse(system.matrix) else None
 
     def _pencil(self, stiffness: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
         if self.continuous:
             return Pencil(stiffness, weights, hermitian, "smallest", conserving=True, sign=-1)
         return Pencil(stiffness, weights, hermitian, "modulus", conserving=True, origin=1, sign=-1)
 
-    def _system(self, graph: Graph, matrix: Matrix, turned: bool, shape: np.ndarray | None) -> System:
+    def _ends(self, graph: Graph) -> tuple[np.ndarray | None, dict[str, np.ndarray]]:
+        """The start's distribution, if one is given, and each target's states."""
+        option = "start"
+        try:
+            start = None if self.start is None else state_weights(graph, self.start)
+            option = "targets"
+            targets = {} if self.targets is None else target_sets(graph, self.targets)
+        except InputError as fault:
+            raise InputError(f"structure.{option}: {fault}") from None
+        return None if start is None else start / start.sum(), targets
+
+    def _system(
+        self,
+        graph: Graph,
+        matrix: Matrix,
+        turned: bool,
+        shape: np.ndarray | None,
+        start: np.ndarray | None,
+        targets: Mapping[str, np.ndarray],
+    ) -> System:
         """`shape` is the stationary distribution, up to a factor on each class, where symmetry gives it."""
-        stiffness = laplacian(matrix)
+        stiffness, shape = laplacian(matrix), None if targets else shape
         classes = closed_classes(stiffness) if shape is None else components(stiffness, symmetric=True)
-        run = long_run(stiffness, classes, shape)
+        origins = start
+        if start is None and graph.trajectories and classes.any():
+            origins = frame_counts(graph.trajectories, graph.size)
+        spread = None if origins is None else origins / origins.sum() + UNREACHED / graph.size
+        run = long_run(stiffness, classes, shape, spread)
         flux = scaled(off_diagonal(matrix) if self.continuous else matrix, run.masses)
         hermitian = shape is not None
         if not run.masses.all():
@@ -87,35 +128,41 @@ class Chain(Oriented):
             if hermitian := all(map_rows(flux, _is_close, by_row=[back])):
                 flux = averaged(flux, back)
         weighted, factor = laplacian(flux) if hermitian else scaled(stiffness, run.weights), run.factor
-        if not hermitian and (run.masses == LIGHTEST).any() and sp.issparse(weighted):
-            note("The eigenvalues and kinetics leave out what happens among the states of least mass.")
-            weighted = laplacian(without_faint_drift(-off_diagonal(weighted), run, classes))
-            hermitian, factor = run.method == "detailed balance", None
         pencil = self._pencil(weighted, run.weights, hermitian)
         if factor and not hermitian:
             pencil.adopt(factor.rescaled(run.weights))
-        details = self._details(graph, classes, run, hermitian)
-        kept_apart = classes if classes.any() else None
-        return System(graph, self, matrix, pencil, flux, run.masses, kept_apart, turned, details)
+        if classes.any() and not targets:
+            origin = "a uniform start" if origins is None else "the frames" if start is None else "the start"
+            note(_reducibility(classes, origin))
+        system = System(
+            graph, self, matrix, pencil, flux, run.masses, classes if classes.any() else None, turned
+        )
+        return _with_fates(self._described(system, classes, run, start), targets)
 
-    def _details(
-        self, graph: Graph, classes: np.ndarray, run: Stationary, reversible: bool
-    ) -> dict[str, Any]:
+    def _described(
+        self, system: System, classes: np.ndarray, run: Stationary, start: np.ndarray | None
+    ) -> System:
+        graph = system.graph
         if faint := np.count_nonzero(run.masses == LIGHTEST):
             note(
                 f"{faint:,} stationary masses are too small for double precision and were set to {LIGHTEST}."
             )
         plain = "time units" if graph.kind == "rates" else "steps" if graph.lag == 1 else "frames"
-        return {
-            "reversible": reversible,
+        step, unit = (
+            self.time_step * graph.lag,
+            self.time_unit or (plain if self.time_step == 1 else "time units"),
+        )
+        details = {
+            "reversible": system.pencil.hermitian or (run.method == "detailed balance" and run.masses.all()),
             "stationary_method": run.method,
-            "step": self.time_step * graph.lag,
-            "time_unit": self.time_unit or (plain if self.time_step == 1 else "time units"),
+            "step": step,
+            "time_unit": unit,
             **_class_details(graph, classes, run),
         }
+        return replace(system, details=details, time_step=step, time_unit=unit, start=start)
 
 
-class Stochastic(Chain):
+class Stochastic(ChainStructure):
     """A Markov chain in discrete time: M = P, the weights with each row scaled to sum to 1.
 
     Groups average by stationary mass, which keeps the stationary distribution exactly. The leading
@@ -131,8 +178,14 @@ class Stochastic(Chain):
     """The chance, at each step, of a jump to a uniformly drawn state, as in PageRank (0.15). A state with
     no way out then always jumps."""
 
+    @model_validator(mode="after")
+    def _ends_or_restarts(self) -> Self:
+        if self.teleport and self.targets is not None:
+            raise ConfigError("a walk that teleports never ends; give only one of teleport and targets")
+        return self
+
     def build(self, graph: Graph) -> System:
-        weights, turned = self.row_form(graph)
+        (weights, turned), (start, targets) = self.row_form(graph), self._ends(graph)
         if graph.kind == "rates":
             weights = off_diagonal(weights)
             note("The rates were read as their jump chain; `structure: generator` keeps the waiting times.")
@@ -140,11 +193,12 @@ class Stochastic(Chain):
         if self.symmetrize:
             weights = _symmetrised(weights)
         if self.teleport:
-            return self._teleporting(graph, weights, turned)
-        matrix, totals = _normalised(graph, weights)
-        return self._system(graph, matrix, turned, totals if self.symmetrize or not graph.directed else None)
+            return self._teleporting(graph, weights, turned, start)
+        matrix, totals = _normalised(graph, weights, targets)
+        shape = totals if self.symmetrize or not graph.directed else None
+        return self._system(graph, matrix, turned, shape, start, targets)
 
-    def _teleporting(self, graph: Graph, weights: Matrix, turned: bool) -> System:
+    def _teleporting(self, graph: Graph, weights: Matrix, turned: bool, start: np.ndarray | None) -> System:
         """The jumps are a term of rank one, which `Pencil.jumps` holds."""
         totals, uniform = row_sums(weights), np.full(graph.size, 1 / graph.size)
         jumps = np.where(totals > 0, self.teleport, 1.0)
@@ -153,13 +207,11 @@ class Stochastic(Chain):
         run = teleported(stiffness, jumps)
         pencil = self._pencil(scaled(stiffness, run.masses), run.masses, hermitian=False)
         pencil = replace(pencil, jumps=(run.masses * jumps, uniform))
-        details = self._details(graph, np.zeros(graph.size, int), run, reversible=False)
-        return System(
-            graph, self, matrix, pencil, scaled(matrix, run.masses), run.masses, None, turned, details
-        )
+        system = System(graph, self, matrix, pencil, scaled(matrix, run.masses), run.masses, None, turned)
+        return self._described(system, np.zeros(graph.size, int), run, start)
 
 
-class Generator(Chain):
+class Generator(ChainStructure):
     """A Markov chain in continuous time: M = Q, the weights as rates, with rows that sum to 0.
 
     Groups average by stationary mass, which keeps the stationary distribution exactly. The leading
@@ -170,13 +222,15 @@ class Generator(Chain):
     continuous = True
 
     def build(self, graph: Graph) -> System:
-        rates, turned = self.row_form(graph)
+        (rates, turned), (start, targets) = self.row_form(graph), self._ends(graph)
         shape = np.ones(graph.size)
         if graph.kind in ("transitions", "counts"):
             _check_sums(graph, rates, turned)
-            rates, shape = _normalised(graph, rates)
+            rates, shape = _normalised(graph, rates, targets)
+        elif targets:
+            rates = without_zeros(scaled(rates, 1 - sum(targets.values(), np.zeros(graph.size))))
         matrix = scaled(laplacian(rates), -np.ones(graph.size))
-        return self._system(graph, matrix, turned, None if graph.directed else shape)
+        return self._system(graph, matrix, turned, None if graph.directed else shape, start, targets)
 
 
 def _check_sums(graph: Graph, weights: Matrix, turned: bool) -> None:
@@ -195,8 +249,19 @@ def _check_sums(graph: Graph, weights: Matrix, turned: bool) -> None:
         note(f"The {line}s summed to 1 only within {errors.max():.1g}, and were renormalised.")
 
 
-def _normalised(graph: Graph, weights: Matrix) -> tuple[Matrix, np.ndarray]:
-    """P, and the row sums that it was divided by. An empty row becomes absorbing."""
+def _normalised(
+    graph: Graph, weights: Matrix, targets: Mapping[str, np.ndarray]
+) -> tuple[Matrix, np.ndarray]:
+    """P, and the row sums that it was divided by. A target's row, and an empty one, become absorbing."""
+    if graph.trajectories and (added := closing_counts(weights, graph.trajectories, graph.lag)).nnz:
+        note(
+            "The runs begin or end in states that they never return to, or never leave. To keep those, "
+            f"{added.sum():,.0f} transitions also count backwards. `structure.targets` names true ends."
+        )
+        weights = weights + added
+    if targets:
+        stops = sum(targets.values(), np.zeros(graph.size))
+        weights = without_zeros(plus_diagonal(scaled(weights, 1 - stops), stops))
     totals = row_sums(weights)
     dangling = totals == 0
     if dangling.any():
@@ -205,19 +270,34 @@ def _normalised(graph: Graph, weights: Matrix) -> tuple[Matrix, np.ndarray]:
             "`structure.teleport` lets the walk restart from them instead."
         )
         weights, totals = plus_diagonal(weights, dangling.astype(float)), totals + dangling
-    return scaled(weights, 1 / totals), totals
+    lift = np.where(totals < 1e-200, 2.0**600, 1)  # the reciprocal of a denormal sum overflows
+    return scaled(scaled(weights, lift) if lift.max() > 1 else weights, 1 / (totals * lift)), totals
+
+
+def _with_fates(system: System, targets: Mapping[str, np.ndarray]) -> System:
+    """Each target becomes one class, and all other closed classes another."""
+    if not targets:
+        return system
+    chain, marks = Chain(system.pencil), np.column_stack(list(targets.values()))
+    classes = np.where(
+        marks.any(axis=1), marks.argmax(axis=1), np.where(chain.transient, TRANSIENT, len(targets))
+    )
+    return replace(system, classes=classes, fates=dict(zip(targets, chain.fates(marks).T, strict=True)))
+
+
+def _reducibility(classes: np.ndarray, origin: str) -> str:
+    sizes = np.bincount(classes + 1)
+    return (
+        f"The chain is reducible. Closed classes: {len(sizes) - 1:,} (absorbing states: "
+        f"{np.count_nonzero(sizes[1:] == 1):,}); transient states: {sizes[0]:,}. Its stationary "
+        f"distribution is the one reached from {origin}; `load.restrict` can keep the largest class alone."
+    )
 
 
 def _class_details(graph: Graph, classes: np.ndarray, run: Stationary) -> dict[str, Any]:
     recurrent = classes != TRANSIENT
     sizes, masses = np.bincount(classes[recurrent]), np.bincount(classes[recurrent], run.masses[recurrent])
     transient, absorbing = int(np.count_nonzero(~recurrent)), int(np.count_nonzero(sizes == 1))
-    if classes.any():
-        note(
-            f"The chain is reducible. Closed classes: {len(sizes):,} (absorbing states: {absorbing:,}); "
-            f"transient states: {transient:,}. Its stationary distribution is the one reached from a "
-            "uniform start; `load.restrict` can keep the largest class alone."
-        )
     heaviest = [
         {
             "states": int(sizes[each]),

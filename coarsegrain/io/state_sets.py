@@ -1,0 +1,126 @@
+"""Where a chain starts and where it ends, from the many ways in which users hold sets of states."""
+
+from collections.abc import Mapping, Set
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from coarsegrain._util.errors import InputError
+from coarsegrain._util.plain import plain
+from coarsegrain.core.data import Graph
+from coarsegrain.io.checks import choices, shown
+from coarsegrain.io.names import find_names
+from coarsegrain.io.nodes import node_indices, node_labels
+from coarsegrain.io.options import checked_node_values
+
+MOST_TARGETS = 1000
+
+
+def _checked_states(spec: Any) -> Any:
+    if isinstance(spec, str | int | np.integer) and not isinstance(spec, bool):
+        return plain(spec)
+    try:
+        return checked_node_values(sorted(spec, key=str) if isinstance(spec, Set) else spec)
+    except ValueError:
+        raise ValueError(
+            "give a state, a list of states, a node attribute, or a value for each state"
+        ) from None
+
+
+def _checked_targets(spec: Any) -> Any:
+    if isinstance(spec, Mapping):
+        return {str(name): _checked_states(states) for name, states in spec.items()}
+    series, spec = spec, _checked_states(spec)
+    if not isinstance(spec, dict):
+        return spec
+    sets: dict[str, list[Any]] = {}
+    for node, target in series.dropna().items():  # a pandas Series, which holds each node's target
+        if target is not False and target not in ("", -1):
+            sets.setdefault(str(series.name or "target") if target is True else str(target), []).append(node)
+    return sets
+
+
+_WRITTEN = (
+    PlainSerializer(plain, when_used="json"),
+    WithJsonSchema({"type": ["string", "integer", "array", "object"]}),
+)
+States = Annotated[Any, PlainValidator(_checked_states), *_WRITTEN]
+"""A state, a list of states, a node attribute, a mapping from state to weight, or a weight for each state."""
+Targets = Annotated[Any, PlainValidator(_checked_targets), *_WRITTEN]
+"""A mapping from name to `States`; attributes or states, one to a target; or each state's target."""
+
+
+def state_weights(graph: Graph, spec: Any) -> np.ndarray:
+    """(n,) non-negative and not all 0, from `States`. A listed state weighs 1."""
+    weights = np.zeros(graph.size)
+    if isinstance(spec, Mapping):
+        node_indices(graph, spec)  # refuses a name that is no state
+    if isinstance(spec, Mapping) or _has_one_for_each(graph, spec):
+        labels, values = node_labels(graph, spec, partial=True)
+        try:
+            weights = np.r_[values.astype(float), 0][labels]
+        except (TypeError, ValueError):
+            raise InputError(
+                f"its values are {choices(values[:6], 5)}; give weights, or true and false"
+            ) from None
+    elif isinstance(spec, str) and graph.attributes and find_names(graph.nodes, [spec])[0] < 0:
+        raise InputError(
+            f"{shown(spec)} is no state or attribute; the attributes are {choices(graph.attributes)}"
+        )
+    elif isinstance(spec, list) and any(isinstance(each, bool) for each in spec):
+        raise InputError(f"there are {len(spec):,} values for {graph.size:,} states; give one for each")
+    elif spec != []:
+        weights[node_indices(graph, spec if isinstance(spec, list) else [spec])] = 1
+    if (wrong := (weights < 0) | np.isinf(weights)).any():
+        raise InputError(f"state {shown(graph.nodes[wrong.argmax()])} has the weight {weights[wrong][0]:g}")
+    if not weights.any():
+        raise InputError("it holds no state")
+    return weights
+
+
+def target_sets(graph: Graph, spec: Any) -> dict[str, np.ndarray]:
+    """For each of the `Targets`, (n,) True on its states. No state is in two."""
+    if _has_one_for_each(graph, spec):
+        sets = _categories(graph, spec)
+    else:
+        if not isinstance(spec, Mapping):
+            spec = {str(each): each for each in (spec if isinstance(spec, list) else [spec])}
+        _require_few(len(spec))
+        sets = {name: _members(graph, name, states) for name, states in spec.items()}
+    if not sets:
+        raise InputError("no state is in a target")
+    if (claims := sum(sets.values(), np.zeros(graph.size))).max() > 1:
+        first, second, *_ = (shown(name) for name, marks in sets.items() if marks[claims.argmax()])
+        raise InputError(f"state {shown(graph.nodes[claims.argmax()])} is in both {first} and {second}")
+    return sets
+
+
+def _members(graph: Graph, name: str, states: Any) -> np.ndarray:
+    try:
+        return state_weights(graph, states) > 0
+    except InputError as fault:
+        raise InputError(f"target {shown(name)}: {fault}") from None
+
+
+def _has_one_for_each(graph: Graph, spec: Any) -> bool:
+    """Whether it is an attribute, or a list with a value for each state and not the names of all states."""
+    if isinstance(spec, str):
+        return spec in graph.attributes
+    if not isinstance(spec, list) or len(spec) != graph.size:
+        return False
+    return any(isinstance(each, bool | float) for each in spec) or set(spec) != set(graph.nodes.tolist())
+
+
+def _categories(graph: Graph, spec: Any) -> dict[str, np.ndarray]:
+    """A set for each value but the blank ones and −1. True and false, or 1 and 0 alone, make one set."""
+    labels, values = node_labels(graph, spec, partial=True)
+    if values.tolist() == [False, True] and labels.min() == 0:
+        return {spec if isinstance(spec, str) else "target": labels == 1}
+    _require_few(len(values))
+    return {str(value): labels == label for label, value in enumerate(values.tolist()) if value is not False}
+
+
+def _require_few(count: int) -> None:
+    if count > MOST_TARGETS:
+        raise InputError(f"{count:,} targets are more than {MOST_TARGETS:,}; put their states in fewer sets")

@@ -1,0 +1,42 @@
+"""The implied timescales of trajectories at several lags. They level off once the states are Markov."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.linalg.algebra import laplacian
+from coarsegrain.linalg.pencil import Pencil
+from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.counting import count_matrix, frame_pairs
+from coarsegrain.markov.lumping import leading_modes
+from coarsegrain.markov.observed import longest_lag, round_numbers
+
+SCANNED_MODES = 3
+LEVEL = 1.1
+"""The slowest timescale is level if the next lag makes it at most this many times longer."""
+
+
+def implied_timescales(runs: Sequence[np.ndarray], size: int, seed: int) -> dict[int, np.ndarray]:
+    """For lags of 1, 2, 5, ... frames, the slowest timescales in frames, until the lag outgrows them.
+
+    The counts are symmetrised, so that the ends of the runs do not matter at any lag.
+    """
+    found = {}
+    for lag in round_numbers(longest_lag(runs)):
+        counts = count_matrix(*frame_pairs(runs, lag), size)
+        flux = sp.csr_array(counts + counts.T)
+        chain = Chain(Pencil(laplacian(flux), np.maximum(flux.sum(axis=1), 1), True, "smallest", True, 1, -1))
+        found[lag] = lag * chain.timescales(leading_modes(chain.pencil, SCANNED_MODES, seed).rates)
+        if found[lag].max(initial=0) < 2 * lag:
+            break
+    return found
+
+
+def level_lag(timescales: dict[int, np.ndarray]) -> int | None:
+    """The shortest lag at which the slowest timescale has stopped growing, if there is one."""
+    lags, slowest = list(timescales), [each.max(initial=0) for each in timescales.values()]
+    level = (
+        lag for lag, here, there in zip(lags, slowest, slowest[1:], strict=False) if there <= LEVEL * here
+    )
+    return next(level, None)

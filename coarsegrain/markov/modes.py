@@ -1,0 +1,47 @@
+"""A chain's slow modes as real functions of the state, and groups of states that they tell apart."""
+
+import numpy as np
+
+from coarsegrain.cluster.kmeans import kmeans
+from coarsegrain.cluster.points.canonical import distinct_points
+from coarsegrain.linalg.pencil import Eigenpairs
+
+
+def right_vectors(modes: Eigenpairs, weights: np.ndarray) -> np.ndarray:
+    """(n, k) the modes as functions of the state. Left ones are densities, so the weights divide out."""
+    if modes.selection.side == "right":
+        return modes.vectors
+    vectors = modes.vectors / (weights / weights.max())[:, None]
+    return vectors / np.abs(vectors).max(axis=0)
+
+
+def real_modes(
+    modes: Eigenpairs, weights: np.ndarray, count: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """(n, d) real columns that span the first `count` modes, and their rates."""
+    vectors, rates = right_vectors(modes, weights)[:, :count], modes.rates[:count]
+    columns = [
+        (index, part)
+        for index, rate in enumerate(rates)
+        if not (rate.imag and rate.conjugate() in rates[:index])
+        for part in ((np.real, np.imag) if rate.imag else (np.real,))
+    ]
+    real = np.array([part(vectors[:, index]) for index, part in columns]).reshape(-1, len(weights))
+    return real.T, rates[[index for index, _ in columns]]
+
+
+def whitened(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The orthonormal columns nearest to the centred ones, under `weights` that sum to 1."""
+    columns = columns - weights @ columns
+    columns /= np.maximum(np.sqrt(weights @ columns**2), 1e-150)
+    values, vectors = np.linalg.eigh(columns.T @ (columns * weights[:, None]))
+    vectors, values = vectors[:, values > 1e-10], values[values > 1e-10]
+    return columns @ (vectors / np.sqrt(values) @ vectors.T)
+
+
+def clustered(points: np.ndarray, weights: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """(n,) the labels of weighted k-means: `size` groups, or one for each distinct point."""
+    if not points.shape[1]:
+        return np.zeros(len(points), np.int64)
+    point_set, owners = distinct_points(points, weights)
+    return kmeans(point_set, min(int(size), len(point_set.weights)), seed)[owners]

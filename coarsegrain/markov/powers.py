@@ -1,0 +1,65 @@
+"""Powers of a small dense matrix at many times, by repeated squaring."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+
+def time_grid(first: float, last: float, per_octave: int, whole: bool) -> np.ndarray:
+    """Increasing times that cover `first` to `last`, evenly spaced between successive powers of 2.
+
+    `per_octave` is a power of 2, and so is every gap, so that each time costs one product.
+    """
+    octaves = 2.0 ** np.arange(math.floor(math.log2(first)), math.floor(math.log2(max(first, last))) + 1)
+    times = np.outer(octaves, 1 + np.arange(1, per_octave + 1) / per_octave).ravel()
+    times = np.r_[octaves[0], times]
+    return times[times == np.floor(times)] if whole else times
+
+
+def powers(generator: np.ndarray, signals: np.ndarray, times: np.ndarray, continuous: bool) -> np.ndarray:
+    """(T, ..., n, k): Pᵗ `signals` at the increasing `times`, for P − I, or Q, of shape (..., n, n).
+
+    Each square's diagonal is reset from the rest of its row, so that rounding does not grow with t.
+    """
+    step, matrix = 1.0, generator.copy()
+    if continuous:
+        step = 2.0 ** math.floor(math.log2(min(times[0], 1 / max(np.abs(generator).max(), 1e-300))) - 12)
+        matrix *= step
+        matrix += matrix @ matrix / 2
+    return images(matrix, signals, [round(time / step) for time in times.tolist()], _make_stochastic)
+
+
+def images(
+    matrix: np.ndarray,
+    signals: np.ndarray,
+    counts: Sequence[int],
+    mend: Callable[[np.ndarray], None] | None = None,
+) -> np.ndarray:
+    """(T, ..., n, k): `matrix` to each of the increasing powers `counts`, times `signals`.
+
+    `mend` may correct each square in place.
+    """
+    squares: list[np.ndarray] = []
+    found = np.empty((len(counts), *matrix.shape[:-1], signals.shape[-1]), np.result_type(matrix, signals))
+    for index, count in enumerate(counts):
+        gap = count - (counts[index - 1] if index else 0)
+        while len(squares) < gap.bit_length():
+            squares.append(squares[-1] @ squares[-1] if squares else matrix)
+            if mend:
+                mend(squares[-1])
+        while gap:
+            signals = squares[gap.bit_length() - 1] @ signals
+            gap -= 1 << (gap.bit_length() - 1)
+        found[index] = signals
+    return found
+
+
+def _make_stochastic(matrix: np.ndarray) -> None:
+    diagonal = np.einsum("...ii->...i", matrix)
+    diagonal[:] = 0
+    leaving = matrix.sum(axis=-1)
+    matrix /= np.maximum(leaving, 1)[
+        ..., None
+    ]  # or a periodic chain's rounding would double with each square
+    diagonal[:] = 1 - np.minimum(leaving, 1)

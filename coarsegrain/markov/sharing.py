@@ -1,0 +1,44 @@
+"""Closed classes that must share groups do so by where they are reached from."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.cluster.ward import merged_by_ward
+from coarsegrain.linalg.algebra import crossed, indicator, laplacian, of_groups, scaled
+from coarsegrain.linalg.closed_classes import off_diagonal
+from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.modes import clustered
+
+SKETCH = 16
+LOOK_BACK = 0.25
+"""How far back a walk is traced from its end, as a share of the mean time to absorption."""
+
+
+def shared_by_origin(
+    chain: Chain, units: np.ndarray, classes: np.ndarray, size: int, seed: int
+) -> np.ndarray:
+    """Labels, at most `size`, for the recurrent states. No unit is divided, and no group holds two classes.
+
+    `units` number sets of recurrent states from 0, and `classes` is constant on each. Two units are alike if
+    a walk that is traced back from either, and then run forward again, has the same fate. A random value for
+    each unit sketches those fates.
+    """
+    transient = chain.transient
+    masses = np.bincount(units, chain.weights[~transient])
+    values = np.zeros((chain.size, SKETCH))
+    values[~transient] = np.random.default_rng(seed).standard_normal((len(masses), SKETCH))[units]
+    values[~transient] /= np.sqrt(np.maximum(masses, 1e-3 * masses.mean()))[units, None]
+    incoming = sp.csr_array(-off_diagonal(chain.stiffness).T)
+    backwards = Chain(replace(chain.pencil, matrix=laplacian(incoming)))
+    rate = 1 / (LOOK_BACK * chain.weights[transient].sum())
+    origins = backwards.solver(~transient, rate)(rate * chain.on_entry(chain.transient_solver, values))
+    arrivals = indicator(units).T @ scaled(incoming[~transient], np.ones(len(units)), 1.0 * transient)
+    points = arrivals @ origins / np.maximum(arrivals.sum(axis=1), 1e-300)[:, None]
+
+    kinds = of_groups(classes, units)
+    pieces = crossed(kinds, clustered(points, masses, size, seed))
+    totals = np.bincount(pieces, masses)
+    centres = scaled(indicator(pieces), masses / totals[pieces]).T @ points
+    return merged_by_ward(centres, totals, of_groups(kinds, pieces), size)[pieces][units]

@@ -1,0 +1,61 @@
+"""States of negligible stationary mass, which a walk only passes through: progenitors, a long queue, tails.
+
+Averages by mass say nothing of them, and eigenvectors grow wild there. What tells them apart is where a
+walk from them enters the other states, the *core*, and how long that takes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coarsegrain.linalg.pencil import Eigenpairs
+from coarsegrain.markov.chain import Chain, Solver
+from coarsegrain.markov.modes import right_vectors
+
+NEGLIGIBLE = 1e-3
+"""A state is passed through if it has less than this share of the mean weight in its class."""
+HELD = 2.0
+"""A lasting mode lives on the states where its flow of probability exceeds this multiple of the mean."""
+OUTLASTS = 0.5
+"""A mode holds the walk if its timescale is at least this share of the median time of transit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Transit:
+    chain: Chain
+    passing: np.ndarray
+    """(n,) True on the states outside the core."""
+    times: np.ndarray
+    """(n,) the mean time to enter the core."""
+    lasting: int
+    """How many of the leading modes outlast the transit."""
+    solve: Solver
+
+    def on_entry(self, signals: np.ndarray) -> np.ndarray:
+        """The expected value of `signals` (n, k) where the walk enters the core."""
+        return self.chain.on_entry(self.solve, signals * ~self.passing[:, None])
+
+
+def find_transit(chain: Chain, modes: Eigenpairs) -> Transit | None:
+    """The core also holds the basins of the lasting modes, however light.
+
+    None if no state is negligible, or if the chain is periodic, since the entry does not show the phase.
+    """
+    homes = chain.classes + 1
+    totals, sizes = np.bincount(homes, chain.weights)[homes], np.bincount(homes)[homes]
+    passing = chain.weights * sizes < NEGLIGIBLE * totals
+    timescales, lasting = chain.timescales(modes.rates), 0
+    if not passing.any() or np.isinf(timescales[np.abs(modes.rates) > 0.1]).any():
+        return None
+    supports = np.abs(right_vectors(modes, chain.weights)) * chain.weights[:, None]
+    supports /= np.maximum(supports.sum(axis=0), 1e-300)
+    while passing.any():
+        solve = chain.solver(~passing)
+        times = solve(np.ones((chain.size, 1)))[:, 0]
+        # A light basin stretches the times until it joins the core, after which more modes may count.
+        lasting = max(lasting, int(np.count_nonzero(timescales >= OUTLASTS * np.median(times[passing]))))
+        held = passing & (supports[:, :lasting].sum(axis=1) * chain.size > HELD)
+        if not held.any():
+            return Transit(chain, passing, times, lasting, solve)
+        passing = passing & ~held
+    return None
