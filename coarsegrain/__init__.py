@@ -39,6 +39,7 @@ else:
     def __getattr__(name: str) -> Any:
         for module, names in _HOMES.items():
             if name in names:
+                import_module(f"{__name__}._util.memory").require_address_space()
                 return getattr(import_module(f"{__name__}.{module}"), name)
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
 

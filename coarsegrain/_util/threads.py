@@ -3,6 +3,7 @@
 Work is cut into pieces by the size of the data alone, and BLAS runs on one thread inside each piece.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -12,11 +13,19 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
+import proclimits
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
+from coarsegrain._util.memory import address_room, require_address_space
+
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+
+_FIRST_RUN = 480 << 20
+"""The address space that a first run adds to that of the imports: Arrow, pandas, BLAS buffers and kernels."""
+_ROOM_PER_THREAD = 800 << 20
+"""A thread reserves a quarter of this for its stack, heap and BLAS buffers, and aborts if it cannot."""
 
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 _controller = cache(ThreadpoolController)
@@ -24,7 +33,14 @@ _blas_lock, _blas_limit, _blas_users = threading.Lock(), ExitStack(), 0
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that the process may run on, or fewer under a container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, math.ceil(proclimits.get_cpu_limit() or cores))
+
+
+@cache  # once a run has passed, what it mapped stays mapped
+def _require_room_to_start() -> None:
+    require_address_space(_FIRST_RUN)
 
 
 @contextmanager
@@ -47,7 +63,10 @@ def _serial_blas() -> Iterator[None]:
 @contextmanager
 def using_threads(count: int | None = None) -> Iterator[None]:
     """Give `parallel_map` a pool of `count` threads (default: every core) inside the block."""
+    _require_room_to_start()
     count = count or usable_cores()
+    if (room := address_room()) is not None:
+        count = min(count, 1 + max(room, 0) // _ROOM_PER_THREAD)
     with _serial_blas(), ThreadPoolExecutor(count) as pool:
         token = _pool.set(pool if count > 1 else None)
         try:

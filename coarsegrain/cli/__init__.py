@@ -139,6 +139,9 @@ def new_plugin(
 
 
 def _settings(file: Path | None, sets: list[str] | None, flags: dict[str, Any]) -> Any:
+    from coarsegrain._util.memory import require_address_space
+
+    require_address_space()
     from coarsegrain.config.source import Settings, assignments
 
     given = {key: value for key, value in flags.items() if value is not None}
