@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from coarsegrain import search
 from coarsegrain._util.run_log import note, recording, stage
@@ -38,18 +38,17 @@ def run(config: Config, data: Any = None) -> Result:
     with recording() as journal, config.backend.session():
         system = build_system(config, load_graph(config, data))
         plan = planned(config, system)
-        geometry = build_geometry(plan, system)
-        with stage("partition"):
-            split = constraints.prepare(
-                plan.partition, system, geometry, plan.constraints, plan.seed, plan.tolerance
-            )
-        attempt = partial(_attempt, plan, system, geometry, split)
-        if plan.tolerance is None:
-            trials: list[Any] = [attempt(size) for size in plan.sizes(system.graph.size) or [0]]
-            levels = [_finish(plan, trial) for trial in trials]
-        else:
-            trials = search.smallest(attempt, plan.tolerance, system.graph.size)
-            levels = [_finish(plan, cast(Attempt, trials[-1]))]
+        try:
+            trials = _trials(plan, system)
+        except search.ToleranceError:
+            if not search.may_lump_exactly(plan):
+                raise
+            trials = []
+        failed = not trials or (trials[-1].size == system.graph.size and system.classes is not None)
+        if failed and search.may_lump_exactly(plan):
+            plan = planned(search.exact_lumping(config, system), system)
+            trials = _trials(plan, system)
+        levels = [_finish(plan, trial) for trial in (trials if plan.tolerance is None else trials[-1:])]
     result = run_result(levels, {trial.size: trial.error for trial in trials}, journal)
     if config.output:
         result.save(config.output)
@@ -75,6 +74,19 @@ def build_geometry(plan: Plan, system: System) -> Geometry:
         return contracts.checked_geometry(
             plan.geometry.build(system, plan.seed), plan.geometry, system.graph.size
         )
+
+
+def _trials(plan: Plan, system: System) -> list[Any]:
+    """An `Attempt` for each size that was asked for; or the trials of the search, the chosen attempt last."""
+    geometry = build_geometry(plan, system)
+    with stage("partition"):
+        split = constraints.prepare(
+            plan.partition, system, geometry, plan.constraints, plan.seed, plan.tolerance
+        )
+    attempt = partial(_attempt, plan, system, geometry, split)
+    if plan.tolerance is None:
+        return [attempt(size) for size in plan.sizes(system.graph.size) or [0]]
+    return search.smallest(attempt, plan.tolerance, system.graph.size)
 
 
 def _attempt(

@@ -11,10 +11,15 @@ from typing import Any
 import numpy as np
 
 from coarsegrain._util.errors import InputError, SizeError
+from coarsegrain._util.run_log import note
+from coarsegrain.config.model import Config, Plan
+from coarsegrain.core import features
 from coarsegrain.core.data import System
 from coarsegrain.linalg.components import components
 from coarsegrain.linalg.pencil import Eigenpairs
 from coarsegrain.stages.partition.allocation import carriers
+from coarsegrain.stages.partition.lumpable import Lumpable
+from coarsegrain.stages.partition.metastable import Metastable
 
 FIRST_SIZE = 32
 RESOLUTION = 1.02
@@ -31,6 +36,32 @@ class Trial:
     error: float
 
 
+class ToleranceError(InputError):
+    """No size meets the tolerance."""
+
+
+def may_lump_exactly(plan: Plan) -> bool:
+    """Whether an exact lumping may stand in for a search that saves no state: for a chain's usual groups."""
+    return plan.tolerance is not None and isinstance(plan.partition, Metastable)
+
+
+def exact_lumping(config: Config, system: System) -> Config:
+    """The config of the exact lumping that keeps the user's classes apart, or else the chain's own.
+
+    The eigenvalues of a drifting chain may be too sensitive for any groups to keep, but this has no error.
+    """
+    note("No smaller size keeps the eigenvalues within the tolerance, so the chain was lumped exactly.")
+    rules = config.constraints
+    if rules.within is None and not rules.alone and not system.fates:
+        classes = np.arange(system.graph.size) if system.classes is None else system.classes
+        rules = rules.model_copy(update={"within": classes.tolist()})
+    evaluate = config.evaluate and [
+        each for each in config.evaluate if features.EIGENPAIRS not in each.needed()
+    ]
+    changes = {"partition": Lumpable(), "geometry": None, "projector": None, "tolerance": None}
+    return config.model_copy(update=changes | {"constraints": rules, "evaluate": evaluate})
+
+
 def smallest(attempt: Callable[[int], Trial], tolerance: float, nodes: int) -> list[Trial]:
     """Every trial made in search of the least size whose error is at most `tolerance`.
 
@@ -41,7 +72,7 @@ def smallest(attempt: Callable[[int], Trial], tolerance: float, nodes: int) -> l
     while not search.passes(size):
         if size == nodes:
             least = min(search.errors.values())
-            raise InputError(
+            raise ToleranceError(
                 f"no size meets tolerance {tolerance:g}: the least error found is {least:.3g}; "
                 "raise the tolerance, or choose another partition or projector"
             )

@@ -43,13 +43,23 @@ class Comparison:
         """The sizes at which the next mode is much faster than the last that fits, widest gap first."""
         size = self.small.size
         count = min(max(size + 1, MODES_FOR_A_GAP), MOST_MODES + 1)
+        if size < count and (near := self._gaps_among(size))["at_gap"]:  # which saves finding the others
+            return near
+        return self._gaps_among(count)
+
+    def _gaps_among(self, count: int) -> dict[str, Any]:
         scales = self.full.timescales(leading_modes(self.full.pencil, count, self.lumping.seed).rates)
         scales = scales if self.full.continuous else np.maximum(scales, 1)  # a step hides what is faster
         with np.errstate(invalid="ignore"):
             ratios = np.nan_to_num(scales[:-1] / scales[1:], posinf=1e300)
         order = [each for each in np.argsort(-ratios, kind="stable").tolist() if ratios[each] >= GAP]
         sizes = [each + 2 for each in order]
-        return {"at_gap": size in sizes, "sizes": sizes, "ratios": ratios[order], "modes": len(scales)}
+        return {
+            "at_gap": self.small.size in sizes,
+            "sizes": sizes,
+            "ratios": ratios[order],
+            "modes": len(scales),
+        }
 
     def masses(self, masses: np.ndarray) -> dict[str, np.ndarray]:
         """The reduced chain's are found afresh from its matrix. `masses` (n,) are the states'."""

@@ -65,6 +65,11 @@ def test_the_die_is_exact_from_any_start(options, size):
     )
 
 
+def test_a_tolerance_that_no_search_meets_gets_the_exact_lumping():
+    result = cg.coarsen(DIE, tolerance=1e-9, constraints={"alone": [7]})
+    assert result.size == 5 and result.report["error"] == 0 and "lumped exactly" in str(result)
+
+
 def test_a_size_that_is_too_small_is_refused():
     with pytest.raises(InputError, match="exact lumping has 5 groups"):
         cg.coarsen(DIE, partition="lumpable", size=4, constraints={"alone": [7]})
