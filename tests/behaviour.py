@@ -23,7 +23,7 @@ def modes(stiffness, masses, count):
     """The slowest rates of a connected graph, and their vectors times √masses, which are orthonormal."""
     roots = sp.diags_array(np.asarray(masses, float) ** -0.5)
     standard = sp.csc_array(roots @ stiffness @ roots)
-    if len(masses) <= 1500:
+    if len(masses) <= 400:
         rates, vectors = la.eigh(standard.toarray())
     else:
         rates, vectors = eigsh(standard, count + 1, sigma=-1e-9, rng=0)

@@ -206,6 +206,8 @@ class Shifts:
     """(m, k)."""
     relative: np.ndarray
     """|μ̃ − μ| / |μ| on the pencil's rates."""
+    found: Eigenpairs | None = None
+    """The reduced modes that the partners were taken from."""
 
 
 @dataclass(frozen=True, eq=False)

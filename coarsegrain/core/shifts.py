@@ -67,6 +67,7 @@ def shifts(modes: Eigenpairs, reduction: Reduction, matrix: sp.csr_array) -> Shi
     count, size = len(modes.values), matrix.shape[0]
     pencil = reduced_pencil(reduction, matrix)
     rates, vectors = np.full(count, np.nan, complex), np.full((size, count), np.nan)
+    found = None
     if count:
         with recording():  # what the solver notes of the small matrix is not news
             found = find_modes(pencil, _counterparts(modes, pencil, reduction), seed=reduction.seed)
@@ -78,7 +79,7 @@ def shifts(modes: Eigenpairs, reduction: Reduction, matrix: sp.csr_array) -> Shi
     relative = np.nan_to_num(
         gaps / np.maximum(_scale(modes, reduction.system.pencil), 1e-300 * gaps), nan=np.inf
     )
-    return Shifts(pencil.eigenvalues(rates), rates, vectors, relative)
+    return Shifts(pencil.eigenvalues(rates), rates, vectors, relative, found)
 
 
 def _counterparts(modes: Eigenpairs, pencil: Pencil, reduction: Reduction) -> Selection:

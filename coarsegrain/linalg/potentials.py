@@ -14,10 +14,16 @@ MOST_STEPS = 20_000
 def potentials(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
     """X (n, k) with K X = F and a weighted mean of 0 on each component, on which F must sum to 0."""
     cheap = sp.issparse(pencil.matrix) and not pencil.sparsity.fills_in
-    found = pencil.grounded.solve(currents) if cheap else _conjugate_gradients(pencil, currents)
+    return centred(
+        pencil, pencil.grounded.solve(currents) if cheap else _conjugate_gradients(pencil, currents)
+    )
+
+
+def centred(pencil: Pencil, fields: np.ndarray) -> np.ndarray:
+    """The fields (n, k) less their weighted mean on each component."""
     parts, weights = pencil.components, pencil.weights
-    means = indicator(parts).T @ (found * weights[:, None]) / np.bincount(parts, weights)[:, None]
-    return found - means[parts]
+    means = indicator(parts).T @ (fields * weights[:, None]) / np.bincount(parts, weights)[:, None]
+    return fields - means[parts]
 
 
 def _conjugate_gradients(pencil: Pencil, currents: np.ndarray) -> np.ndarray:

@@ -9,16 +9,20 @@ A reversible chain is the same problem, with its flux as weights and its station
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+import scipy.linalg as la
 import scipy.sparse as sp
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.run_log import recording
 from coarsegrain._util.threads import using_threads
-from coarsegrain.linalg.algebra import laplacian
+from coarsegrain.linalg.algebra import entry_rows, laplacian
 from coarsegrain.linalg.blocks import csr_view
 from coarsegrain.linalg.chunks import summed
 from coarsegrain.linalg.components import components
@@ -66,63 +70,130 @@ def fitted_links(
     `links` (m, m) are the summed weights between groups; their diagonal is ignored. `averages` (m, k) are
     the group averages of the modes, each scaled to vᵀ W v = 1 beforehand, and `rates` (k,) their λ.
     """
-    graph = _Quotient(links, masses)
     held = masses @ averages**2
     modes = np.flatnonzero((held > RESOLVED) & (rates > 0))
     modes = modes[np.argsort(rates[modes], kind="stable")]
-    rates, shapes, weights = rates[modes], averages[:, modes] / np.sqrt(held[modes]), graph.summed
-    if len(weights) and (len(modes) or loads):
-        if not graph.sparsity.fills_in:
-            with using_threads(
-                1 if len(masses) < 5000 else None
-            ):  # a small solve is done before a thread wakes
-                weights = _least_squares(graph, rates, shapes, 1 - held[modes], loads)
-        else:
-            energies = np.r_[rates, (loads.sources * loads.averages).sum(axis=0) if loads else []]
-            weights = _newton_step(
-                graph, weights, np.c_[shapes, loads.averages] if loads else shapes, energies
-            )
-        # The last per cent of the rates would cost as much in the resistances, which the user asked for.
-        if not loads:
-            weights = _with_rates(graph, weights, rates, averages, seed)
+    rates, shapes, graph = (
+        rates[modes],
+        averages[:, modes] / np.sqrt(held[modes]),
+        _Quotient.of(links, masses),
+    )
+    # Only the components that a mode or a load reaches take part.
+    reach = masses * (shapes**2).sum(axis=1) + (np.abs(loads.sources).sum(axis=1) if loads else 0)
+    reached = (np.bincount(graph.parts, reach) > 1e-6)[graph.parts]
+    weights, edges = graph.summed.copy(), reached[graph.tails]
+    if edges.any():
+        part = graph if reached.all() else graph.among(reached)
+        loads = loads and Responses(loads.sources[reached], loads.averages[reached])
+        with (
+            using_threads(1) if len(masses) < 5000 else nullcontext()
+        ):  # small solves end before a thread wakes
+            weights[edges] = _fitted(part, rates, shapes[reached], 1 - held[modes], loads, seed)
     return graph.links(weights), modes
 
 
+@dataclass(frozen=True, eq=False)
 class _Quotient:
     """The edges (tails, heads) of a graph, and its matrices for any weights on them."""
 
-    def __init__(self, links: sp.csr_array, masses: np.ndarray) -> None:
-        upper = sp.triu(links, 1, "coo")
-        kept = upper.data > 0
-        self.masses, self.summed = masses, upper.data[kept]
-        self.tails, self.heads = upper.row[kept].astype(np.int32), upper.col[kept].astype(np.int32)
+    tails: np.ndarray
+    heads: np.ndarray
+    summed: np.ndarray
+    masses: np.ndarray
+
+    @classmethod
+    def of(cls, links: sp.csr_array, masses: np.ndarray) -> Self:
+        rows = entry_rows(links)
+        kept = (links.data > 0) & (rows < links.indices)
+        return cls(
+            rows[kept].astype(np.int32), links.indices[kept].astype(np.int32), links.data[kept], masses
+        )
+
+    def among(self, nodes: np.ndarray) -> Self:
+        """The graph of whole components, whose nodes are marked (m,)."""
+        places, edges = np.cumsum(nodes, dtype=np.int32) - 1, nodes[self.tails]
+        return type(self)(
+            places[self.tails[edges]], places[self.heads[edges]], self.summed[edges], self.masses[nodes]
+        )
+
+    @cached_property
+    def edges(self) -> sp.csr_array:
+        """(m, m) the number of the edge at each entry."""
         ends = np.r_[self.tails, self.heads], np.r_[self.heads, self.tails]
-        self.edges = sp.csr_array((np.tile(np.arange(len(self.summed)), 2), ends), links.shape)
-        self.sparsity = Sparsity(self.links(self.summed), symmetric=True)
+        return sp.csr_array((np.tile(np.arange(len(self.summed)), 2), ends), (len(self.masses),) * 2)
+
+    @cached_property
+    def sparsity(self) -> Sparsity:
+        return Sparsity(self.links(self.summed), symmetric=True)
+
+    @cached_property
+    def parts(self) -> np.ndarray:
+        return components(self.sparsity.matrix, symmetric=True)
 
     def links(self, weights: np.ndarray) -> sp.csr_array:
         return csr_view(weights[self.edges.data], self.edges.indices, self.edges.indptr, len(self.masses))
 
     def resolvent(self, weights: np.ndarray, shift: float) -> Callable[[np.ndarray], np.ndarray]:
         """B ↦ (K̃ + shift · W̃)⁻¹ B."""
-        size = len(self.masses)
-        if size <= DENSE_SIZE:
-            degrees = np.bincount(self.tails, weights, size) + np.bincount(self.heads, weights, size)
-            if np.all(
-                degrees < 1e9 * shift * self.masses
-            ):  # Cholesky's subtractions lose no digit that counts
-                array = np.zeros((size, size), order="F")
-                array[self.tails, self.heads] = -weights
-                np.fill_diagonal(array, degrees + shift * self.masses)
-                triangle = dpotrf(array, clean=False, overwrite_a=True)[0]
-                return lambda sides: dpotrs(triangle, sides)[0]
+        if (array := self._dense(weights, shift)) is not None:
+            array[np.diag_indices_from(array)] += shift * self.masses
+            triangle = dpotrf(array, clean=False, overwrite_a=True)[0]
+            return lambda sides: dpotrs(triangle, sides)[0]
         return factorise(self.links(-weights), shift * self.masses, None, True, self.sparsity).solve
+
+    def modes(
+        self, weights: np.ndarray, rates: np.ndarray, start: np.ndarray, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The slowest rates, as many as `rates` and near them, and their vectors at unit weighted norm."""
+        if (array := self._dense(weights, rates[0])) is not None:
+            roots, zeros = np.sqrt(self.masses)[:, None], int(self.parts.max()) + 1
+            wanted = zeros, min(zeros + len(rates), len(roots)) - 1
+            found, vectors = la.eigh(
+                array / roots / roots.T, lower=False, subset_by_index=wanted, check_finite=False
+            )
+            return found, vectors / roots
+        pencil = Pencil(laplacian(self.links(weights)), self.masses, True, "smallest", conserving=True)
+        with recording():  # what the solver notes of trial matrices is not news
+            modes = find_modes(
+                pencil, Selection(len(rates), widen=False, tolerance=CLOSE / 4, start=start), seed=seed
+            )
+        return modes.rates, modes.vectors / np.sqrt(self.masses @ modes.vectors**2)
+
+    def _dense(self, weights: np.ndarray, rate: float) -> np.ndarray | None:
+        """K̃'s upper triangle, if it is small and LAPACK's subtractions would resolve this rate."""
+        size = len(self.masses)
+        degrees = np.bincount(self.tails, weights, size) + np.bincount(self.heads, weights, size)
+        if size > DENSE_SIZE or np.any(degrees > 1e9 * rate * self.masses):
+            return None
+        array = np.zeros((size, size), order="F")
+        array[self.tails, self.heads] = -weights
+        np.fill_diagonal(array, degrees)
+        return array
 
     def products(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """For each edge, the inner product of the two fields' (m, k) differences across it."""
         found = np.empty(len(self.tails))
         _products(self.tails, self.heads, np.ascontiguousarray(first), np.ascontiguousarray(second), found)
         return found
+
+
+def _fitted(
+    graph: _Quotient,
+    rates: np.ndarray,
+    shapes: np.ndarray,
+    lost: np.ndarray,
+    loads: Responses | None,
+    seed: int,
+) -> np.ndarray:
+    if len(graph.masses) <= DENSE_SIZE or not graph.sparsity.fills_in:
+        weights = _least_squares(graph, rates, shapes, lost, loads)
+    else:  # without a factor, the energies of the shapes stand in for their responses
+        energies = np.r_[rates, (loads.sources * loads.averages).sum(axis=0) if loads else []]
+        weights = _newton_step(
+            graph, graph.summed, np.c_[shapes, loads.averages] if loads else shapes, energies
+        )
+    # The last per cent of the rates would cost as much in the resistances, which the user asked for.
+    return weights if loads else _with_rates(graph, weights, rates, shapes, seed)
 
 
 def _least_squares(
@@ -144,8 +215,7 @@ def _least_squares(
 
     # Start from one factor for each component: how much too stiff its responses are.
     stiff = (graph.resolvent(graph.summed, shift)(sources) * sources).sum(axis=0) / energies
-    parts = components(graph.links(graph.summed), symmetric=True)
-    votes = norms * targets**2
+    parts, votes = graph.parts, norms * targets**2
     logs, totals = np.bincount(parts, votes @ np.log(stiff)), np.bincount(parts, votes.sum(axis=1))
     start = graph.summed * np.exp(logs / (totals + 1e-9))[parts[graph.tails]]
     influence = start * graph.products(targets * (importance / energies), targets)
@@ -162,10 +232,10 @@ def _least_squares(
         slopes = -2 * weights * scale * graph.products(solve(residuals), responses)
         return (residuals * (responses - targets)).sum() + RIDGE * point @ point, slopes + 2 * RIDGE * point
 
-    factor = graph.sparsity.cheap_factor
-    assert factor is not None
-    work = factor.operations() + 4.0 * factor.offsets[-1] * targets.shape[1] + 100.0 * targets.size
-    steps = int(np.clip(WORK / work, LEAST_STEPS, MOST_STEPS))
+    steps = MOST_STEPS
+    if len(graph.masses) > DENSE_SIZE and (factor := graph.sparsity.cheap_factor):
+        work = factor.operations() + 4.0 * factor.offsets[-1] * targets.shape[1] + 100.0 * targets.size
+        steps = int(np.clip(WORK / work, LEAST_STEPS, MOST_STEPS))
     return weights_at(minimised(misfit, np.zeros(len(start)), steps, GAIN))
 
 
@@ -175,19 +245,14 @@ def _with_rates(
     """The weights after Newton steps towards these slowest rates, taken while they help."""
     best, least = weights, np.inf
     for step in range(NEWTON_STEPS + 1):
-        pencil = Pencil(laplacian(graph.links(weights)), graph.masses, True, "smallest", conserving=True)
-        with recording():  # what the solver notes of trial matrices is not news
-            found = find_modes(
-                pencil, Selection(len(rates), widen=False, tolerance=CLOSE / 4, start=start), seed=seed
-            )
-        wanted = rates[: len(found.rates)]
-        if not len(wanted) or not (misfit := np.sqrt(np.mean(np.log(wanted / found.rates) ** 2))) < least:
+        found, start = graph.modes(weights, rates, start, seed)
+        wanted = rates[: len(found)]
+        if not len(wanted) or not (misfit := np.sqrt(np.mean(np.log(wanted / found) ** 2))) < least:
             break
         best, stalled, least = weights, misfit > max(least - 0.1, 0.7 * least), misfit
         if misfit < CLOSE or stalled or step == NEWTON_STEPS:
             break
-        shapes = found.vectors / np.sqrt(graph.masses @ found.vectors**2)
-        weights, start = _newton_step(graph, weights, shapes, wanted, found.rates), shapes
+        weights = _newton_step(graph, weights, start, wanted, found)
     return best
 
 

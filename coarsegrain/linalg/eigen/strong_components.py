@@ -18,6 +18,7 @@ from coarsegrain.linalg.pencil import Pencil
 SMALL = 64
 """Pieces up to this size are screened together, and are fetched from a sharded matrix."""
 BATCH_ENTRIES = 1 << 22
+SLICES = 10
 
 
 class StrongComponents:
@@ -93,8 +94,10 @@ class StrongComponents:
         """Each piece that has a mode, with bounds on its best score. The most promising come first."""
         best, slack = np.full(self.count, -np.inf), np.zeros(self.count)
         if self.count > 8:
-            for size in np.unique(self.sizes[(self.sizes <= SMALL) & (self.modes > 0)]):
-                equal = np.flatnonzero((self.sizes == size) & (self.modes > 0))
+            best = self._floors(whole)
+            unknown = (self.modes > 0) & (best == -np.inf)
+            for size in np.unique(self.sizes[(self.sizes <= SMALL) & unknown]):
+                equal = np.flatnonzero((self.sizes == size) & unknown)
                 for batch in np.array_split(equal, -(-len(equal) * size**2 // BATCH_ENTRIES)):
                     rates = self._spectra(batch, size)
                     scores = whole.scores(rates)
@@ -106,6 +109,29 @@ class StrongComponents:
         for piece in np.lexsort((-self.sizes, np.ldexp(mantissas.round(8), exponents))):
             if self.modes[piece]:
                 yield piece, best[piece] - slack[piece], best[piece] + slack[piece]
+
+    def _floors(self, whole: Eigenproblem) -> np.ndarray:
+        """For a batch of graphs, a rate that most of them have no mode below; −∞ for the others.
+
+        By Sylvester's law of inertia, K − σ W has a negative pivot for each rate below σ.
+        """
+        pencil, floors = self.pencil, np.full(self.count, -np.inf)
+        graph = pencil.hermitian and pencil.conserving and whole.laplacian and whole.aim == "smallest"
+        batch = graph and whole.local and np.count_nonzero(self.modes > 10) > 3 * whole.most
+        if not batch or pencil.sparsity.fills_in:
+            return floors
+        owners, low, high = self.labels[pencil.grounded.plan[0]], 1e-6 * whole.radius, whole.radius
+        for _ in range(SLICES):
+            shift = np.sqrt(low * high)
+            pivots = pencil.factorise(-shift * pencil.weights).pivots
+            below = np.bincount(owners, pivots <= 0, self.count) - 1
+            if not np.isfinite(pivots).all() or below.sum() <= whole.most:
+                low = shift
+                continue
+            floors, high = np.where(below == 0, shift, -np.inf), shift
+            if np.count_nonzero(below) <= 2 * whole.most:
+                break
+        return floors
 
     def _spectra(self, batch: np.ndarray, size: int) -> np.ndarray:
         nodes = self.order[self.starts[batch, None] + np.arange(size)].ravel()

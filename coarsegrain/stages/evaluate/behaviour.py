@@ -11,7 +11,7 @@ from coarsegrain.core import features
 from coarsegrain.core.data import Graph, Reduction
 from coarsegrain.core.lumping import flux_between, mode_averages
 from coarsegrain.core.registry import hookimpl
-from coarsegrain.core.shifts import reduced_pencil
+from coarsegrain.core.shifts import final_shifts
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
 from coarsegrain.linalg.algebra import FEW_ENTRIES, crossed, of_groups, within_classes
@@ -44,25 +44,29 @@ class Behaviour(Evaluator):
         assert modes is not None
         if not (kept := len(modes.rates)) or masses is None or modes.rates[0] <= 0:
             return {}
-        with recording():  # what the solver notes of these modes is not news
-            if modes.spare_rates is None:
-                selection = Selection(kept, widen=False, spare=-(kept // -2), tolerance=1e-4)
+        if modes.spare_rates is None:
+            selection = Selection(kept, widen=False, spare=-(kept // -2), tolerance=1e-4)
+            with recording():  # what the solver notes of these modes is not news
                 modes = find_modes(system.pencil, selection, seed=reduction.seed)
-            rates = np.r_[modes.rates, modes.spare_rates]
-            averages = mode_averages(modes, system.weights, labels, spare=True)
-            selection = Selection(len(rates), widen=False, tolerance=1e-3, start=averages)
-            small = find_modes(reduced_pencil(reduction, reduction.matrix), selection, seed=reduction.seed)
+        small = final_shifts(reduction, modes).found
+        assert small is not None and small.spare_vectors is not None
+        rates, small_rates = (np.r_[each.rates, each.spare_rates] for each in (modes, small))
+        averages, vectors = (
+            mode_averages(modes, system.weights, labels, spare=True),
+            np.c_[small.vectors, small.spare_vectors],
+        )
+        small_rates, vectors = small_rates[: len(rates)], vectors[:, : len(rates)]
         averages = averages * np.sqrt(masses)[:, None]
-        shapes = small.vectors * np.sqrt(masses[:, None] / (masses @ small.vectors**2))
+        shapes = vectors * np.sqrt(masses[:, None] / (masses @ vectors**2))
         decay, small_decay = (
-            np.exp(-np.minimum(each, 700 * rates[0]) / rates[0]) for each in (rates, small.rates)
+            np.exp(-np.minimum(each, 700 * rates[0]) / rates[0]) for each in (rates, small_rates)
         )
         total = decay @ (averages.T @ averages) ** 2 @ decay
         excess = total + small_decay @ small_decay - 2 * decay @ (averages.T @ shapes) ** 2 @ small_decay
-        later = slice(kept, min(len(rates), len(small.rates)))
+        later = slice(kept, min(len(rates), len(small_rates)))
         return {
             "lost": np.maximum(1 - (averages[:, :kept] ** 2).sum(axis=0), 0),
-            "next_shifts": np.abs(small.rates[later] / rates[later] - 1),
+            "next_shifts": np.abs(small_rates[later] / rates[later] - 1),
             "diffusion_error": np.sqrt(max(excess, 0) / total) if total > 1e-20 else 1.0,
         }
 

@@ -1,15 +1,16 @@
-"""A valid reduced chain with the right slow timescales."""
+"""A valid reduced graph or chain with the right slow rates."""
 
 from dataclasses import replace
 
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain._util.run_log import note
 from coarsegrain.core import features
-from coarsegrain.core.data import Reduction
+from coarsegrain.core.data import Reduction, System
 from coarsegrain.core.kinetics import lumping_of
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Reducer
 from coarsegrain.markov.calibrated import calibration
+from coarsegrain.stages.reduce.laplacian import ERROR_MEANING, calibrated_laplacian, laplacian_error
 
 NEGLIGIBLE = 0.005
 """A Chapman–Kolmogorov error that is not worth a note."""
@@ -17,18 +18,39 @@ MOST_PAIRS = 2_000_000
 
 
 class Calibrated(Reducer):
-    """Rescales the flux of L P Rᵀ until the slow timescales are the true ones.
+    """Rescales the weights between groups until the slow rates and responses are the true ones.
 
-    The result is always a valid chain with the same stationary distribution and absorption probabilities.
-    Groups of negligible mass get the fates of their states. Its eigenvalues are fitted, so they prove nothing
-    about the groups.
+    A Laplacian stays a graph on the quotient's edges, with the same masses, and keeps the effective
+    resistances between the nodes that stay `alone`. A chain stays valid, with the same stationary
+    distribution and absorption probabilities, and groups of negligible mass get the fates of their states.
+    The kept eigenvalues are fitted, so they prove nothing about the groups.
     """
 
     name = "calibrated"
-    needs = {features.CHAIN, features.STRUCTURE_KEPT, features.HARD_GROUPS}
+    needs = {
+        features.DIFFUSION,
+        features.GRAPH_OR_CHAIN,
+        features.LAPLACIAN_WEIGHTS,
+        features.STRUCTURE_KEPT,
+        features.HARD_GROUPS,
+    }
+    needs_on_blocks = {features.LAPLACIAN}
+    provides = {features.FITTED_WEIGHTS}
+    prefers = {"evaluate": ["behaviour"]}
+    blockwise = True
 
     def reduce(self, lumped: Reduction) -> Reduction:
-        return _calibrated_chain(lumped)
+        return _calibrated_chain(lumped) if _is_chain(lumped.system) else calibrated_laplacian(lumped)
+
+    def error_meaning(self, system: System) -> str | None:
+        return None if _is_chain(system) else ERROR_MEANING
+
+    def error(self, reduction: Reduction) -> float:
+        return laplacian_error(reduction)
+
+
+def _is_chain(system: System) -> bool:
+    return features.CHAIN in system.structure.provided()
 
 
 def _calibrated_chain(lumped: Reduction) -> Reduction:

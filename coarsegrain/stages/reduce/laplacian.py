@@ -7,12 +7,12 @@ import scipy.sparse as sp
 
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.lumping import mode_averages
-from coarsegrain.core.shifts import final_shifts
+from coarsegrain.core.shifts import final_shifts, reduced_pencil
 from coarsegrain.linalg.algebra import indicator, laplacian, scaled
 from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Selection
-from coarsegrain.linalg.potentials import potentials
+from coarsegrain.linalg.potentials import centred, potentials
 from coarsegrain.markov.responses import Responses, fitted_links
 
 ERROR_MEANING = "largest shift of a kept eigenvalue, or share of a kept mode that group averages lose"
@@ -27,9 +27,11 @@ def calibrated_laplacian(lumped: Reduction) -> Reduction:
     if lumped.partition.size == lumped.system.graph.size or modes.rates.min(initial=0) < 0:
         return replace(lumped, details={"calibrated": False})
     averages = mode_averages(modes, lumped.system.weights, lumped.partition.labels)
-    summed, loads = scaled(lumped.lumped, -masses), _loads(lumped)
-    links, fitted = fitted_links(summed, masses, modes.rates, averages, loads, lumped.seed)
-    if not links.nnz or not (len(fitted) or loads):
+    links, loads = scaled(lumped.lumped, -masses), _loads(lumped)
+    if (factors := _factors_without_modes(lumped, masses * (averages**2).sum(axis=1))) is not None:
+        links = scaled(links, factors)
+    links, fitted = fitted_links(links, masses, modes.rates, averages, loads, lumped.seed)
+    if not links.nnz or not (len(fitted) or loads or factors is not None):
         return replace(lumped, details={"calibrated": False})
     details = {"calibrated": True, "fitted_modes": fitted + 1}
     return replace(lumped, matrix=sp.csr_array(scaled(laplacian(links), 1 / masses)), details=details)
@@ -49,6 +51,36 @@ def kept_modes(reduction: Reduction) -> Eigenpairs:
     """The geometry's modes or, if it has none, the leading ones: one for every five groups, and up to 20."""
     selection = Selection(min(20, -(reduction.partition.size // -5)))
     return reduction.geometry.modes or find_modes(reduction.system.pencil, selection, seed=reduction.seed)
+
+
+def _factors_without_modes(reduction: Reduction, shares: np.ndarray) -> np.ndarray | None:
+    """(m,) one factor for each divided component that no kept mode reaches: how much too stiff it responds.
+
+    The loads are random ones, smoothed by two solves. `shares` (m,) is each group's share of the modes.
+    """
+    pencil = reduction.system.pencil
+    if pencil.signed or not pencil.components.any():
+        return None
+    small = reduced_pencil(reduction, reduction.lumped)
+    parts = small.components
+    idle = (np.bincount(parts, shares) < 1e-6) & (np.bincount(parts) > 1)
+    if not idle.any():
+        return None
+    labels, weights = reduction.partition.labels, pencil.weights[:, None]
+    fields = (
+        np.random.default_rng(reduction.seed).standard_normal((len(labels), 4)) * idle[parts[labels], None]
+    )
+    fields = centred(pencil, fields)
+    for _ in range(3):
+        currents = weights * fields / np.abs(fields).max()
+        fields = potentials(pencil, currents)
+    currents = reduction.projector.R @ currents
+    found, true = (
+        np.bincount(parts, (currents * each).sum(axis=1))
+        for each in (potentials(small, currents), reduction.projector.L @ fields)
+    )
+    known = idle & (found > 0) & (true > 0)
+    return np.divide(found, true, out=np.ones(len(idle)), where=known)[parts]
 
 
 def _loads(reduction: Reduction) -> Responses | None:

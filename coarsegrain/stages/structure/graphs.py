@@ -80,7 +80,7 @@ class Laplacian(Oriented):
     name = "laplacian"
     needs = {features.NON_NEGATIVE}
     provides = {features.DIFFUSION, features.LAPLACIAN}
-    prefers = {"geometry": ["eigen"], "partition": ["energy"], "evaluate": ["groups"]}
+    prefers = {"geometry": ["eigen"], "partition": ["regions", "energy"], "evaluate": ["groups"]}
     blockwise = True
 
     def build(self, graph: Graph) -> System:
