@@ -49,11 +49,12 @@ class Arnoldi:
         """(width, used). Times a vector of `square`, it gives the coefficients of the residual."""
         return self.projection[self.used : self.used + self.width, : self.used]
 
-    def step(self) -> None:
+    def step(self, lanczos: bool = False) -> None:
+        """Add a block. `lanczos` vouches that it overlaps only the last two, as if Hermitian."""
         low, high, end = self.used, self.used + self.width, self.used + 2 * self.width
         self.basis[high:end] = self.basis[low:high]
         self.apply(self.basis[high:end])
-        coefficients = orthonormalise(self.rows, self.fixed + high, self.width, self.draw)
+        coefficients = orthonormalise(self.rows, self.fixed + high, self.width, self.draw, lanczos)
         self.projection[:end, low:high], self.used = coefficients[self.fixed :], high
 
     def restart(self, rotation: np.ndarray, triangle: np.ndarray) -> None:

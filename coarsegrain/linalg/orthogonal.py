@@ -14,11 +14,13 @@ LONG = 20_000
 PIECE = 2048
 
 
-def orthonormalise(basis: np.ndarray, used: int, width: int, draw: Callable[[int], np.ndarray]) -> np.ndarray:
+def orthonormalise(
+    basis: np.ndarray, used: int, width: int, draw: Callable[[int], np.ndarray], lanczos: bool = False
+) -> np.ndarray:
     """Make the `width` rows after basis[:used] orthonormal; returns their old selves' coefficients.
 
     The first pass looks only at the latest rows, which hold most of the block. One more usually ends it.
-    `width` is even, and `draw(k)` gives k random rows.
+    `width` is even, and `draw(k)` gives k random rows. `lanczos` says that the latest rows hold all of it.
     """
     block, end, size = basis[used : used + width], used + width, basis.shape[1]
     coefficients = np.eye(end, width, -used, basis.dtype)
@@ -36,7 +38,7 @@ def orthonormalise(basis: np.ndarray, used: int, width: int, draw: Callable[[int
         each(partial(mix, basis[low:end], mixing), size, 8 * PIECE)
         coefficients[low:used] += overlap @ coefficients[used:]
         coefficients[used:] = (axes * lengths).conj().T @ coefficients[used:]
-        if low == 0 and squares[0] > 1e-2 * length:
+        if (lanczos and squares[0] > 1e-4 * length) or (low == 0 and squares[0] > 1e-2 * length):
             return coefficients
         if squares[0] <= 1e-14 * length:  # the basis may span an invariant subspace: go on with noise
             spent = np.linalg.norm(coefficients[used:], axis=1) <= 1e-15 * np.linalg.norm(coefficients)

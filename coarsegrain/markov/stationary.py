@@ -9,10 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.errors import ConvergenceError
-from coarsegrain.linalg.algebra import scaled, transposed_product
+from coarsegrain.linalg.algebra import transposed_product
 from coarsegrain.linalg.blocks import Matrix
 from coarsegrain.linalg.closed_classes import TRANSIENT, off_diagonal
-from coarsegrain.linalg.components import heaviest
 from coarsegrain.linalg.eigen.balancing import detailed_balance
 from coarsegrain.linalg.factor.laplacian import Factor, factorise, grounded
 from coarsegrain.linalg.factor.ordering import Sparsity
@@ -72,19 +71,6 @@ def teleported(stiffness: Matrix, jumps: np.ndarray) -> Stationary:
     else:
         visits, method = Balance(stiffness, jumps).solved(np.ones(len(jumps), bool), start), "iteration"
     return Stationary(visits / visits.sum(), visits / visits.sum(), method)
-
-
-def without_faint_drift(flux: sp.csr_array, run: Stationary, classes: np.ndarray) -> sp.csr_array:
-    """The flux of a chain whose faintest masses were raised to `LIGHTEST`; symmetric if it is reversible.
-
-    Raising them unbalances their links, and rounding would swamp the eigenvalues of such a drift.
-    So a faint state's drift goes straight to the heaviest state of its class.
-    """
-    faint, reversible = run.masses == LIGHTEST, run.method == "detailed balance"
-    kept = flux.minimum(flux.T) if reversible else scaled(flux, np.where(faint, 1e-8, 1))
-    ends = np.flatnonzero(faint), heaviest(classes, run.masses)[classes[faint]]
-    home = sp.csr_array(((flux - kept).sum(axis=1)[faint], ends), flux.shape)
-    return sp.csr_array(kept + home + home.T if reversible else kept + home)
 
 
 def _by_iteration(stiffness: Matrix, classes: np.ndarray, start: np.ndarray) -> np.ndarray:

@@ -8,10 +8,12 @@ from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.algebra import product, scaled
 from coarsegrain.linalg.blocks import Matrix, Sharded, csr_view, transform
 from coarsegrain.linalg.chunks import each
-from coarsegrain.linalg.eigen.lobpcg import Iteration
+from coarsegrain.linalg.eigen.filtering import furthest_from
+from coarsegrain.linalg.eigen.lobpcg import GUARDS, Iteration
 from coarsegrain.linalg.eigen.preconditioners import Multigrid, Polynomial, Preconditioner
 from coarsegrain.linalg.eigen.problem import BLURRED, ROUNDING, Eigenproblem, Solution, absolute
 from coarsegrain.linalg.eigen.slow_rates import sharpened
+from coarsegrain.linalg.spmm import NARROW
 
 ACCURACY = 1e-7
 """The estimated relative error of a converged rate: residual² / (rate · gap)."""
@@ -32,6 +34,8 @@ def suits_lobpcg(problem: Eigenproblem) -> bool:
 
 def lobpcg(problem: Eigenproblem, multigrid: bool | None = None, steps: int = 1000) -> Solution:
     """The leading modes, as far as `steps` can find them. By default the graph decides on `multigrid`."""
+    if problem.aim == "modulus" and not multigrid and _has_like_ends(problem):
+        return _end(problem, 1, False, steps, fold=abs(problem.pencil.origin))
     found = _end(problem, -1 if problem.aim == "largest" else 1, multigrid, steps)
     if problem.aim != "modulus":
         return found
@@ -40,6 +44,15 @@ def lobpcg(problem: Eigenproblem, multigrid: bool | None = None, steps: int = 10
         far = _end(problem, -1, False, 10 * steps, max(limit, found.rates.max()))
         return found + far[far.rates > found.rates.max() * (1 + 1e-6)]
     return found
+
+
+def _has_like_ends(problem: Eigenproblem) -> bool:
+    """Whether one polynomial serves both ends of a walk's spectrum: it seldom rests, and mixes quickly."""
+    if not problem.local or (problem.diagonal / problem.weights).mean() < 0.9:
+        return False
+    links = problem.pencil.matrix.data
+    even = links.min() > 1e3 * links.max(where=links < 0, initial=-np.inf)
+    return bool(even and problem.pencil.sparsity.levels.widest >= MESH_LEVEL * problem.size)
 
 
 def _may_exceed(problem: Eigenproblem, limit: float) -> bool:
@@ -55,9 +68,17 @@ def _may_exceed(problem: Eigenproblem, limit: float) -> bool:
 
 
 def _end(
-    problem: Eigenproblem, sign: int, multigrid: bool | None, steps: int, beyond: float | None = None
+    problem: Eigenproblem,
+    sign: int,
+    multigrid: bool | None,
+    steps: int,
+    beyond: float | None = None,
+    fold: float = np.inf,
 ) -> Solution:
-    """The lowest modes of sign · A. With `beyond`, only those of them that lie past that rate."""
+    """The lowest modes of sign · A. With `beyond`, only those of them that lie past that rate.
+
+    With `fold`, the modes that are furthest from that rate on either side.
+    """
     unit = sign * (problem.radius or 1)
     laplacian = problem.laplacian and sign > 0
     if multigrid is None and laplacian and problem.pencil.sparsity.levels.widest < MESH_LEVEL * problem.size:
@@ -99,16 +120,22 @@ def _end(
     def at_step(step: int) -> Preconditioner:
         return preconditioner(laplacian and (step >= POLYNOMIAL_STEPS if multigrid is None else multigrid))
 
-    iteration = Iteration(matrix, null, problem.support, np.random.default_rng(problem.seed))
+    iteration = Iteration(
+        matrix, null, problem.support, np.random.default_rng(problem.seed), fold / abs(unit)
+    )
+    if fold < np.inf:
+        guesses = furthest_from(matrix, iteration.fold, null, count, problem.seed)
+        iteration.block = guesses[:, : -(-(count + GUARDS) // NARROW) * NARROW]
     if problem.rough and problem.start is not None:
         guesses = problem.start[order, : count + 1] * roots[:, None]
         iteration.block = guesses[:, guesses.any(axis=0)]
     norms = iteration.run(max(count, 10 * problem.rough), judge, at_step, steps)
     del history[-1:]  # the judge sees these values again
-    values, block, (wanted, converged) = iteration.values, iteration.block, judge(iteration.values, norms)
+    values, block = iteration.values, iteration.block
+    wanted, converged = judge(iteration.folded(values), norms)
     preconditioner.cache_clear()
     del iteration
-    slow = int(np.sum(values < BLURRED)) * laplacian
+    slow = int(np.cumprod(values < BLURRED).sum()) * laplacian
     kept = max(wanted, slow) if beyond is None else int(np.sum(values[:wanted] <= beyond / unit))
     vectors = np.empty((problem.size, kept))
 

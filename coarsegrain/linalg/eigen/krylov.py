@@ -162,18 +162,24 @@ def _iterate(problem: Eigenproblem, operator: Operator, effort: Effort, partners
         start = start if np.dtype(operator.dtype).kind == "c" else start.real + start.imag
     space = Arnoldi(operator.apply, start, capacity, draw, operator.dtype, operator.locked)
     due = width + (problem.count if targets is None else len(targets))
+    # Lanczos's short recurrence keeps the basis orthogonal until a Ritz pair is nearly exact (Paige 1980).
+    lanczos = operator.hermitian and operator.locked is None and operator.tolerance >= 1e-6
     while True:
-        space.step()
+        space.step(lanczos)
         steps -= 1
         if (used := space.used) < due and not space.full:
             continue
         due = used + used**2 * (5 if operator.hermitian else 100) // size  # a look costs used³
         values, vectors = _decompose(space.square, operator)
         wanted = _wanted(problem, operator, values, targets)
+        # A Hermitian eigenvalue is off by residual² / gap, so a small gap calls for a smaller residual.
+        gap = abs(values[min(len(wanted) + width, used) - 1] - values[len(wanted) - 1])
+        crowding = np.clip(np.sqrt(20 * gap / _sizes(values)[len(wanted) - 1]), 0.1, 1)
         sizes, values, vectors = _sizes(values)[wanted], values[wanted], vectors[:, wanted]
         remainders = space.coupling @ vectors
         residuals = np.linalg.norm(remainders, axis=0)
-        converged = residuals <= operator.tolerance * sizes
+        converged = residuals <= operator.tolerance * sizes * (crowding if operator.hermitian else 1)
+        lanczos &= bool(residuals.min() > 1e-7 * sizes.max()) and not space.full and due < used + 2 * width
         if converged.all() or steps <= 0:
             polish = (
                 remainders * (operator.inverse & converged) / np.where(abs(values) < sizes, np.inf, values)

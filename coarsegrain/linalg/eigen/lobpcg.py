@@ -28,9 +28,18 @@ HUGE = 4_000_000
 
 class Iteration:
     def __init__(
-        self, matrix: Matrix, null: np.ndarray | None, support: np.ndarray | None, rng: np.random.Generator
+        self,
+        matrix: Matrix,
+        null: np.ndarray | None,
+        support: np.ndarray | None,
+        rng: np.random.Generator,
+        fold: float = np.inf,
     ) -> None:
-        """X stays orthogonal to the unit vector `null`, which A annihilates, and zero outside `support`."""
+        """X stays orthogonal to the unit vector `null`, which A annihilates, and zero outside `support`.
+
+        The spectrum is folded at `fold`: an eigenvalue above it ranks as its mirror image below.
+        """
+        self.fold = fold
         self.matrix, self.support, self.rng, self.size = matrix, support, rng, matrix.shape[0]
         self.null = np.zeros(self.size) if null is None else null
         self.block, self.top = np.empty((self.size, 0)), -np.inf if null is None else 0.0
@@ -46,16 +55,16 @@ class Iteration:
             norms, grams = self._residuals()
             if not np.isfinite(norms).all():
                 raise ConvergenceError("LOBPCG overflowed")
-            wanted, converged = judge(self.values, norms)
+            wanted, converged = judge(keys := self.folded(self.values), norms)
             if (converged[:wanted].all() and wanted < width) or step == steps:
                 break
-            crowded = self.values[-1] - self.values[wanted - 1] < 0.01 * abs(self.values[wanted - 1])
+            crowded = keys[-1] - keys[wanted - 1] < 0.01 * abs(keys[wanted - 1])
             if converged[:wanted].all() or (crowded and step == PATIENCE and self.size < HUGE):
                 self._grow(width + 1)
                 moving = 0
                 continue
             first = int(converged.argmin()) // NARROW * NARROW
-            known = Estimates(self.values, wanted, self.top, step)
+            known = Estimates(keys, wanted, self.top, step, self.fold, self.values > self.fold)
             for columns in spans(width, WIDE if self.size < HUGE else NARROW, first):
                 residuals = buffers.take(1, columns.stop - columns.start)[0]
                 _copy(residuals, self.directions[:, columns])
@@ -64,6 +73,9 @@ class Iteration:
             self._advance(grams, parts)
             moving = 1
         return norms
+
+    def folded(self, values: np.ndarray) -> np.ndarray:
+        return np.minimum(values, 2 * self.fold - values)
 
     def _grow(self, least: int) -> None:
         """Widen the block with random columns."""
@@ -136,8 +148,9 @@ class Iteration:
         gram, stiffness = np.triu(squares) + np.triu(squares, 1).mT
         basis = _orthonormal(gram, overlap, width)
         values, vectors = np.linalg.eigh(basis.T @ stiffness @ basis)
-        self.values, self.top = values[:width], max(self.top, values[-1])
-        mixing = basis @ vectors[:, :width]
+        lowest = np.argsort(self.folded(values), kind="stable")[:width]
+        self.values, self.top = values[lowest], max(self.top, values[-1])
+        mixing = basis @ vectors[:, lowest]
         constants = -overlap[None] @ mixing
 
         def update(span: slice) -> None:

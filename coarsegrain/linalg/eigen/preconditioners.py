@@ -32,6 +32,9 @@ class Estimates:
     top: float
     """The largest Ritz value so far."""
     step: int
+    fold: float
+    mirrored: np.ndarray
+    """Which of the `values` are the mirror images, about the `fold`, of values above it."""
 
 
 class Preconditioner(Protocol):
@@ -71,7 +74,9 @@ class Polynomial:
 
     def __call__(self, residuals: np.ndarray, columns: slice, known: Estimates) -> np.ndarray:
         shift, low, high, degree = (self._scaled if self.least else self._plain)(known.values[columns], known)
-        middle, half = (high + low) / 2, (high - low) / 2
+        sides = np.where(known.mirrored[columns], -1, 1)
+        shift = np.where(sides < 0, 2 * known.fold - shift, shift)
+        middle, half = sides * (high + low) / 2, (high - low) / 2
         current, previous = self.buffers.take(2, residuals.shape[1])
         self.sweep.begin(current, residuals, 1 / middle)
         ratio = half / middle
@@ -87,12 +92,13 @@ class Polynomial:
         """Damp everything above the block, for as many steps as single precision can bear."""
         bottom, last = 0.0 if self.laplacian else known.values[0], known.values[-1]
         top = min(known.top + 0.03 * (known.top - bottom), self.top)
+        top = 2 * known.fold - last if known.fold < np.inf else top
         span = max(top - last, 1e-3 * (top - bottom), 1e-30)
         gap = max(last - known.values[known.wanted - 1], 1e-6 * span)
         useful = max(1.8 * np.sqrt(span / gap), 6)
         bearable = np.log(GROWTH) / np.arccosh(1 + 2 * max(last - bottom, gap) / span)
         # The first, short filters find the top of the spectrum. Whatever lies above it grows, and is seen.
-        degree = int(max(min(useful, bearable, 4 * known.step**2, 80), 2))
+        degree = int(max(min(useful, bearable, 80 if known.fold < np.inf else 4 * known.step**2, 80), 2))
         low = np.maximum(last - values, span / degree**2 / 2)
         return values, low, low + span, degree
 

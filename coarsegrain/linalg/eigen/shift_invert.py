@@ -32,7 +32,12 @@ def slowest(problem: Eigenproblem) -> Solution:
     factor = pencil.grounded if pencil.conserving else pencil.factorise(problem.leak)
     if pencil.conserving:
         null = np.ones(problem.size) if pencil.hermitian else factor.null_vector()
-    pins, scale = factor.pinned, _least_rate(problem, factor)
+    pins, scale = factor.pinned, problem.radius
+    if not (
+        pencil.hermitian
+        and np.count_nonzero(factor.pivots < 1e-50 * scale * pencil.weights.sum()) <= len(pins)
+    ):
+        scale = _least_rate(problem, factor)  # the inverse is scaled by it, so that it cannot overflow
     if scale < 1e10 * SLOWEST:  # lift K and w alike, clear of underflow
         gain = 2.0**200
         pencil = replace(pencil, matrix=pencil.matrix * gain, weights=pencil.weights * gain)
@@ -209,6 +214,6 @@ def _inverse(
         problem.pencil.hermitian,
         lambda values: shift + scale * _reciprocal(values),
         lambda values: -abs(values),
-        tolerance=5e-6 * problem.strictness if problem.pencil.hermitian else 1e-9,
+        tolerance=5e-5 * problem.strictness**1.5 if problem.pencil.hermitian else 1e-9,
         staged=staged,
     )

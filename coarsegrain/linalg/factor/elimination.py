@@ -7,7 +7,7 @@ So for a Laplacian every entry is a sum of positive terms, and right in relative
 import numpy as np
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.simd import add_product, load, store, zeros
+from coarsegrain.linalg.simd import add_product, item, load, store, zeros
 
 STRIP = 32
 """Columns that one update handles at once. The entries are padded by as many."""
@@ -128,11 +128,12 @@ def substitute(
 ) -> None:
     """Overwrite each row b of `sides` (at most PANEL by n) with after · K⁻¹ (before · b)."""
     order, rank, first, _, columns, starts, offsets = plan
-    for node in range(len(order)):
-        at = np.uint32(rank[node]) * PANEL
-        store(work, at, zeros(work, PANEL))
-        for lane in range(len(sides)):
-            work[np.uint64(at + lane)] = sides[lane, node] * before[node]
+    last = len(sides) - 1  # spare lanes repeat the last row
+    a, b, c, d = sides[0], sides[min(1, last)], sides[min(2, last)], sides[last]
+    for step in range(len(order)):
+        node, at = np.uint32(order[step]), np.uint64(step * PANEL)
+        for lane, value in enumerate((a[node], b[node], c[node], d[node])):
+            work[at + np.uint64(lane)] = value * before[node]
     for block in range(len(first) - 1):
         start, length = starts[block], starts[block + 1] - starts[block]
         for k in range(first[block + 1] - first[block]):
@@ -152,6 +153,6 @@ def substitute(
                 total = add_product(total, upper[np.uint64(row + place)], known)
             store(work, step * PANEL, total)
     for node in range(len(order)):
-        at = np.uint32(rank[node]) * PANEL
-        for lane in range(len(sides)):
-            sides[lane, node] = work[np.uint64(at + lane)] * after[node]
+        at, scale = np.uint32(rank[node]) * PANEL, after[node]
+        a[node], b[node] = item(work, at) * scale, item(work, at + 1) * scale
+        c[node], d[node] = item(work, at + 2) * scale, item(work, at + 3) * scale

@@ -4,6 +4,8 @@ An eliminated node becomes a clique that lists its live neighbours. A live node 
 remaining neighbours. Nodes with equal lists merge, and are eliminated together as one supernode.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -16,8 +18,16 @@ OVER_BUDGET, OUT_OF_ROOM = -1, -2
 BUCKETS = 1 << 12
 
 
-def minimum_degree(pattern: sp.csr_array, operations: float) -> tuple[np.ndarray, np.ndarray] | None:
-    """The nodes of a symmetric pattern in order, and the widths of the supernodes; None if over budget."""
+class Ordering(NamedTuple):
+    order: np.ndarray
+    widths: np.ndarray
+    """The number of nodes in each supernode."""
+    degrees: np.ndarray | None = None
+    """The number of later nodes that each is linked to in the factor, unless hubs went uncounted."""
+
+
+def minimum_degree(pattern: sp.csr_array, operations: float) -> Ordering | None:
+    """An order for the nodes of a symmetric pattern; None if the factor would take over `operations`."""
     size, entries = pattern.shape[0], pattern.nnz
     lengths = np.diff(pattern.indptr)
     hubs = lengths > max(64, 10 * size**0.5)  # they would be scanned at every step, and come last anyway
@@ -37,7 +47,8 @@ def minimum_degree(pattern: sp.csr_array, operations: float) -> tuple[np.ndarray
     placed = _postorder(nodes, pivots[:count], widths, order, ends)
     order[placed:] = np.flatnonzero(hubs)
     ends[size] = 1
-    return order, np.diff(np.flatnonzero(ends), prepend=0)
+    last = np.flatnonzero(ends)
+    return Ordering(order, np.diff(last, prepend=0), ends[last] - 1 if placed == size else None)
 
 
 @kernel
@@ -235,7 +246,7 @@ def _postorder(
         else:
             end = nodes[parent, START]
             nodes[parent, START] -= nodes[pivot, LENGTH]
-        ends[end], nodes[pivot, START] = 1, end - widths[pivot]
+        ends[end], nodes[pivot, START] = 1 + nodes[pivot, DEGREE], end - widths[pivot]
         member = pivot
         for step in range(end - widths[pivot], end):
             order[step] = member

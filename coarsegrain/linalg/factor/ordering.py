@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.bfs import Levels, bfs_levels
-from coarsegrain.linalg.factor.minimum_degree import minimum_degree
+from coarsegrain.linalg.factor.minimum_degree import Ordering, minimum_degree
 
 WIDEST = 48
 """The most pivots in one supernode, so that its rows stay in cache."""
@@ -80,9 +80,9 @@ def _analyse(matrix: sp.csr_array, operations: float, symmetric: bool) -> Symbol
         matrix = sp.csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
         matrix = matrix + matrix.T
     if size <= DENSE_SIZE:
-        order, widths = np.arange(size, dtype=np.int32), np.array([size])
+        order, widths, degrees = Ordering(np.arange(size, dtype=np.int32), np.array([size]))
     elif found := minimum_degree(matrix, operations):
-        order, widths = found
+        order, widths, degrees = found
     else:
         return None
     ends = np.cumsum(widths)
@@ -100,7 +100,10 @@ def _analyse(matrix: sp.csr_array, operations: float, symmetric: bool) -> Symbol
         _trace(matrix.indptr, matrix.indices, order, rank, owner, links, cursor, columns)
         return cursor
 
-    lengths = trace(np.zeros(len(first) - 1, np.int64), np.empty(0, np.int32))
+    if degrees is None:
+        lengths = trace(np.zeros(len(first) - 1, np.int64), np.empty(0, np.int32))
+    else:
+        lengths = np.repeat(ends + degrees, -(-widths // WIDEST)) - first[:-1]
     starts, offsets = (np.r_[0, np.cumsum(each)] for each in (lengths, lengths * np.diff(first)))
     columns = np.empty(starts[-1], np.int32)
     trace(starts[:-1].copy(), columns)
