@@ -93,7 +93,10 @@ def _with_options(config: Config, preferences: Mapping[str, Any]) -> Config:
 
 
 def _facts(graph: Graph) -> dict[Feature, bool]:
-    return {features.NON_NEGATIVE: not graph.signed, features.LAPLACIAN_WEIGHTS: not graph.signed}
+    return {
+        features.NON_NEGATIVE: not graph.signed,
+        features.LAPLACIAN_WEIGHTS: graph.laplacian or not graph.signed,
+    }
 
 
 def _chosen(config: Config) -> list[Component]:

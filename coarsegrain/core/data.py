@@ -54,6 +54,8 @@ class Graph:
     """How it was read, for the report: path, format, columns, edges, duplicates, self_loops."""
     signed: str | None = None
     """The first weight that is negative or complex, in words. The diagonal of rates does not count."""
+    laplacian: bool = False
+    """The input was a Laplacian matrix, and `matrix` holds its weights. Those of a mesh may be negative."""
     sides: np.ndarray | None = None
     """(n,) 0 or 1, for a graph that is declared bipartite. No group mixes the two."""
     features: np.ndarray | sp.csr_array | None = None

@@ -80,7 +80,7 @@ def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, op
         signed = f"{reading.place(found[0])}: {entry_text(nodes, *found[1:])}"
     return Graph(
         matrix, nodes, kind, directed, turned and directed, options.lag or reading.lag or 1,
-        reading.attributes, reading.node_weights, source=source, signed=signed,
+        reading.attributes, reading.node_weights, source=source, signed=signed, laplacian=is_laplacian,
         sides=reading.sides[1].astype(int) if reading.bipartite and reading.sides else None,
         trajectories=reading.trajectories,
     )  # fmt: skip

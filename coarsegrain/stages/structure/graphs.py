@@ -75,10 +75,11 @@ class Laplacian(Oriented):
     """M = diag(A 1) − A, with L = Qᵀ / |group| and R = Qᵀ. The leading modes are the slowest.
 
     Node weights w, if the input has them, give M = diag(w)⁻¹ (diag(A 1) − A) and weighted averages.
+    Weights may be negative if the input was itself a Laplacian, such as a mesh's.
     """
 
     name = "laplacian"
-    needs = {features.NON_NEGATIVE}
+    needs = {features.LAPLACIAN_WEIGHTS}
     provides = {features.DIFFUSION, features.LAPLACIAN}
     prefers = {"geometry": ["eigen"], "partition": ["regions", "energy"], "evaluate": ["groups"]}
     blockwise = True
@@ -98,10 +99,10 @@ class Laplacian(Oriented):
     def violations(self, reduction: Reduction) -> Mapping[str, float]:
         reduced = reduction.matrix
         links = reduced - sp.diags_array(reduced.diagonal())
-        return {
-            "rows sum to 0": relative_to_scale(np.abs(reduced.sum(axis=1)).max(), reduced),
-            "no positive entry off the diagonal": relative_to_scale(links.data.real.max(initial=0), reduced),
-        }
+        excesses = {"rows sum to 0": np.abs(reduced.sum(axis=1)).max()}
+        if not reduction.system.graph.signed:
+            excesses["no positive entry off the diagonal"] = links.data.real.max(initial=0)
+        return {rule: relative_to_scale(excess, reduced) for rule, excess in excesses.items()}
 
 
 def relative_to_scale(excess: float, matrix: sp.csr_array) -> float:
