@@ -7,6 +7,8 @@ import numpy as np
 from coarsegrain._util.run_log import note
 from coarsegrain.cluster.points.base import PointSet
 
+FEW_GROUPS = 512
+
 
 @dataclass(frozen=True)
 class Splits:
@@ -66,14 +68,15 @@ def cheapest_mergers(point_set: PointSet, labels: np.ndarray, excess: int) -> np
     order = np.argsort(costs, kind="stable")
     taken: set[int] = set()
     pairs, ceiling = [], costs[order[min(2 * excess, len(order)) - 1]]
-    exact = True
+    # Among few groups the last mergers matter, so they wait for fresh costs if an earlier one changed them.
+    exact, held_back = True, min(excess / 2, 8) if labels.max() < FEW_GROUPS else 0
     for pair in np.c_[first, second][order[costs[order] <= ceiling]].tolist():
         if taken.isdisjoint(pair):
             taken.update(pair)
             pairs.append(sorted(pair))
         else:  # its cost has changed, and it may yet come before those that follow
             exact = False
-        if len(pairs) >= (excess if exact else max(excess / 2, excess - 8)):
+        if len(pairs) >= (excess if exact else excess - held_back):
             break
     return np.array(pairs)
 

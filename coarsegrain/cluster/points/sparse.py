@@ -14,6 +14,7 @@ from coarsegrain.cluster.points import tallies
 from coarsegrain.cluster.points.base import MOST_SOFT, Mergers, kept_alive, weighted_indicator
 from coarsegrain.cluster.points.lanczos import by_group, leading_modes
 from coarsegrain.cluster.points.leave_one_out import LeaveOneOut
+from coarsegrain.cluster.points.simd import LANES
 from coarsegrain.cluster.points.sparse_rows import SparseRows, divided, mean_potentials, squared_lengths
 from coarsegrain.linalg.algebra import indicator, product, transposed_product
 from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, stack_rows, transform
@@ -99,13 +100,21 @@ class SparsePointSet(SparseRows):
         self, labels: np.ndarray, active: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         active = np.ones(len(labels), bool) if active is None else active
-        return self._runners_up(self.points, self.weights, labels, active, labels)
+        masses = self.masses(labels)
+        lightest = np.argsort(masses, kind="stable")[: MOST_SOFT if len(masses) <= MOST_SOFT else 2]
+        return self._runners_up(self.points, [self.weights, labels, active], labels, lightest, lightest[:0])
 
     def mergers(self, labels: np.ndarray) -> Mergers:
         masses = self.masses(labels)
         if len(masses) > MOST_SOFT:
             groups, centres = np.arange(len(masses)), self.centres(labels).astype(self.points.dtype)
-            return groups, *self._runners_up(centres, masses, groups, masses > 0, labels)
+            # The lightest groups are the cheapest partner of all. So a pair is sought from its lighter side.
+            order = np.argsort(masses, kind="stable")
+            ranks = np.argsort(order)
+            next_heavier = order[np.minimum(ranks + 1, len(order) - 1)]
+            own = [masses, groups, next_heavier != groups]
+            partners, costs = self._runners_up(centres, own, labels, next_heavier, ranks)
+            return order[:-1], partners[order[:-1]], costs[order[:-1]]
         by_column, costs = self.sums(labels).T.tocsr(), np.zeros((len(masses), len(masses)))
         arrays = by_column.indptr, by_column.indices, by_column.data
         tallies.merger_costs(*arrays, masses, self._norms(labels), self.kl, costs)
@@ -145,14 +154,21 @@ class SparsePointSet(SparseRows):
         return sums.sum(axis=1) if self.kl else stack_rows(sums, squared_lengths, 1.0)
 
     def _runners_up(
-        self, rows: Matrix, weights: np.ndarray, homes: np.ndarray, active: np.ndarray, labels: np.ndarray
+        self,
+        rows: Matrix,
+        own: list[np.ndarray],
+        labels: np.ndarray,
+        strangers: np.ndarray,
+        ranks: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        sums, masses, norms = self.sums(labels), self.masses(labels), self._norms(labels)
-        lightest = np.argsort(masses, kind="stable")[: MOST_SOFT if len(masses) <= MOST_SOFT else 2]
-        by_column = sums.T.tocsr()
+        """`tallies.best_alternatives` for rows whose weights, groups and activity are `own`."""
+        by_column = self.sums(labels).T.tocsr()
         top = _top_entries(by_column, max(_TOP_ENTRIES, _SEARCH_WORK // max(rows.nnz, 1)))
-        shared = by_column, top, masses, norms, lightest, self.kl
-        parts = map_rows(rows, _best_alternatives, *shared, by_row=[weights, homes, active])
+        single = np.zeros(top.nnz + LANES, np.float32)
+        np.multiply(top.data, self.unit, out=single[: top.nnz])
+        sums = _arrays(by_column), (top.indptr, top.indices, single), self.unit
+        groups = self.masses(labels), self._norms(labels), strangers, ranks, self.kl
+        parts = map_rows(rows, _best_alternatives, *sums, *groups, by_row=own)
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
@@ -231,20 +247,12 @@ def _top_entries(by_column: sp.csr_array, most: int) -> sp.csr_array:
 
 
 def _best_alternatives(
-    block: sp.csr_array,
-    start: int,
-    weights: np.ndarray,
-    labels: np.ndarray,
-    active: np.ndarray,
-    sums: sp.csr_array,
-    top: sp.csr_array,
-    *shared: Any,
+    block: sp.csr_array, start: int, weights: np.ndarray, labels: np.ndarray, *others: Any
 ) -> tuple[np.ndarray, np.ndarray]:
-    labels = labels.astype(int)
-    runners_up, costs = labels.copy(), np.zeros(len(labels))
-    tallies.best_alternatives(
-        *(block.indptr, block.indices, block.data, weights, labels, active),
-        *(sums.indptr, sums.indices, sums.data, top.indptr, top.indices, top.data),
-        *(*shared, runners_up, costs),
-    )
+    runners_up, costs = labels.astype(int), np.zeros(len(labels))
+    tallies.best_alternatives(_arrays(block), weights, labels.astype(int), *others, runners_up, costs)
     return runners_up, costs
+
+
+def _arrays(matrix: sp.csr_array) -> tallies.Csr:
+    return matrix.indptr, matrix.indices, matrix.data

@@ -68,11 +68,11 @@ def respond(
                 for e in range(first, last):
                     f = float32(values[e] * scale + _TINY)
                     others = larger(load(sums, columns[e] * width + k, LANES) - held * f, 0)
-                    overlap = overlap + simd.log(_joined(others, f)) * f
+                    overlap = overlap + simd.log(joined(others, f)) * f
                     own += f
                 density = larger(load(totals, width + k, LANES) - held * own, 0) / mass
                 joint = simd.log(mass + w)
-                score = overlap - joint * own - density * w * (simd.log(_joined(mass, w)) - joint + 1)
+                score = overlap - joint * own - density * w * (simd.log(joined(mass, w)) - joint + 1)
                 grown = spread(own)
             else:
                 for e in range(first, last):
@@ -130,7 +130,7 @@ def _add_to(array: np.ndarray, at: int, terms: Any) -> None:
 
 
 @kernel(inline="always")
-def _joined(others: Any, own: float32) -> Any:
+def joined(others: Any, own: float32) -> Any:
     """y such that f·(log y + 1) is close to (s + f)·log(s + f) − s·log s."""
     return others + own * float32(0.5) - own * float32(0.132) * (own / (others * float32(3.2) + own))
 

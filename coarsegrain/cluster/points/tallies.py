@@ -1,8 +1,21 @@
 """Kernels on the sparse float64 sums S = Qᵀ diag(w) X of hard groups. Their cost does not grow with m."""
 
+from typing import Any
+
 import numpy as np
+from numpy import float32
 
 from coarsegrain._util.jit import kernel
+from coarsegrain.cluster.points import simd
+from coarsegrain.cluster.points.simd import LANES
+from coarsegrain.cluster.points.sweeps import joined
+from coarsegrain.linalg.simd import load, prefetch, store
+
+_AHEAD = np.uint64(8)
+_TINY = 1e-30
+
+Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The pointers, indices and values of a sparse matrix."""
 
 
 @kernel
@@ -124,89 +137,111 @@ def merger_costs(
 
 @kernel
 def best_alternatives(
-    pointers: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
+    rows: Csr,
     weights: np.ndarray,
     labels: np.ndarray,
     active: np.ndarray,
-    sum_pointers: np.ndarray,
-    groups: np.ndarray,
-    sums: np.ndarray,
-    top_pointers: np.ndarray,
-    top_groups: np.ndarray,
-    top_sums: np.ndarray,
+    sums: Csr,
+    top: Csr,
+    unit: float,
     masses: np.ndarray,
     norms: np.ndarray,
-    lightest: np.ndarray,
+    strangers: np.ndarray,
+    ranks: np.ndarray,
     kl: bool,
     runners_up: np.ndarray,
     costs: np.ndarray,
 ) -> None:
     """Each active row's best other group, and the exact rise in distortion were it to move there alone.
 
-    S comes by column, with its groups in order. The group is picked on the largest entries of S.
+    `sums` is S by column, with its groups in order. The group is picked in float32 on `top`, the largest
+    entries of each column times `unit`, padded to whole lanes. The candidates are the groups that share
+    one of those with the row, and `strangers`. If there are `ranks` (m,), only a group of a higher rank than
+    the row's own counts, and the one stranger is strangers[the row's group].
     """
-    size = len(masses)
-    overlaps, met, last_met = np.zeros(size), np.empty(size + 1, np.int64), np.full(size, -1)
+    (pointers, columns, values), (top_pointers, top_groups, top_sums) = rows, top
+    sum_pointers, sum_groups, sum_entries = sums
+    size, last = len(masses), np.uint64(len(columns) - 1)
+    overlaps, last_met = np.zeros(size, float32), np.full(size, -1, np.int32)
+    met, terms = np.empty(size + 1, np.uint32), np.empty(size + LANES, float32)
+    met_masses, met_densities, met_overlaps = np.ones((3, size + LANES), float32)
+    facts = np.empty((size, 2), float32)
+    for k in range(size):
+        facts[k, 0], facts[k, 1] = max(masses[k], _TINY), norms[k] / masses[k] * (unit if kl else unit * unit)
     for i in range(len(labels)):
         if not active[i]:
             continue
         weight, home, own, count = weights[i], labels[i], 0.0, 0
-        for k in lightest:
+        for k in strangers[home : home + 1] if len(ranks) else strangers:
             met[count], last_met[k] = k, i
             count += 1
-        for e in range(pointers[i], pointers[i + 1]):
-            f, j = weight * values[e], columns[e]
-            if f == 0:
-                continue
-            own += f if kl else f * f
-            for slot in range(np.uint64(top_pointers[j]), np.uint64(top_pointers[j + 1])):
-                k = np.uint64(top_groups[slot])
-                overlaps[k] += f * (_rough_overlap(top_sums[slot] / f) if kl else top_sums[slot])
-                met[count] = k
+        for e in range(np.uint64(pointers[i]), np.uint64(pointers[i + 1])):
+            # Where a column starts must have arrived before its entries can be asked for.
+            far, near = columns[min(e + _AHEAD + _AHEAD, last)], columns[min(e + _AHEAD, last)]
+            prefetch(top_pointers, far)
+            prefetch(sum_pointers, far)
+            for end in range(2):
+                prefetch(top_groups, top_pointers[near + end] - end)
+                prefetch(top_sums, top_pointers[near + end] - end)
+                prefetch(sum_groups, sum_pointers[near + end] - end)
+                prefetch(sum_entries, sum_pointers[near + end] - end)
+            x, first = values[e] * unit, np.uint64(top_pointers[columns[e]])
+            length = np.uint64(top_pointers[columns[e] + 1]) - first
+            own += x if kl else x * x
+            inverse = 1 / max(weight * x, _TINY)
+            for at in range(0, length, LANES):
+                others = load(top_sums, np.int64(first) + at, LANES)
+                store(terms, at, (simd.log(joined(others * inverse, float32(1))) + 1 if kl else others) * x)
+            for at in range(length):
+                k = np.uint64(top_groups[first + at])
+                overlaps[k] += terms[at]
+                met[np.uint64(count)] = k
                 count += last_met[k] != i
                 last_met[k] = i
-        runner_up, least = home, np.inf
         for c in range(count):
-            k, mass = met[c], masses[met[c]]
+            k = met[c]
+            barred = k == home or (len(ranks) > 0 and ranks[k] < ranks[home])
+            met_masses[c], met_densities[c] = facts[k, 0], facts[k, 1]
+            met_overlaps[c], overlaps[k] = -np.inf if barred else overlaps[k], 0
+        for at in range(0, count, LANES):
+            mass, density = load(met_masses, at, LANES), load(met_densities, at, LANES)
+            overlap = load(met_overlaps, at, LANES)
             if kl:
-                ratio = mass / weight
-                expected = norms[k] / ratio
+                ratio = mass * (1 / max(weight, _TINY))
+                spreading = simd.log(ratio + 1)
                 cost = (
-                    expected * _rough_overlap(ratio) + (own - expected) * _rough_log(1 + ratio) - overlaps[k]
+                    density * (simd.log(joined(ratio, float32(1))) + 1 - spreading)
+                    + spreading * own
+                    - overlap
                 )
             else:
-                cost = _joining(kl, weight, own, mass, norms[k], overlaps[k])
-            if cost < least and k != home:
-                runner_up, least = k, cost
-            overlaps[k] = 0.0
-
-        runners_up[i], costs[i] = runner_up, 0.0
-        for side in range(2):
-            k, overlap = home if side else runner_up, 0.0
-            for e in range(pointers[i], pointers[i + 1]):
-                f, slot, end = weight * values[e], sum_pointers[columns[e]], sum_pointers[columns[e] + 1]
-                span = end - slot
-                while span > 1:
-                    slot += span // 2 if groups[slot + span // 2] <= k else 0
-                    span -= span // 2
-                s = sums[slot] - side * f if slot < end and groups[slot] == k else 0.0
-                overlap += _overlap(kl, s, f)
-            mass, norm = masses[k] - side * weight, norms[k] - side * (own if kl else own + 2 * overlap)
-            if mass > 1e-7 * weight * side:
-                costs[i] += (1 - 2 * side) * _joining(kl, weight, own, mass, max(norm, 0.0), overlap)
+                cost = (mass * own + density - overlap * 2) / (mass + weight)
+            store(terms, at, cost)
+        runner_up, least = home, np.inf
+        for c in range(count):
+            if terms[c] < least:
+                runner_up, least = met[c], terms[c]
+        runners_up[i] = runner_up
+        costs[i] = _move_cost(rows, i, weight, home, runner_up, sums, masses, norms, kl)
 
 
 @kernel
-def _rough_log(value: float) -> float:
-    """To 1e-3, from the value's bits."""
-    bits = np.float64(value).view(np.int64)
-    rest = (bits & ((1 << 52) - 1)) * 2.0**-52
-    return ((bits >> 52) - 1023) * 0.693147 + rest * (0.986205 + rest * (-0.404722 + rest * 0.111664))
-
-
-@kernel
-def _rough_overlap(ratio: float) -> float:
-    """Close to r·log(1 + 1/r) + log(1 + r)."""
-    return _rough_log(ratio + 0.5 - 0.13212 / (1 + 3.2 * ratio)) + 1
+def _move_cost(
+    rows: Csr, i: int, weight: float, home: int, target: int, sums: Csr, masses: Any, norms: Any, kl: bool
+) -> float:
+    """The exact rise in distortion if row i alone moves from its group to another."""
+    (pointers, columns, values), (sum_pointers, groups, entries), cost = rows, sums, 0.0
+    for side in range(2):
+        k, overlap, own = home if side else target, 0.0, 0.0
+        for e in range(pointers[i], pointers[i + 1]):
+            f, slot, end = weight * values[e], sum_pointers[columns[e]], sum_pointers[columns[e] + 1]
+            span = end - slot
+            while span > 1:
+                slot += span // 2 if groups[slot + span // 2] <= k else 0
+                span -= span // 2
+            overlap += _overlap(kl, entries[slot] - side * f if slot < end and groups[slot] == k else 0.0, f)
+            own += f if kl else f * f
+        mass, norm = masses[k] - side * weight, norms[k] - side * (own if kl else own + 2 * overlap)
+        if mass > 1e-7 * weight * side:
+            cost += (1 - 2 * side) * _joining(kl, weight, own, mass, max(norm, 0.0), overlap)
+    return cost
