@@ -23,11 +23,34 @@ FROZEN = 0.03
 """The entropy at which cooling ends."""
 FAINT = 1e-3
 """Memberships below this are left out of the result."""
-SMALL, LARGE = 1 << 17, 1 << 22
-"""Work below which extra care costs next to nothing, and above which it is spared."""
-CYCLE_WORK = 3 << 16
-"""The work, for each of up to 12 groups, that further cycles may take."""
-STEPS = 8
+
+
+@dataclass(frozen=True)
+class Effort:
+    """All that depends on how costly a sweep is. Where care costs next to nothing, more is taken."""
+
+    point_set: PointSet
+
+    @property
+    def is_cheap(self) -> bool:
+        return self.point_set.work < 1 << 17
+
+    def lanczos_steps(self, size: int) -> int:
+        return 24 if self.is_cheap and size <= MOST_SOFT else 8
+
+    def sweeps(self, usual: int) -> tuple[int, float]:
+        """The most sweeps at one temperature, and the share of moving weight below which they end."""
+        return (2 * usual, STILL / 8) if self.is_cheap else (usual, STILL)
+
+    def surplus(self, size: int) -> int:
+        """How many groups too many to split before merging back."""
+        surplus = size // 4 + 1 if self.point_set.work > 1 << 22 else min(size, max(16, size // 2))
+        return surplus if self.point_set.is_soft(size + surplus) else size // 8
+
+    def cycles(self, size: int) -> int:
+        """Rounds of splitting and merging: up to 6, within a fixed amount of work for each of 12 groups."""
+        cost = self.point_set.work + 12 * sum(self.point_set.points.shape) + 256 * size
+        return min(1 + (3 << 16) * min(size, 12) // cost, 6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +79,7 @@ class Annealer:
 
     def __init__(self, point_set: PointSet, cycles: int | None = None) -> None:
         self.point_set, self.count = point_set, len(point_set.weights)
-        self.cycles = cycles
+        self.cycles, self.effort = cycles, Effort(point_set)
         # Lanczos needs an irregular start. It is tied to the point set's order, not to the nodes' numbers.
         self.start = np.random.default_rng(0).standard_normal(self.count, np.float32)
         root = Phase(np.zeros(self.count, np.uint8), np.inf, np.zeros(1, np.int64), 1, ())
@@ -67,16 +90,11 @@ class Annealer:
 
     def solve(self, size: int) -> Phase:
         """Exactly `size` groups, which must not exceed the number of points."""
-        work = self.point_set.work
         if size == 1:
             return self.root
-        surplus = size // 4 + 1 if work > LARGE else min(size, max(16, size // 2))
-        if not self.point_set.is_soft(size + surplus):
-            surplus = size // 8
+        surplus = self.effort.surplus(size)
         best = self.cooled(self.shrunk(self.grown(min(size + surplus, self.count)), size))
-        cost = work + 12 * sum(self.point_set.points.shape) + 256 * size
-        cycles = self.cycles or min(1 + CYCLE_WORK * min(size, 12) // cost, 6)
-        for cycle in range(1, cycles):
+        for cycle in range(1, self.cycles or self.effort.cycles(size)):
             most = min(size + max(surplus >> cycle % 3, 1), self.count)
             again = replace(best, born=best.born + cycle)  # which also varies the Lanczos start
             again = self.cooled(self.shrunk(self.extended(again, self.splits_of(again), most), size))
@@ -85,7 +103,7 @@ class Annealer:
         return best
 
     def splits_of(self, phase: Phase) -> Splits:
-        steps = 3 * STEPS if self.point_set.work < SMALL and phase.size <= MOST_SOFT else STEPS
+        steps = self.effort.lanczos_steps(phase.size)
         return find_splits(self.point_set, phase.labels, np.roll(self.start, 7 * phase.born), steps)
 
     def grown(self, size: int) -> Phase:
@@ -192,9 +210,9 @@ class Annealer:
         return self.point_set.mixture(responsibilities)
 
     def _sweep(self, mixture: Mixture, temperature: float, sweeps: int) -> None:
-        small = self.point_set.work < SMALL
-        for _ in range(2 * sweeps if small else sweeps):
-            if mixture.sweep(temperature) < (STILL / 8 if small else STILL):
+        sweeps, still = self.effort.sweeps(sweeps)
+        for _ in range(sweeps):
+            if mixture.sweep(temperature) < still:
                 break
 
     def _relaxed(

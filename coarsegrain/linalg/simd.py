@@ -1,8 +1,11 @@
 """Short vectors held in registers, for kernels that treat several columns at once.
 
 numba vectorises long loops only. `width` must be a constant, and arrays are read as flat and contiguous.
+`+ - * /` and the last functions take numbers or `LANES` lanes of either precision, and work in float32.
 """
 
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,9 @@ from llvmlite import ir
 from numba import extending, types
 
 CACHE_LINE = 64
+LANES = 16
+_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+_FUSED = ("contract",)
 intrinsic: Any = extending.intrinsic(prefer_literal=True)
 
 
@@ -26,10 +32,32 @@ class _Model(extending.models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
+_SINGLES = Lanes(types.float32, LANES)
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(array.data, [offset]), context.get_value_type(kind).as_pointer())
+
+
+def _as_lanes(context: Any, builder: Any, signature: Any, arguments: Any, lanes: Lanes) -> Iterator[Any]:
+    """Each argument in the precision of `lanes`, a number being repeated in every lane."""
+    vector = context.get_value_type(lanes)
+    for value, kind in zip(arguments, signature.args, strict=True):
+        if not isinstance(kind, Lanes):
+            number = context.cast(builder, value, kind, lanes.dtype)
+            first = builder.insert_element(ir.Constant(vector, None), number, ir.IntType(32)(0))
+            value = _shuffled(builder, first, [0] * lanes.width)
+        elif kind != lanes:
+            value = (builder.fpext if kind.dtype == types.float32 else builder.fptrunc)(value, vector)
+        yield value
+
+
+def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(
+        vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+    )
 
 
 @intrinsic
@@ -88,16 +116,8 @@ def add_product(typing: Any, total: Any, factor: Any, lanes: Any) -> Any:
     """total + factor · lanes, in the precision of `total`. `factor` is a number, or lanes as well."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = context.get_value_type(total)
-        start, scale, terms = arguments
-        if not isinstance(factor, Lanes):
-            scalar = context.cast(builder, scale, factor, total.dtype)
-            first = builder.insert_element(ir.Constant(vector, None), scalar, ir.IntType(32)(0))
-            everywhere = ir.Constant(ir.VectorType(ir.IntType(32), total.width), None)
-            scale = builder.shuffle_vector(first, first, everywhere)
-        if lanes.dtype != total.dtype:
-            terms = builder.fpext(terms, vector)
-        return builder.fadd(start, builder.fmul(scale, terms, flags=["contract"]), flags=["contract"])
+        start, scale, terms = _as_lanes(context, builder, signature, arguments, total)
+        return builder.fadd(start, builder.fmul(scale, terms, flags=_FUSED), flags=_FUSED)
 
     return total(total, factor, lanes), generate
 
@@ -108,3 +128,98 @@ def aligned(rows: int, columns: int, dtype: Any = np.float64) -> np.ndarray:
     raw = np.zeros(size + CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % CACHE_LINE
     return raw[skip : skip + size].view(dtype).reshape(rows, columns)
+
+
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    """float32 zeros, widened to whole lanes. Each set of lanes fills one cache line."""
+    table = aligned(rows, -(-columns // LANES) * LANES, np.float32)
+    table.fill(0)  # lazy zeros would fault twice: read, then written
+    return table
+
+
+def _all(value: float, kind: ir.VectorType = _FLOATS) -> ir.Constant:
+    return ir.Constant(kind, [value] * LANES)
+
+
+def _binary(emit: Callable[..., Any]) -> Any:
+    return extending.intrinsic(lambda typing, first, second: (_SINGLES(first, second), _lowering(emit)))
+
+
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return emit(builder, *_as_lanes(context, builder, signature, arguments, _SINGLES))
+
+    return lower
+
+
+def _unary(emit: Callable[..., Any], result: Any = _SINGLES) -> Any:
+    return extending.intrinsic(lambda typing, operand: (result(operand), _lowering(emit)))
+
+
+def _arithmetic(function: Any, instruction: str) -> None:
+    extending.type_callable(function)(
+        lambda context: lambda first, second: _SINGLES if Lanes in (type(first), type(second)) else None
+    )
+    lower = _lowering(
+        lambda builder, first, second: getattr(builder, instruction)(first, second, flags=_FUSED)
+    )
+    for operands in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+        extending.lower_builtin(function, *operands)(lower)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _arithmetic(getattr(operator, _name), _instruction)
+
+
+def _larger(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+
+def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, vector: Any) -> Any:
+        for stride in (8, 4, 2, 1):
+            vector = combine(builder, vector, _shuffled(builder, vector, [i ^ stride for i in range(LANES)]))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return emit
+
+
+def _fit(function: Callable[..., Any], low: float, high: float, degree: int) -> list[float]:
+    series = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
+    return series.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
+
+
+def _polynomial(builder: Any, coefficients: list[float], argument: Any) -> Any:
+    value = _all(coefficients[0])
+    for coefficient in coefficients[1:]:
+        value = builder.fadd(builder.fmul(value, argument, flags=_FUSED), _all(coefficient), flags=_FUSED)
+    return value
+
+
+def _log(builder: Any, vector: Any) -> Any:
+    """log(2ᵉ·(1 + r)) = e·log 2 + log(1 + r), to 2e-6."""
+    bits = builder.bitcast(vector, _INTEGERS)
+    exponent = builder.sub(builder.lshr(bits, _all(23, _INTEGERS)), _all(127, _INTEGERS))
+    mantissa = builder.or_(builder.and_(bits, _all(0x7FFFFF, _INTEGERS)), _all(0x3F800000, _INTEGERS))
+    rest = builder.fsub(builder.bitcast(mantissa, _FLOATS), _all(1.0))
+    whole = builder.fmul(builder.sitofp(exponent, _FLOATS), _all(np.log(2)), flags=_FUSED)
+    return builder.fadd(whole, _polynomial(builder, _fit(np.log1p, 0, 1, 6), rest), flags=_FUSED)
+
+
+def _exp(builder: Any, vector: Any) -> Any:
+    """For arguments from -80 to 0, to 1e-4 in relative terms."""
+    power = builder.fadd(builder.fmul(vector, _all(1 / np.log(2))), _all(127.0))
+    whole = builder.fptosi(power, _INTEGERS)
+    rest = _polynomial(builder, _fit(np.exp2, 0, 1, 4), builder.fsub(power, builder.sitofp(whole, _FLOATS)))
+    return builder.fmul(builder.bitcast(builder.shl(whole, _all(23, _INTEGERS)), _FLOATS), rest)
+
+
+def _at_least(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">=", first, second), _all(1.0), _all(0.0))
+
+
+spread = _unary(lambda builder, vector: vector)
+log, exp = _unary(_log), _unary(_exp)
+total = _unary(_folded(lambda builder, first, second: builder.fadd(first, second)), types.float32)
+largest = _unary(_folded(_larger), types.float32)
+larger, at_least = _binary(_larger), _binary(_at_least)

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from coarsegrain._util.threads import parallel_map, thread_count
 from coarsegrain.cluster.points import sweeps
 from coarsegrain.cluster.points.base import Mixture, kept_alive
-from coarsegrain.cluster.points.simd import aligned_zeros
 from coarsegrain.cluster.points.sparse_rows import SparseRows
 from coarsegrain.linalg.blocks import csr_view, stack_rows
+from coarsegrain.linalg.simd import aligned_zeros
 from coarsegrain.linalg.spmm import NARROW, products
 
 _LIGHTEST = 1e-9
@@ -34,12 +34,8 @@ class LeaveOneOut(Mixture):
     def __init__(self, point_set: SparseRows, responsibilities: sp.csr_array) -> None:
         count, size = responsibilities.shape
         self.table = aligned_zeros(count, size)
-        csr_view(
-            responsibilities.data.astype("f4"),
-            responsibilities.indices,
-            responsibilities.indptr,
-            self.table.shape[1],
-        ).toarray(out=self.table)
+        data, width = responsibilities.data.astype("f4"), self.table.shape[1]
+        csr_view(data, responsibilities.indices, responsibilities.indptr, width).toarray(out=self.table)
         super().__init__(point_set, self.table[:, :size])
         self.weights, self.skip_count = (
             np.maximum(point_set.weights * count, _LIGHTEST),
@@ -100,19 +96,9 @@ class LeaveOneOut(Mixture):
     def _respond(
         self, first: int, last: int, ensemble: Ensemble, changes: np.ndarray, totals: np.ndarray
     ) -> float:
-        points, rows = self.point_set.points, slice(first, last)
-        return sweeps.respond(
-            *(points.indptr[first : last + 1], points.indices, points.data, self.unit),
-            *(
-                self.weights[rows],
-                self.table[rows],
-                self.skip_count[rows],
-                self.sums,
-                totals,
-                *ensemble,
-                changes,
-            ),
-        )
+        rows = sweeps.arrays_of(self.point_set.points, first, last)
+        own = (each[first:last] for each in (self.weights, self.table, self.skip_count))
+        return sweeps.respond(rows, self.unit, *own, self.sums, totals, *ensemble, changes)
 
     def _wave(self, first: int, last: int, ensemble: Ensemble) -> float:
         """A small share of the rows answers the same sums on all threads, and is then added to them."""
@@ -132,7 +118,7 @@ class LeaveOneOut(Mixture):
         """Threads own ranges of columns. Each column adds its rows in order, however the ranges fall."""
         points, weights = self.point_set.points, self.weights[first : first + len(changes)]
         pieces = min(thread_count(), _PIECES) if points.nnz >= _THREADED else 1
-        rows = points.indptr[first:], points.indices, points.data, self.unit, weights
+        rows = sweeps.arrays_of(points, first), self.unit, weights
         cuts = [len(self.sums) * piece // pieces for piece in range(pieces + 1)]
         parallel_map(lambda ends: sweeps.scatter(*rows, changes, self.sums, *ends), pairwise(cuts))
 
@@ -155,16 +141,10 @@ class LeaveOneOut(Mixture):
 
 
 def _answers(
-    block: sp.csr_array,
-    start: int,
-    weights: Any,
-    responsibilities: Any,
-    skipped: Any,
-    unit: float,
-    *known: Any,
+    block: sp.csr_array, start: int, weights: Any, before: Any, skipped: Any, unit: float, *known: Any
 ) -> np.ndarray:
-    (sums, totals, ensemble), table = known, aligned_zeros(*responsibilities.shape)
-    table[:, : responsibilities.shape[1]] = responsibilities
-    rows = block.indptr, block.indices, block.data, unit, weights, table, skipped.astype(np.int8)
+    (sums, totals, ensemble), table = known, aligned_zeros(*before.shape)
+    table[:, : before.shape[1]] = before
+    rows = sweeps.arrays_of(block), unit, weights, table, skipped.astype(np.int8)
     sweeps.respond(*rows, sums, totals.copy(), *ensemble, np.empty_like(table))
-    return table[:, : responsibilities.shape[1]].copy()
+    return table[:, : before.shape[1]].copy()

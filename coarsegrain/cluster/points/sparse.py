@@ -14,10 +14,11 @@ from coarsegrain.cluster.points import tallies
 from coarsegrain.cluster.points.base import MOST_SOFT, Mergers, kept_alive, weighted_indicator
 from coarsegrain.cluster.points.lanczos import by_group, leading_modes
 from coarsegrain.cluster.points.leave_one_out import LeaveOneOut
-from coarsegrain.cluster.points.simd import LANES
 from coarsegrain.cluster.points.sparse_rows import SparseRows, divided, mean_potentials, squared_lengths
+from coarsegrain.cluster.points.sweeps import arrays_of
 from coarsegrain.linalg.algebra import indicator, product, transposed_product
 from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, stack_rows, transform
+from coarsegrain.linalg.simd import LANES
 
 _TOP_ENTRIES = 48
 _SEARCH_WORK = 1 << 24
@@ -116,8 +117,7 @@ class SparsePointSet(SparseRows):
             partners, costs = self._runners_up(centres, own, labels, next_heavier, ranks)
             return order[:-1], partners[order[:-1]], costs[order[:-1]]
         by_column, costs = self.sums(labels).T.tocsr(), np.zeros((len(masses), len(masses)))
-        arrays = by_column.indptr, by_column.indices, by_column.data
-        tallies.merger_costs(*arrays, masses, self._norms(labels), self.kl, costs)
+        tallies.merger_costs(arrays_of(by_column), masses, self._norms(labels), self.kl, costs)
         first, second = np.tril_indices(len(masses), -1)
         return first, second, costs[first, second]
 
@@ -166,7 +166,7 @@ class SparsePointSet(SparseRows):
         top = _top_entries(by_column, max(_TOP_ENTRIES, _SEARCH_WORK // max(rows.nnz, 1)))
         single = np.zeros(top.nnz + LANES, np.float32)
         np.multiply(top.data, self.unit, out=single[: top.nnz])
-        sums = _arrays(by_column), (top.indptr, top.indices, single), self.unit
+        sums = arrays_of(by_column), (top.indptr, top.indices, single), self.unit
         groups = self.masses(labels), self._norms(labels), strangers, ranks, self.kl
         parts = map_rows(rows, _best_alternatives, *sums, *groups, by_row=own)
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
@@ -186,7 +186,7 @@ def _sums(block: sp.csr_array, weights: np.ndarray, labels: np.ndarray) -> sp.cs
 
     def of_groups(groups: np.ndarray) -> slice:
         first, last, start = groups[0], groups[-1] + 1, starts[groups[0]]
-        rows = block.indptr, block.indices, block.data, weights, order, bounds[first : last + 1]
+        rows = arrays_of(block), weights, order, bounds[first : last + 1]
         tallies.tally(*rows, np.full(width, -1, index), lengths[first:last], columns[start:], sums[start:])
         return slice(start, start + lengths[first:last].sum())
 
@@ -205,16 +205,10 @@ def _links(
     order, index = by_group(labels, sums.shape[0]), np.result_type(block.indices, sums.indices)
     pointers, diagonals = np.zeros(len(order) + 1, index), np.empty((len(order), 2))
     slots, entries = np.empty(block.nnz + 1, index), np.empty(block.nnz + 1, np.float32)
-    tallies.shared_entries(
-        *(block.indptr, block.indices, block.data, weights, labels.astype(int), order),
-        *(sums.indptr, sums.indices, sums.data, *metric, np.zeros(block.shape[1], index)),
-        *(pointers, slots, entries, diagonals),
-    )
-    return (
-        csr_view(entries[: pointers[-1]], slots[: pointers[-1]], pointers, sums.nnz),
-        order + start,
-        diagonals,
-    )
+    given = arrays_of(block), weights, labels.astype(int), order, arrays_of(sums), *metric
+    tallies.shared_entries(*given, np.zeros(block.shape[1], index), pointers, slots, entries, diagonals)
+    links = csr_view(entries[: pointers[-1]], slots[: pointers[-1]], pointers, sums.nnz)
+    return links, order + start, diagonals
 
 
 def _links_alone(*arguments: Any) -> sp.csr_array:
@@ -250,9 +244,5 @@ def _best_alternatives(
     block: sp.csr_array, start: int, weights: np.ndarray, labels: np.ndarray, *others: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     runners_up, costs = labels.astype(int), np.zeros(len(labels))
-    tallies.best_alternatives(_arrays(block), weights, labels.astype(int), *others, runners_up, costs)
+    tallies.best_alternatives(arrays_of(block), weights, labels.astype(int), *others, runners_up, costs)
     return runners_up, costs
-
-
-def _arrays(matrix: sp.csr_array) -> tallies.Csr:
-    return matrix.indptr, matrix.indices, matrix.data

@@ -10,9 +10,8 @@ import numpy as np
 from numpy import float32
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.cluster.points import simd
-from coarsegrain.cluster.points.simd import LANES, at_least, larger, spread
-from coarsegrain.linalg.simd import add_product, load, prefetch, store
+from coarsegrain.linalg import simd
+from coarsegrain.linalg.simd import LANES, add_product, at_least, larger, load, prefetch, spread, store
 
 _PRUNED = -8.0
 _STILL = 2e-3
@@ -20,12 +19,17 @@ _SKIPPED_SWEEPS = 3
 _AHEAD = 48
 _TINY = 1e-30
 
+Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def arrays_of(matrix: Any, first: int = 0, last: int | None = None) -> Csr:
+    """The pointers, columns and values of a CSR array's rows from `first` to before `last`."""
+    return matrix.indptr[first : None if last is None else last + 1], matrix.indices, matrix.data
+
 
 @kernel
 def respond(
-    pointers: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
+    rows: Csr,
     unit: float,
     weights: np.ndarray,
     responsibilities: np.ndarray,
@@ -44,6 +48,7 @@ def respond(
     `totals` always follow, which keeps the rows from all rushing into one empty group.
     Rows whose associations are hard and still are skipped for a few sweeps.
     """
+    pointers, columns, values = rows
     width, at_once, moved = sums.shape[1], len(changes) == 0, 0.0
     scores, growth, absent = np.empty(width, float32), np.empty(width, float32), np.empty(width, float32)
     for k in range(width):
@@ -137,9 +142,7 @@ def joined(others: Any, own: float32) -> Any:
 
 @kernel
 def scatter(
-    pointers: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
+    rows: Csr,
     unit: float,
     weights: np.ndarray,
     changes: np.ndarray,
@@ -148,6 +151,7 @@ def scatter(
     high: int,
 ) -> None:
     """Adds Fᵀ·changes to the rows `low` to `high` of `sums`."""
+    pointers, columns, values = rows
     width, end = sums.shape[1], np.uint64(len(columns) - 1)
     for i in range(len(weights)):
         scale = weights[i] * unit

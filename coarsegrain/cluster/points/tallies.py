@@ -6,23 +6,29 @@ import numpy as np
 from numpy import float32
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.cluster.points import simd
-from coarsegrain.cluster.points.simd import LANES
-from coarsegrain.cluster.points.sweeps import joined
-from coarsegrain.linalg.simd import load, prefetch, store
+from coarsegrain.cluster.points.sweeps import Csr, joined
+from coarsegrain.linalg import simd
+from coarsegrain.linalg.simd import LANES, load, prefetch, store
 
 _AHEAD = np.uint64(8)
 _TINY = 1e-30
 
-Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The pointers, indices and values of a sparse matrix."""
+
+@kernel
+def _next_row(pointers: Any, columns: Any, values: Any, weights: Any, order: np.ndarray, r: int) -> int:
+    """order[r]. The rows that follow lie far apart, so they are asked for now."""
+    far, near = order[min(r + 8, len(order) - 1)], order[min(r + 4, len(order) - 1)]
+    prefetch(pointers, far)
+    prefetch(weights, far)
+    for e in range(pointers[near], min(pointers[near + 1], pointers[near] + 4 * LANES), LANES // 2):
+        prefetch(columns, e)
+        prefetch(values, e)
+    return order[r]
 
 
 @kernel
 def tally(
-    pointers: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
+    rows: Csr,
     weights: np.ndarray,
     order: np.ndarray,
     bounds: np.ndarray,
@@ -35,11 +41,11 @@ def tally(
 
     `places` (d,) is scratch, and starts at -1.
     """
-    filled = 0
+    (pointers, columns, values), filled = rows, 0
     for k in range(len(bounds) - 1):
         first = filled
         for r in range(bounds[k], bounds[k + 1]):
-            i = order[r]
+            i = _next_row(pointers, columns, values, weights, order, r)
             for e in range(np.uint64(pointers[i]), np.uint64(pointers[i + 1])):
                 j = np.uint64(columns[e])
                 new = places[j] < first
@@ -52,15 +58,11 @@ def tally(
 
 @kernel
 def shared_entries(
-    pointers: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
+    rows: Csr,
     weights: np.ndarray,
     labels: np.ndarray,
     order: np.ndarray,
-    sum_pointers: np.ndarray,
-    sum_columns: np.ndarray,
-    sums: np.ndarray,
+    by_group: Csr,
     kl: bool,
     softening: np.ndarray,
     distance_scale: float,
@@ -76,9 +78,9 @@ def shared_entries(
     An entry that is its slot's only one links no two rows and is dropped. `diagonals` (n, 2) receives
     the squared length of each row's kept entries, and the row's product with S, both in the metric.
     """
-    filled, group = 0, -1
+    (pointers, columns, values), (sum_pointers, sum_columns, sums), filled, group = rows, by_group, 0, -1
     for r in range(len(order)):
-        i = order[r]
+        i = _next_row(pointers, columns, values, weights, order, r)
         if labels[i] != group:
             group = labels[i]
             for slot in range(sum_pointers[group], sum_pointers[group + 1]):
@@ -116,16 +118,9 @@ def _joining(kl: bool, weight: float, own: float, mass: float, norm: float, over
 
 
 @kernel
-def merger_costs(
-    pointers: np.ndarray,
-    groups: np.ndarray,
-    sums: np.ndarray,
-    masses: np.ndarray,
-    norms: np.ndarray,
-    kl: bool,
-    costs: np.ndarray,
-) -> None:
+def merger_costs(by_column: Csr, masses: np.ndarray, norms: np.ndarray, kl: bool, costs: np.ndarray) -> None:
     """Fills the zeros `costs` (m, m) below the diagonal. S comes by column, with its groups in order."""
+    pointers, groups, sums = by_column
     for j in range(len(pointers) - 1):
         for e in range(pointers[j], pointers[j + 1]):
             for other in range(pointers[j], e):
@@ -193,11 +188,11 @@ def best_alternatives(
                 others = load(top_sums, np.int64(first) + at, LANES)
                 store(terms, at, (simd.log(joined(others * inverse, float32(1))) + 1 if kl else others) * x)
             for at in range(length):
-                k = np.uint64(top_groups[first + at])
-                overlaps[k] += terms[at]
-                met[np.uint64(count)] = k
-                count += last_met[k] != i
-                last_met[k] = i
+                group = np.uint64(top_groups[first + at])
+                overlaps[group] += terms[at]
+                met[np.uint64(count)] = group
+                count += last_met[group] != i
+                last_met[group] = i
         for c in range(count):
             k = met[c]
             barred = k == home or (len(ranks) > 0 and ranks[k] < ranks[home])
