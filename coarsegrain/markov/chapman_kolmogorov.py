@@ -38,20 +38,28 @@ class ChapmanKolmogorovTest:
     """(T, m, b)."""
     period: int
     """The steps after which the lasting modes repeat: 1 unless the chain is periodic, or nearly."""
+    emphases: np.ndarray
+    """(s, m) factors on `start`, one row for each start that is judged."""
 
     @classmethod
     def of(cls, full: Chain, labels: np.ndarray, lumped: Chain, rates: np.ndarray) -> "ChapmanKolmogorovTest":
         """`lumped` is the chain L P Rᵀ, and `rates` are those of the slowest modes."""
-        shares, start = (chain.weights / chain.weights.sum() for chain in (full, lumped))
+        # The time spent in transient states depends on the unit of the rates; the number of jumps does not.
+        transient, counted = full.transient, full.weights.copy()
+        if full.continuous and transient.any():
+            counted[transient] *= full.stiffness.diagonal()[transient].sum() / counted[transient].sum()
+        shares = counted / counted.sum()
+        start = np.bincount(labels, shares)
+        emphases = np.array([np.ones(len(start)), lumped.weights / lumped.weights.sum() / start])
         scales = full.timescales(rates)
         period = 1 if full.continuous else period_of(rates[scales > 30])
-        groups, stands_for = _followed(start + lumped.weights * ~lumped.transient, full.size)
+        groups, stands_for = _followed(start + np.bincount(labels, full.weights * ~transient), full.size)
         first, last = _span(full, lumped, np.where(np.isfinite(scales), scales, 1 / np.abs(rates)))
         density = TIMES_AN_OCTAVE if len(start) * len(groups) < 50_000 else 2
         times = time_grid(first, min(last, horizon(full, period)), density, whole=not full.continuous)
         readout = scaled(indicator(labels), shares).T.tocsr()
         joint = propagated(full, 1.0 * (labels[:, None] == groups), readout, times, period)
-        return cls(times, start, groups, stands_for, joint, period)
+        return cls(times, start, groups, stands_for, joint, period, emphases)
 
     @property
     def sampled(self) -> bool:
@@ -62,13 +70,14 @@ class ChapmanKolmogorovTest:
         return propagated(reduced, signals, sp.diags_array(self.start, format="csr"), self.times, self.period)
 
     def distances(self, joint: np.ndarray) -> np.ndarray:
-        """(T,) total variation between the two joint distributions."""
-        return np.abs(joint - self.joint).sum(axis=1) @ self.stands_for / 2
+        """(T,) total variation between the two joint distributions, from the worse start."""
+        return (np.abs(joint - self.joint) @ self.stands_for @ self.emphases.T).max(axis=1) / 2
 
 
 def _span(full: Chain, lumped: Chain, scales: np.ndarray) -> tuple[float, float]:
     """The first and the last time. Under drift the eigenvalues say nothing of the last; the transit does."""
-    moving = lumped.stiffness.diagonal().sum() / lumped.weights.sum()
+    parts = [part for part in (lumped.transient, ~lumped.transient) if part.any()]
+    moving = max(lumped.stiffness.diagonal()[part].sum() / lumped.weights[part].sum() for part in parts)
     transit = full.weights[full.transient].sum()
     # A lumped chain may be the slower one, such as where a deterministic cycle becomes a random one.
     stays = 1 / lumped.exit_rates[lumped.exit_rates > 0]

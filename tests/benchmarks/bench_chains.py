@@ -6,6 +6,7 @@ pyGPCCA pins an old jinja2 that it does not use, so: `pip install --no-deps pygp
 import json
 import sys
 import warnings
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.sparse.linalg import eigs
 import coarsegrain as cg
 from tests import chains
 from tests.benchmarks.harness import timed, whole_process
+from tests.graphs import DATA, from_edges
 
 FORCES = {"reversible": 0.0, "rotating": 1.0}
 
@@ -37,7 +39,9 @@ def _quality(matrix, labels, reduced, continuous):
     size, small = reduced.shape[0], chains.dense(reduced)
     true, found = (chains.timescales(each, size - 1, continuous) for each in (matrix, small))
     return {
-        "CK error": float(chains.chapman_kolmogorov(matrix, labels, small, continuous=continuous)[0]),
+        "CK error at 3 timescales": float(
+            chains.chapman_kolmogorov(matrix, labels, small, continuous=continuous)[0]
+        ),
         "worst timescale error": f"{np.abs(found / true - 1).max():.1%}",
         "negative entries": int((small[~np.eye(size, dtype=bool)] < -1e-15).sum()),
     }
@@ -85,7 +89,8 @@ def _accuracy(matrix, result):
     masses, scales, errors = chains.by_modes(matrix, result.labels, [lumped, result.matrix])
     return {
         "worst timescale error": f"{np.abs(chains.timescales(result.matrix, 3) / scales - 1).max():.2%}",
-        "CK error": float(errors[1]),
+        "CK error, all times (reported)": result.report["kinetics"]["chapman_kolmogorov"]["error"],
+        "CK error at 3 timescales": float(errors[1]),
         "galerkin's": float(errors[0]),
         "mass error": float(np.abs(chains.stationary(result.matrix) - masses).max()),
     }
@@ -127,8 +132,139 @@ def million(seed):
             "seconds": seconds,
             "peak GB": peak,
             "worst of 3 timescales (reported)": f"{worst:.2%}",
-            "CK error (reported)": error,
+            "CK error, all times (reported)": error,
         }
 
 
-TABLES = [published, wells, against_deeptime, million]
+def worst_times(seed):
+    """The reported Chapman–Kolmogorov error beside a dense scan of all times, 12 chains of each family"""
+    for family in chains.MOVING:
+        pairs = []
+        for index, (n, size) in enumerate(product((100, 200, 400), (2, 4, 10, 30))):
+            matrix = chains.moving_chain(family, n, 100 * seed + index)
+            result = cg.coarsen(matrix, size=size, seed=seed)
+            reported = result.report["kinetics"]["chapman_kolmogorov"]["error"]
+            pairs.append((chains.worst_error(matrix, result.labels, result.matrix), reported))
+        true, reported = np.array(pairs).T
+        yield {
+            "family": family,
+            "largest true error": float(true.max()),
+            "largest true / reported": float((true / np.maximum(reported, 1e-3)).max()),
+        }
+
+
+def cell_fates(seed):
+    """1,500 differentiating cells in 10 groups: the stem cells' chances of the four fates"""
+    for sample in range(seed, seed + 5):
+        matrix, kind = chains.cells(1500, sample)
+        result = cg.coarsen(matrix, size=10, seed=seed)
+        ends = [np.bincount(result.labels[kind == fate]).argmax() for fate in "ABCD"]
+        full = chains.absorption(matrix, [result.labels == end for end in ends])[0][kind == "stem"].mean(
+            axis=0
+        )
+        small = chains.absorption(result.matrix, np.eye(10)[ends])[0][result.labels[kind == "stem"]].mean(
+            axis=0
+        )
+        yield {
+            "sample": sample,
+            "full": " ".join(f"{each:.2f}" for each in full),
+            "reduced": " ".join(f"{each:.2f}" for each in small),
+            "largest gap": float(np.abs(full - small).max()),
+            "mass error": float(np.abs(chains.stationary(result.matrix) / result.masses - 1).max()),
+        }
+
+
+def _copies(n, seed):
+    """A chain whose exact lumping has n / 100 states: each state steps to a random copy of each successor."""
+    rng, blocks = np.random.default_rng(seed), n // 100
+    homes = rng.permutation(n) % blocks
+    copies = np.argsort(homes, kind="stable").reshape(blocks, -1)
+    successors = np.c_[np.arange(1, blocks + 1) % blocks, rng.integers(blocks, size=(blocks, 2))]
+    ends = copies[successors[homes], rng.integers(100, size=(n, 3))]
+    return from_edges(
+        n, np.repeat(np.arange(n), 3), ends.ravel(), np.tile([0.5, 0.3, 0.2], n), directed=True
+    ), homes == 0
+
+
+def _line(n, seed):
+    """A fair walk between two ends, which takes n / 2 rounds of plain refinement."""
+    return chains.birth_death(n, 0.3, 0.3), np.isin(np.arange(n), [0, n - 1])
+
+
+def lumpable(seed):
+    """`partition: lumpable`: the whole call at 10⁵ and at 10⁶ states"""
+    cg.coarsen(_line(30_000, seed)[0], partition="lumpable", constraints={"alone": [0]})
+    for name, make in (("100 copies of each state", _copies), ("a line, folded in two", _line)):
+        row, seconds = {"chain": name}, []
+        for power, (matrix, goal) in zip("⁵⁶", (make(n, seed) for n in (10**5, 10**6)), strict=True):
+            lump = partial(cg.coarsen, matrix, partition="lumpable", constraints={"within": goal})
+            taken, result = timed(lump)
+            assert result.report["lumpability"]["exact"]
+            row |= {f"10{power}: groups": result.size, f"10{power}: seconds": taken}
+            seconds.append(taken)
+        yield row | {"growth": seconds[1] / seconds[0]}
+
+
+def _from_trajectory(macro, masses, matrix, lags):
+    seen = np.zeros(matrix.shape)
+    np.add.at(seen, (macro[: -50 * lags], macro[50 * lags :]), 1)
+    return f"{np.abs(seen / seen.sum() - masses[:, None] * chains.propagator(matrix, lags)).sum() / 2:.1%}"
+
+
+def villin(seed):
+    """HP35 at lag 50: total variation against the trajectory, beside deeptime's MSM and PCCA+"""
+    from deeptime.markov.msm import MaximumLikelihoodMSM
+
+    frames = np.loadtxt(DATA / "chains/hp35_contacts_microstates.txt.gz", int) - 1
+
+    def ours(size):
+        result = cg.coarsen(frames, size=size, load={"lag": 50}, seed=seed)
+        return result.labels, result.matrix
+
+    def theirs(size):
+        model = MaximumLikelihoodMSM(lagtime=50).fit_fetch(frames).pcca(size)
+        return model.assignments, model.coarse_grained_transition_matrix
+
+    for size, name, method in ((4, "coarsegrain", ours), (4, "deeptime", theirs), (12, "coarsegrain", ours)):
+        seconds, (labels, matrix) = timed(partial(method, size))
+        macro = labels[frames]
+        masses = np.bincount(macro, minlength=size) / len(macro)
+        yield {
+            "states": size,
+            "method": name,
+            **{f"{lags} lags": _from_trajectory(macro, masses, matrix, lags) for lags in (1, 10, 100)},
+            "least share of the frames": f"{masses.min():.2%}",
+            "seconds": seconds,
+        }
+
+
+def coverage(seed):
+    """How often the 90% intervals cover the truth, in 100 simulated trajectories of each chain"""
+    cases = {
+        "3 blocks of 4 states": (chains.coupled_blocks([4, 4, 4], 0.15), np.arange(12) // 4, 10_000, 1),
+        "3 blocks of 30 states, lag 3": (
+            chains.coupled_blocks([30] * 3, 4.0),
+            np.arange(90) // 30,
+            40_000,
+            3,
+        ),
+    }
+    for name, (matrix, labels, length, lag) in cases.items():
+        masses, step = chains.stationary(matrix), chains.propagator(matrix, lag)
+        times = lag * chains.absorption(step, [labels == 1])[1]
+        truth = {
+            "timescales": ((0,), chains.timescales(matrix, 1)[0]),
+            "masses": ((0,), masses[labels == 0].sum()),
+            "passage_times": ((0, 1), np.average(times, weights=masses * (labels == 0))),
+        }
+        options = {"partition": {"method": "given", "labels": dict(enumerate(labels))}, "reduce": "galerkin"}
+        hits = dict.fromkeys(truth, 0)
+        for frames in chains.walk(matrix, 100 * length, seed).reshape(100, -1):
+            found = cg.coarsen(frames, load={"lag": lag}, seed=seed, **options).report["kinetics"]
+            for key, (place, value) in truth.items():
+                low, high = np.array(found[key]["interval"])[place]
+                hits[key] += bool(low <= value <= high)
+        yield {"chain": name, "frames": length, **{key: f"{count}%" for key, count in hits.items()}}
+
+
+TABLES = [published, wells, against_deeptime, worst_times, cell_fates, lumpable, villin, coverage, million]

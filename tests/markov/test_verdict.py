@@ -44,6 +44,14 @@ def test_a_chain_that_fills_in_is_followed_by_products_alone(continuous, monkeyp
     assert np.abs(propagated(chain, members, readout, times) - expected).sum(axis=(1, 2)).max() < 1e-3
 
 
+@pytest.mark.parametrize("pace", [1e-6, 1, 1e6])
+def test_the_unit_of_the_rates_cannot_hide_a_wrong_transit(pace):
+    rates = pace * (np.eye(60, k=1) - np.diag(np.arange(60) < 59))
+    assert cg.coarsen(rates, size=4).report["kinetics"]["chapman_kolmogorov"]["error"] == pytest.approx(
+        0.33, abs=0.1
+    )
+
+
 def test_settling_in_single_states_is_the_first_passage():
     matrix = chains.random_chain("irreversible", 12, seed=1)
     expected = np.array([chains.absorption(matrix, [np.arange(12) == end])[1] for end in range(12)]).T
