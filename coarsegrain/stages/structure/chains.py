@@ -14,7 +14,6 @@ from coarsegrain.core import features
 from coarsegrain.core.data import Graph, Reduction, System
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Structure
-from coarsegrain.io.state_sets import States, Targets, state_weights, target_sets
 from coarsegrain.linalg.algebra import averaged, laplacian, plus_diagonal, row_sums, scaled, without_zeros
 from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
 from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, off_diagonal
@@ -26,6 +25,7 @@ from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.counting import closing_counts, frame_counts
 from coarsegrain.markov.stationary import Stationary, long_run, teleported
 from coarsegrain.stages.structure.graphs import Oriented, relative_to_scale
+from coarsegrain.stages.structure.state_sets import States, Targets, state_weights, target_sets
 
 ROUNDED_ROW_SUM = 5e-3
 """How far from 1 a row of probabilities may sum. Three saved decimals stay within it."""
