@@ -36,6 +36,9 @@ def page(report: Mapping[str, Any], groups: Groups, figures: Mapping[str, Figure
         report=report,
         name=input_name(report["input"]),
         read=input_line(report["input"]),
+        lines=", ".join(
+            f"{kind} {count:,}" for kind, count in report["input"].get("lines", {}).items() if count
+        ),
         chosen=chosen_line(report),
         figures=figures,
         groups=rows,

@@ -3,6 +3,7 @@ import re
 import shutil
 from xml.etree import ElementTree
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,3 +91,23 @@ def test_ticks_say_where_they_stand(values):
     assert (ticks := axis.ticks())
     for pixel, label in ticks:
         assert 0 <= pixel <= 100 and pixel == pytest.approx(axis(float(label.replace(",", ""))))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_in_a_browser_the_names_on_a_crowded_map_neither_overlap_nor_leave_it(tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    cg.coarsen(nx.les_miserables_graph(), size=60, output=tmp_path / "out")
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(
+            executable_path=shutil.which("chromium"), chromium_sandbox=False, env=dict(os.environ)
+        )
+        page = browser.new_page(offline=True)
+        page.goto((tmp_path / "out/report.html").as_uri())
+        boxes = page.locator("#graph text").evaluate_all(
+            "all => all.map(each => each.getBBox()).map(box => [box.x, box.y, box.width, box.height])"
+        )
+    low, extent = np.hsplit(np.array(boxes), 2)
+    high = low + extent - 1
+    assert len(boxes) >= 40 and low.min() >= 0 and high[:, 0].max() <= 980
+    assert ((low[:, None] < high) & (high[:, None] > low)).all(axis=2).sum() == len(boxes)
