@@ -8,17 +8,17 @@ from coarsegrain.linalg.algebra import indicator
 
 LINKS_PER_CIRCLE = 3
 LAYOUT_STEPS = 60
-MEDIAN_STEPS = 6
+MEDIAN_STEPS = 10
 
 
 def medians(places: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(m, 2) each group's weighted geometric median in pixels, by Weiszfeld's steps; NaN if it has no place.
 
-    A mean would put a group with a few far members where it has none.
+    The weights are at most 1. A mean would put a group with a few far members where it has none.
     """
     given, size = np.isfinite(places[:, 0]), labels.max() + 1
     (x, y), labels = places[given].T, labels[given]
-    pulls = weights = weights[given] / (weights.max() or 1) + 1e-9
+    pulls = weights = weights[given] + 1e-15
     for _ in range(MEDIAN_STEPS):
         with np.errstate(invalid="ignore"):
             across, down = (
@@ -50,12 +50,15 @@ def backbone(links: np.ndarray) -> np.ndarray:
     return (kept | kept.T) & (links > 0)
 
 
-def stress_layout(linked: np.ndarray) -> np.ndarray:
-    """Stress majorisation on hop counts (Gansner, Koren and North 2004), from classical scaling."""
+def stress_layout(linked: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """(k, 2) by stress majorisation (Gansner, Koren and North 2004), from classical scaling.
+
+    A link is as long as 1 plus the radii at its ends, so that large circles get room.
+    """
     count = len(linked)
     if count < 3:
         return np.column_stack([np.arange(count), np.zeros(count)])
-    hops = csgraph.shortest_path(sp.csr_array(linked), directed=False, unweighted=True)
+    hops = csgraph.shortest_path(sp.csr_array(linked * (1 + radii[:, None] + radii)), directed=False)
     hops[np.isinf(hops)] = 1 + 0.6 * hops[np.isfinite(hops)].max()
     centred = hops**2 - (hops**2).mean(axis=0)
     values, vectors = np.linalg.eigh(centred.mean(axis=1)[:, None] - centred)

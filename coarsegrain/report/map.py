@@ -1,5 +1,6 @@
 """The reduced graph as a map: a named circle for each group, at its coordinates where it has any."""
 
+import textwrap
 import unicodedata
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from coarsegrain.report.svg import INK, MUTED, Canvas, Figure
 WIDTH, MARGIN = 980, 48
 LEAST_HEIGHT, USUAL_HEIGHT, MOST_HEIGHT = 300, 620, 860
 MOST_CIRCLES, MOST_LABELS, MOST_DOTS = 300, 50, 8000
-LONGEST_LABEL, LINE_HEIGHT = 26, 14
+LINE_LENGTH, LINE_HEIGHT = 16, 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,24 +33,29 @@ class _Circles:
 def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) -> Figure:
     """`colour` names a node attribute. `y_down` says that the coordinates are a screen's."""
     dots = _node_places(groups, y_down)
-    drawn = np.argsort(-groups.masses, kind="stable")
+    # A node table may list many nodes that have no links, and their mass would hide the rest.
+    linked = groups.strengths > 0 if groups.strengths.any() else np.ones(len(groups.labels), bool)
+    masses = groups.masses * np.bincount(groups.labels, linked) / groups.counts
+    drawn = np.argsort(-masses, kind="stable")
     captions = ["A circle's area is its group's mass, and a line's width is the weight between two groups."]
+    if not linked.all():
+        captions.append(f"Nodes without links ({np.count_nonzero(~linked):,}) add nothing to the area.")
     if dots is not None:
         dots, height = _fitted(dots, MOST_HEIGHT, stretch=1)
-        centres = medians(dots, groups.labels, groups.strengths)
+        centres = medians(dots, groups.labels, (groups.strengths / (groups.strengths.max() or 1)) ** 2)
         drawn = drawn[np.isfinite(centres[drawn, 0])]
-        captions.append("Each group is amid its best-connected nodes; the dots are nodes.")
+        captions.append("The dots are nodes.")
         if unplaced := len(centres) - len(drawn):
-            captions.append(f"{unplaced:,} groups without coordinates are left out.")
+            captions.append(f"Groups without coordinates ({unplaced:,}) are left out.")
     weights = sp.csr_array(abs(groups.graph))
     if len(drawn) > MOST_CIRCLES:
         drawn = drawn[:MOST_CIRCLES]
-        weights, masses = gathered(weights, groups.masses, drawn)
+        weights, masses = gathered(weights, masses, drawn)
         captions.append(
             f"The {MOST_CIRCLES} heaviest groups are drawn, each with the lighter groups nearest to it."
         )
     else:
-        weights, masses = weights[drawn][:, drawn], groups.masses[drawn]
+        weights, masses = weights[drawn][:, drawn], masses[drawn]
     links = weights.toarray()
     np.fill_diagonal(links, 0)
     shown = backbone(links + links.T)
@@ -57,10 +63,14 @@ def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) ->
         captions.append("Only each group's strongest links are shown.")
 
     shares = masses / (masses.sum() or 1)
-    radii = np.sqrt(shares) * min(130 if dots is None else 90, 40 / (shares.max() or 1) ** 0.5)
+    radii = np.sqrt(shares) * min(
+        130 if dots is None else 0.11 * height + 20, 40 / (shares.max() or 1) ** 0.5
+    )
     radii = np.maximum(radii, 4 if len(drawn) <= MOST_LABELS else 2)
     if dots is None:
-        places, height = _fitted(stress_layout(shown), min(USUAL_HEIGHT, 240 + 20 * len(drawn)), stretch=2)
+        places, height = _fitted(
+            stress_layout(shown, radii / 25), min(USUAL_HEIGHT, 240 + 20 * len(drawn)), stretch=2
+        )
         places = spread_out(places, radii, np.array([WIDTH, height]))
     else:
         places = centres[drawn]
@@ -70,7 +80,7 @@ def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) ->
 
     canvas = Canvas(WIDTH, height + (legend[-1][1] + 16 if legend else 0))
     if dots is not None:
-        _draw_dots(canvas, dots, colours.fills[groups.labels])
+        _draw_dots(canvas, dots, np.where(linked, colours.fills[groups.labels], GREY))
     _draw_links(canvas, groups, circles, links, shown)
     for group, (x, y), radius in zip(drawn, places, radii, strict=True):
         tip = _tooltip(groups, group, colours.attribute)
@@ -121,7 +131,7 @@ def _draw_dots(canvas: Canvas, dots: np.ndarray, fills: np.ndarray) -> None:
     chosen = np.flatnonzero(np.isfinite(dots[:, 0]))
     if len(chosen) > MOST_DOTS:
         chosen = np.random.default_rng(0).choice(chosen, MOST_DOTS, replace=False)
-    width = float(np.clip(160 / len(chosen) ** 0.5, 2.2, 6))
+    width = float(np.clip(190 / len(chosen) ** 0.5, 2.2, 6))
     for fill in sorted(set(fills[chosen].tolist()), key=lambda each: (each != GREY, each)):
         path = "".join(f"M{x:.0f} {y:.0f}h0" for x, y in dots[chosen[fills[chosen] == fill]].tolist())
         canvas.add("path", d=path, stroke=fill, stroke_width=width, stroke_linecap="round", opacity=0.6)
@@ -156,34 +166,27 @@ def _draw_links(
 
 
 def _draw_names(canvas: Canvas, groups: Groups, circles: _Circles) -> None:
-    """Heaviest first, each name goes where it covers no other name and least of the other circles."""
+    """Heaviest first, each name goes where it covers no other: on its circle if that is large, else beside."""
     taken = np.empty((0, 4))  # middles and half sizes
     corner = np.array([WIDTH, circles.height])
     for index, group in enumerate(circles.groups[: 2 * MOST_LABELS]):
-        name, radius = (
-            shortened(" ".join(str(groups.names[group]).split()), LONGEST_LABEL),
-            circles.radii[index],
-        )
-        half = np.array([_text_width(name) / 2 + 2, LINE_HEIGHT / 2])
-        directions = [[0, 0]] * bool(half[0] < radius + 4) + [[0, 1], [0, -1], [1, 0], [-1, 0]]
-        spots = np.clip(circles.places[index] + np.array(directions) * (radius + half), half, corner - half)
-        free = ~(np.abs(spots[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)
+        name, radius = shortened(str(groups.names[group]), 100), circles.radii[index]
+        lines = textwrap.wrap(name, LINE_LENGTH, max_lines=2, placeholder="…") or [""]
+        half = np.array([max(map(_text_width, lines)) / 2 + 2, len(lines) * LINE_HEIGHT / 2])
+        directions = np.array([[0, 0], [0, 1], [0, -1], [1, 0], [-1, 0]])
+        spots = np.clip(circles.places[index] + directions * (radius + half), half, corner - half)
         gaps = np.linalg.norm(np.maximum(np.abs(spots[:, None] - circles.places) - half, 0), axis=2)
         covered = np.delete(np.maximum(circles.radii - gaps, 0), index, axis=1).sum(axis=1)
-        if free.any() and len(taken) < MOST_LABELS:
-            spot = spots[np.where(free, covered, np.inf).argmin()]
-            taken = np.r_[taken, [[*spot, *half]]]
-            canvas.text(
-                spot[0],
-                spot[1],
-                name,
-                fill=INK,
-                pointer_events="none",
-                stroke="white",
-                stroke_width=3,
-                paint_order="stroke",
-                stroke_linejoin="round",
-            )
+        covered[covered > max(radius, 6)] = np.inf  # it would seem to name another circle
+        covered[0] = -1 if radius > min(half[0] - 4, 16) else np.inf
+        covered[(np.abs(spots[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)] = (
+            np.inf
+        )
+        if covered.min() < np.inf and len(taken) < MOST_LABELS:
+            x, y = spots[covered.argmin()]
+            taken = np.r_[taken, [[x, y, *half]]]
+            for row, line in enumerate(lines):
+                canvas.label(x, y - half[1] + (row + 0.5) * LINE_HEIGHT, line)
 
 
 def _text_width(text: str) -> float:

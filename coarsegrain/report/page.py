@@ -13,7 +13,7 @@ from coarsegrain.report.groups import Groups
 from coarsegrain.report.summary import FITTED, account, chosen_line, input_line, input_name
 from coarsegrain.report.svg import Figure
 
-MOST_GROUPS_LISTED, MOST_MEMBERS_LISTED, MOST_CONFIG_CHARACTERS = 200, 8, 20_000
+MOST_GROUPS_LISTED, MOST_MEMBERS_LISTED, MOST_CONFIG_CHARACTERS = 200, 6, 20_000
 MOST_ATTRIBUTES_LISTED = 2
 
 

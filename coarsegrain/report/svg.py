@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 from coarsegrain._util.formatting import xml_safe
@@ -52,6 +53,16 @@ class Canvas:
             "text", "", x=x, y=y, text_anchor=anchor, dy="0.35em", **{"fill": MUTED, **attributes}
         )
         element.text = xml_safe(str(words))
+
+    def label(self, x: float, y: float, words: str) -> None:
+        """Text with a white halo, legible on whatever lies beneath."""
+        halo: dict[str, Any] = {
+            "stroke": "white",
+            "stroke_width": 3,
+            "paint_order": "stroke",
+            "stroke_linejoin": "round",
+        }
+        self.text(x, y, words, fill=INK, pointer_events="none", **halo)
 
     def line(self, *points: tuple[float, float], tip: str = "", **attributes: object) -> None:
         self.add("polyline", tip, points=_joined(points), fill="none", **attributes)

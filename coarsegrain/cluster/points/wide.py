@@ -20,7 +20,7 @@ class WidePointSet(DensePointSet):
     precisions = (np.float64, np.float32)
 
     def _sums(self, labels: np.ndarray, factors: np.ndarray) -> np.ndarray:
-        size = labels.max() + 1
+        size = int(labels.max()) + 1
         span = max(_SPAN, 32 * size)  # each span returns a full table of sums
         return summed(
             lambda rows: _group_sums(self.points[rows], labels[rows], factors[rows], size), len(labels), span

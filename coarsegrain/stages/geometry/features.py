@@ -55,7 +55,7 @@ class Features(GeometryBuilder):
     name = "features"
     provides = {features.COORDINATES, PROPAGATED}
     prefers = {
-        "partition": ["kmeans"],
+        "partition": [{"method": "kmeans", "starts": 1}],
         "projector": ["mean"],
         "reduce": ["galerkin"],
         "evaluate": ["features"],
