@@ -64,7 +64,7 @@ def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) ->
 
     shares = masses / (masses.sum() or 1)
     radii = np.sqrt(shares) * min(
-        130 if dots is None else 0.11 * height + 20, 40 / (shares.max() or 1) ** 0.5
+        130 if dots is None else 0.08 * height + 25, 40 / (shares.max() or 1) ** 0.5
     )
     radii = np.maximum(radii, 4 if len(drawn) <= MOST_LABELS else 2)
     if dots is None:
@@ -166,7 +166,7 @@ def _draw_links(
 
 
 def _draw_names(canvas: Canvas, groups: Groups, circles: _Circles) -> None:
-    """Heaviest first, each name goes where it covers no other: on its circle if that is large, else beside."""
+    """Heaviest first, each name goes where it covers no other: on a large circle, or beside a small one."""
     taken = np.empty((0, 4))  # middles and half sizes
     corner = np.array([WIDTH, circles.height])
     for index, group in enumerate(circles.groups[: 2 * MOST_LABELS]):

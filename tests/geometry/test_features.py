@@ -176,3 +176,11 @@ def test_wide_points_find_better_centres_than_a_search_among_neighbours():
     assert point_set.points.dtype == np.float32 and len(set(labels)) == 150
     narrow = DensePointSet(point_set.points, point_set.weights, point_set.distance)
     assert within(points, labels) < 0.995 * within(points, kmeans(narrow, 150, seed=0)[owners])
+
+
+def test_small_components_join_the_groups_of_their_own_class():
+    links, features, classes = attributed(300, 6, 3, signal=4)
+    links = sp.block_diag([links[:240, :240], sp.csr_array((60, 60))])
+    result = run(links, features, 3, geometry={"hops": 0})
+    assert result.labels.tolist() == classes.tolist()
+    assert all("connected" not in check["question"] for check in result.report["verdict"]["checks"])

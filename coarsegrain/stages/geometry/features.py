@@ -92,7 +92,14 @@ class Features(GeometryBuilder):
         if classes is not None:
             points = np.c_[points, _separating(classes, variance * len(points))]
         return FeatureGeometry(
-            points, weights, Euclidean(), width=width, variance=variance, known=known, classifier=classifier
+            points,
+            weights,
+            Euclidean(),
+            spans_components=True,
+            width=width,
+            variance=variance,
+            known=known,
+            classifier=classifier,
         )
 
     def error(self, reduction: Reduction) -> float:

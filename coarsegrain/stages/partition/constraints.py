@@ -126,6 +126,8 @@ def _parts(partitioner: Partitioner, task: Task) -> tuple[np.ndarray | None, boo
         return None, False
     if _is_chain(system) and (graph.directed or graph.kind != "graph"):
         return system.classes, True
+    if task.geometry.spans_components and not partitioner.meets_quotas:
+        return None, False
     if graph.directed and not partitioner.meets_quotas:
         # A node without links has no role that would set it apart.
         parts = components(graph.matrix)
