@@ -1,9 +1,10 @@
 """The driver's view of a cluster: tasks, direct calls to workers, and waits that cannot last for ever."""
 
 import asyncio
-import pkgutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -11,7 +12,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 from distributed.protocol import to_serialize
 
-from coarsegrain.plugin import CoarsegrainError, InputError, progress
+from coarsegrain.plugin import CoarsegrainError, progress
 from coarsegrain_dask import software
 from coarsegrain_dask.parcel import Parcel
 from coarsegrain_dask.worker import Call, Span, serve
@@ -28,31 +29,33 @@ class Cluster:
         self.client, self.timeout, self.patience = client, timeout, patience
         self._reachable: dict[str, bool] = {}
         self._idle_seconds = 0.0
+        self._modules: list[str] = []
+        self._checked: set[str] = set()
 
     def greet(self) -> None:
         """Wait for a worker, and refuse a cluster that lacks this very coarsegrain."""
         progress("waiting for a worker")
         self._wait(self._some_worker)
-        for module, package in software.ESSENTIAL.items():
-            # A function of the standard library, since ours may be what is missing.
-            name = f"{module}:__version__"
-            found = self._on_workers(pkgutil.resolve_name, name)
+
+        async def scheduler(function: Callable[..., Any], *arguments: Any) -> Any:
             try:
-                found["the scheduler"] = self.client.run_on_scheduler(pkgutil.resolve_name, name)
-            except ImportError:
-                found["the scheduler"] = None
-            for who, version in found.items():
-                there = {module: (package, version if isinstance(version, str) else None)}
-                software.require_same({module: (package, pkgutil.resolve_name(name))}, there, who)
+                return await self.client.run_on_scheduler(function, *arguments)
+            except ImportError as fault:
+                return fault
+
+        self._wait(lambda: software.check("the scheduler", scheduler, None))
 
     def require(self, config: Any) -> None:
-        """Refuse a config, or a list of them, whose plugins a worker lacks."""
-        modules = sorted(set(software.plugin_modules(config)))
-        here = software.versions(modules)
-        for who, there in self._on_workers(software.versions, modules).items():
-            if isinstance(there, Exception):
-                raise InputError(f"{who} cannot load the plugins of this run ({there}); mend them there")
-            software.require_same(here, there, who)
+        """Refuse a config, or a list of them, whose plugins a worker lacks, now or when it joins."""
+        self._modules, self._checked = sorted(set(software.plugin_modules(config))), set()
+        self._wait(self._check_workers)
+
+    async def keep_awake(self) -> None:
+        """A scheduler closes at its idle timeout unless it sees tasks, and direct calls bypass it."""
+        with suppress(Exception):  # the run's own waits report a lost scheduler
+            while True:
+                await asyncio.sleep(POLL_SECONDS / 2)
+                self.submit(int).release()
 
     def places(self, count: int) -> list[str | None]:
         """A worker for each of `count` things: consecutive ones together, in proportion to the threads."""
@@ -112,7 +115,11 @@ class Cluster:
                     each.cancel()
                 await asyncio.gather(*asked, return_exceptions=True)
 
-        return self._wait(answers) if all(self._reachable.get(worker, True) for worker in calls) else None
+        return (
+            self._wait(answers, checked=False)
+            if all(self._reachable.get(worker, True) for worker in calls)
+            else None
+        )
 
     def outcomes(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """`function` of each item, or the exception that ended it."""
@@ -134,16 +141,30 @@ class Cluster:
             return [found.get(index, fault) for index in range(len(items))]
         return [found[index] for index in range(len(items))]
 
-    def _on_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-        """What each worker returns or raises, but for those that have just died."""
-        found = self._wait(lambda: self.client.run(function, *arguments, on_error="return"))
-        return {f"the worker {who}": value for who, value in found.items() if not isinstance(value, OSError)}
+    async def _check_workers(self) -> None:
+        """Refuse any worker, not seen before, whose software differs from the driver's."""
+
+        async def on(worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
+            found = (await self.client.run(function, *arguments, workers=[worker], on_error="return"))[worker]
+            if isinstance(found, OSError):
+                raise found
+            return found
+
+        async def check(worker: str) -> None:
+            with suppress(OSError, KeyError):  # it has just died
+                await software.check(f"the worker {worker}", partial(on, worker), self._modules)
+                self._checked.add(worker)
+
+        await asyncio.gather(*map(check, (await self.client.nthreads()).keys() - self._checked))
 
     async def _some_worker(self) -> None:
+        """An adaptive cluster starts none until there is a task."""
+        demand = self.submit(int)
         while not await self.client.nthreads():
             await asyncio.sleep(0.1)
+        demand.release()
 
-    def _wait(self, start: Callable[[], Awaitable[Any]]) -> Any:
+    def _wait(self, start: Callable[[], Awaitable[Any]], checked: bool = True) -> Any:
         """Run a coroutine on the client's loop, for as long as the cluster can still finish it."""
 
         async def started() -> Any:  # as a task, it can be cancelled without a trace in the log
@@ -155,6 +176,10 @@ class Cluster:
                 while not (await asyncio.wait([work], timeout=POLL_SECONDS))[0]:
                     await self._require_life()
                 self._idle_seconds = 0
+                if checked and self.client.status == "running":
+                    # A task's result or failure may come from a worker that joined during the wait.
+                    work.exception()
+                    await self._check_workers()
                 return work.result()
             finally:
                 work.cancel()
@@ -174,6 +199,7 @@ class Cluster:
     async def _require_life(self) -> None:
         if self.client.status != "running":
             raise ConnectionError
+        await self._check_workers()
         running = await self.client.scheduler.ncores_running()
         self._idle_seconds = 0 if running else self._idle_seconds + POLL_SECONDS
         if self._idle_seconds > self.patience:

@@ -1,5 +1,6 @@
 """Opening and closing the connection to a cluster."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -28,6 +29,9 @@ def connected(options: Dask) -> Iterator[Cluster]:
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}))
         cluster = Cluster(client, options.timeout, options.patience)
         cluster.greet()
+        stack.callback(
+            asyncio.run_coroutine_threadsafe(cluster.keep_awake(), client.loop.asyncio_loop).cancel
+        )
         yield cluster
 
 

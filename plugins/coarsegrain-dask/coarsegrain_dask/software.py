@@ -1,8 +1,9 @@
 """Whether the cluster runs the same software as the driver."""
 
 import importlib
+import pkgutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -50,7 +51,23 @@ def versions(modules: Iterable[str]) -> Versions:
     return found
 
 
-def require_same(here: Versions, there: Versions, who: str) -> None:
+async def check(who: str, run: Callable[..., Awaitable[Any]], plugins: list[str] | None) -> None:
+    """Refuse `who` unless it has this very coarsegrain and, unless they are None, the `plugins` and Python.
+
+    `run` gives what a function returns or raises there.
+    """
+    for module, package in ESSENTIAL.items():
+        # A function of the standard library, since ours may be what is missing.
+        version = await run(pkgutil.resolve_name, name := f"{module}:__version__")
+        there = {module: (package, version if isinstance(version, str) else None)}
+        _require_same({module: (package, pkgutil.resolve_name(name))}, there, who)
+    if plugins is not None:
+        if isinstance(there := await run(versions, plugins), Exception):
+            raise InputError(f"{who} cannot load the plugins of this run ({there}); mend them there")
+        _require_same(versions(plugins), there, who)
+
+
+def _require_same(here: Versions, there: Versions, who: str) -> None:
     for module, (package, wanted) in here.items():
         found = there[module][1]
         if found is None or (found and wanted and found != wanted):

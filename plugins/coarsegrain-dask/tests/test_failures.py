@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from itertools import count
 
 import coarsegrain_dask
@@ -15,7 +16,7 @@ import psutil
 import pytest
 from coarsegrain_dask import Dask, loading
 from coarsegrain_dask.cluster import Cluster, ClusterError
-from distributed import Security
+from distributed import LocalCluster, Security
 
 import coarsegrain as cg
 from coarsegrain.plugin import InputError
@@ -73,6 +74,45 @@ def test_a_cluster_that_falls_apart(deploy, planted, monkeypatch, tmp_path):
     before_call(monkeypatch, Cluster, "ask", 3, cluster.scheduler.kill)
     with pytest.raises(ClusterError, match="connection to the Dask scheduler was lost"):
         cg.coarsen(planted, size=4, backend=cluster.backend(timeout=5))
+
+
+def test_an_adaptive_cluster_gets_its_first_worker(planted, tmp_path):
+    quiet = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with LocalCluster(
+        n_workers=0, threads_per_worker=1, processes=False, protocol="tcp", local_directory=tmp_path, **quiet
+    ) as local:
+        local.adapt(minimum=0, maximum=1, interval="100ms")
+        backend = {"method": "dask", "address": local.scheduler_address, "timeout": 300}
+        assert cg.coarsen(planted, size=4, backend=backend).report["size"] == 4
+
+
+def test_a_scheduler_with_an_idle_timeout_outlasts_work_that_bypasses_it(deploy, planted, monkeypatch):
+    cluster = deploy().scale(1)
+
+    def pause():
+        def impatient(dask_scheduler):
+            dask_scheduler.idle_timeout = 2
+
+        cluster.client.run_on_scheduler(impatient)
+        time.sleep(4)
+
+    before_call(monkeypatch, Cluster, "ask", 12, pause)
+    assert cg.coarsen(planted, size=4, backend=cluster.backend()).report["size"] == 4
+    cluster.scheduler.wait(60)  # and it closes once the run is over
+
+
+def test_a_worker_that_joins_later_is_checked_too(deploy, planted, monkeypatch, tmp_path):
+    (tmp_path / "older.py").write_text("import coarsegrain\ncoarsegrain.__version__ = '0.0.1'\n")
+    cluster = deploy().scale(1)
+    before_call(
+        monkeypatch, Cluster, "gather", 2, lambda: cluster.scale(2, "--preload", str(tmp_path / "older.py"))
+    )
+    with pytest.raises(InputError, match=r"the worker \S+ has coarsegrain 0.0.1; install"):
+        cg.coarsen(planted, size=4, backend=cluster.backend())
 
 
 def test_an_unreachable_scheduler(planted):
