@@ -120,7 +120,7 @@ def _cells(lumping: Lumping) -> np.ndarray:
         return np.arange(lumping.full.size)
     shares = lumping.full.weights / lumping.full.weights.sum()
     points = whitened(real_modes(lumping.modes, shares)[0], shares)
-    fine = clustered(points, shares, max(CELLS - lumping.size, 1), lumping.seed)
+    fine = clustered(points, shares, max(CELLS - lumping.size, 1), lumping.seed, starts=1)
     return renumbered(fine * lumping.size + lumping.labels)
 
 
