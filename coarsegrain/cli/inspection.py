@@ -55,7 +55,7 @@ def inspection_text(facts: Mapping[str, Any]) -> str:
             values = ["{size:,} with geometry.count={count}: {reason}".format(**each) for each in value]
         else:
             values = value if key == "notes" else [] if value is None else [_text(value)]
-        lines += [f"{'' if index else key.replace('_', ' '):<19}{text}" for index, text in enumerate(values)]
+        lines += [f"{'' if index else key.replace('_', ' '):<18} {text}" for index, text in enumerate(values)]
     return "\n".join(lines)
 
 

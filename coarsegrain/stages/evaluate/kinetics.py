@@ -30,7 +30,6 @@ JOINT_LIMITS = (0.02, 0.05, 0.15)
 TRAJECTORY_LIMITS = (0.04, 0.06, 0.15)
 FATE_LIMITS = (0.1, 0.15, 0.25)
 TIME_LIMITS = (0.25, 0.5, 2.0)
-TIMESCALE_LIMITS = (0.02, 0.1, 1.0)
 
 
 class Kinetics(Evaluator):
@@ -123,11 +122,6 @@ class Kinetics(Evaluator):
             checks.append(Check("How far is a state's fate from its group's?", max(fates), FATE_LIMITS))
         if times := findings.get("settling_times") or findings.get("absorption", {}).get("time"):
             checks.append(Check("How far off is the worst passage time?", _worst_ratio(times), TIME_LIMITS))
-        if findings.get("timescales", {}).get("fitted"):
-            slowest = {key: findings["timescales"][key][:1] for key in ("full", "reduced")}
-            checks.append(
-                Check("How far off is the slowest timescale?", _worst_ratio(slowest), TIMESCALE_LIMITS, True)
-            )
         return checks
 
     def columns(self, findings: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -143,13 +137,13 @@ class _Findings:
 
     def __init__(self, reduction: Reduction) -> None:
         self.system, self.step = reduction.system, reduction.system.time_step
-        self.lumping, self.is_lumped = lumping_of(reduction), reduction.matrix is reduction.lumped
+        self.lumping = lumping_of(reduction)
         self.both = Comparison(self.lumping, reduction.matrix)
-        self.is_exact = self.is_lumped and self.lumping.is_exact
+        self.is_exact = reduction.matrix is reduction.lumped and self.lumping.is_exact
         self.found: dict[str, Any] = {"time_unit": self.system.time_unit, "step": self.step}
 
     def timescales(self) -> dict[str, Any]:
-        return self._timed(self.both.timescales()) | {"fitted": not self.is_lumped}
+        return self._timed(self.both.timescales())
 
     def chapman_kolmogorov(self) -> dict[str, Any]:
         test = self.both.chapman_kolmogorov()

@@ -81,6 +81,8 @@ def _calibrated_chain(lumped: Reduction) -> Reduction:
             f"At this lag the states are not Markov: the trajectory is {found.memory:.0%} off their chain, "
             "beyond its noise. The small chain was fitted to the trajectory. `inspect` scans the lag."
         )
+    elif errors["error"] > max(errors["lumped_error"], 4 * NEGLIGIBLE):
+        note("Calibration raised the worst Chapman–Kolmogorov error; `reduce: galerkin` does without it.")
     details = {
         "calibrated": True,
         **errors,

@@ -256,7 +256,7 @@ def _normalised(
     if graph.trajectories and (added := closing_counts(weights, graph.trajectories, graph.lag)).nnz:
         note(
             "The runs begin or end in states that they never return to, or never leave. To keep those, "
-            f"{added.sum():,.0f} transitions also count backwards. `structure.targets` names true ends."
+            f"one-way steps ({added.sum():,.0f}) also count backwards. `structure.targets` names true ends."
         )
         weights = weights + added
     if targets:
