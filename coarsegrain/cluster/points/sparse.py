@@ -23,6 +23,7 @@ from coarsegrain.linalg.simd import LANES
 _TOP_ENTRIES = 48
 _SEARCH_WORK = 1 << 24
 _SETTLED = 2e-4
+_MOST_MOVING = 0.7
 _DENSE, _FAINT = 0.1, 0.02
 
 
@@ -124,22 +125,24 @@ class SparsePointSet(SparseRows):
     def refine(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
         if self.is_soft(int(labels.max()) + 1):
             return self.mixture(indicator(labels)).hardened(labels, sweeps)
-        # Rows move together on the same sums, so a round that overshoots is undone and then halved.
-        rng, spread, move_probability = np.random.default_rng(0), self.spreads(labels).sum(), 0.7
+        # Rows move together on the same sums, so a round that overshoots is tried again with half as many.
+        rng, spread, move_probability = np.random.default_rng(0), self.spreads(labels).sum(), _MOST_MOVING
         active = np.ones(len(labels), bool)
         for sweep in range(sweeps):
             runners_up, costs = self.runners_up(labels, active)
             willing = costs < -1e-12 * spread
             if not willing.any() and active.all():
                 break
-            moving = willing & (rng.random(len(labels)) < move_probability)
-            moving[costs.argmin()] = willing.any()
-            moved = kept_alive(labels, np.where(moving, runners_up, labels), self.weights)
-            saved = spread - self.spreads(moved).sum()
-            if saved > 0:
-                labels, spread = moved, spread - saved
-            if saved < -0.25 * costs[moving].sum():
+            draws = rng.random(len(labels))
+            draws[costs.argmin()] = 0
+            while (moving := willing & (draws < move_probability)).any():
+                moved = kept_alive(labels, np.where(moving, runners_up, labels), self.weights)
+                saved = spread - self.spreads(moved).sum()
+                if saved > -0.25 * costs[moving].sum() or moving.sum() == 1:
+                    labels, spread = (moved, spread - saved) if saved > 0 else (labels, spread)
+                    break
                 move_probability /= 2
+            move_probability = min(1.5 * move_probability, _MOST_MOVING)
             if active.all() and -costs[willing].sum() < _SETTLED * spread * min(1, self.points.nnz / 1e5):
                 break
             active = willing if sweep % 2 == 0 and willing.any() else np.ones(len(labels), bool)
