@@ -95,7 +95,6 @@ class Features(GeometryBuilder):
             points,
             weights,
             Euclidean(),
-            spans_components=True,
             width=width,
             variance=variance,
             known=known,
