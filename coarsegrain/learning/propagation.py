@@ -78,14 +78,14 @@ def propagate(step: sp.csr_array, centred: np.ndarray, mean: np.ndarray, hops: i
 
 
 def prominent(components: np.ndarray) -> int:
-    """How many of the principal components (n, k) to cluster, and at least 16.
+    """How many of the principal components (n, k) to cluster, and at least 12.
 
-    A long tail of faint ones is noise to k-means. Those count that have two thirds of the eighth's variance,
+    A long tail of faint ones is noise to k-means. Those count that have 80% of the eighth's variance,
     which keeps a plateau whole; the first few mostly follow the degrees, so they set no standard.
     """
     mean = components.mean(axis=0, dtype=float)
     variances = summed(lambda rows: ((components[rows] - mean) ** 2).sum(axis=0), len(components))
-    return max(int(np.count_nonzero(variances >= variances[7] * 2 / 3)), 16)
+    return max(int(np.count_nonzero(variances >= variances[7] * 0.8)), 12)
 
 
 def _principal_axes(features: Any, step: sp.csr_array, hops: int, count: int, seed: int) -> np.ndarray:

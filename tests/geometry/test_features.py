@@ -79,7 +79,7 @@ def test_wide_features_become_their_principal_components():
 def test_a_plateau_of_components_is_kept_whole():
     noise = np.random.default_rng(0).standard_normal((4000, 128))
     assert prominent(noise * np.where(np.arange(128) < 40, 3, 1)) == 40
-    assert prominent(noise / np.arange(1, 129)) == 16
+    assert prominent(noise / np.arange(1, 129)) == 12
 
 
 def test_wide_sparse_features_are_never_made_dense():

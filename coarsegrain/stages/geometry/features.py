@@ -69,7 +69,7 @@ class Features(GeometryBuilder):
     empty are unknown. The other nodes' classes are predicted, and groups follow the classes."""
     components: PositiveInt | None = None
     """Reduce the features to this many principal components. By default up to 128 features are kept whole,
-    and more are reduced to the 16 to 128 components that stand out."""
+    and more are reduced to the 12 to 128 components that stand out."""
 
     def build(self, system: System, seed: int) -> Geometry:
         graph, weights = system.graph, system.weights
