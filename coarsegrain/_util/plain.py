@@ -7,21 +7,28 @@ from typing import Any
 
 import numpy as np
 
+_ALREADY_PLAIN = {int, str, bool, type(None)}
+
 
 def plain(value: Any) -> Any:
     """The value as JSON holds it. A complex number becomes text like `-0.3+0.5j`; NaN and infinity, None."""
+    if type(value) in _ALREADY_PLAIN:
+        return value
+    if type(value) is float:
+        return value if math.isfinite(value) else None
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind in "fc":  # a long double has no Python counterpart
             value = value.astype(float if value.dtype.kind == "f" else complex)
-        return value.tolist() if value.dtype.kind in "iub" else plain(value.tolist())
+        is_plain = value.dtype.kind in "iub" or (value.dtype.kind == "f" and np.isfinite(value).all())
+        return value.tolist() if is_plain else plain(value.tolist())
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return [item if type(item) in (int, str) else plain(item) for item in value]
+        return [item if type(item) in _ALREADY_PLAIN else plain(item) for item in value]
     if isinstance(value, complex):
         return plain(value.real) if value.imag == 0 or value != value else f"{value.real!r}{value.imag:+}j"
     if isinstance(value, float):
-        return value if math.isfinite(value) else None
+        return plain(float(value))
     return value if value is None or isinstance(value, int | str) else str(value)
 
 

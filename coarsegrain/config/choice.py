@@ -13,7 +13,7 @@ from coarsegrain.core.component import Component
 from coarsegrain.core.contracts import title
 from coarsegrain.core.data import Graph, System
 from coarsegrain.core.features import Feature
-from coarsegrain.core.registry import components
+from coarsegrain.core.registry import components, find
 from coarsegrain.core.stages import Structure
 from coarsegrain.multilevel.locality import is_map
 from coarsegrain.stages.backend import Threads
@@ -104,6 +104,8 @@ def _chosen(config: Config) -> list[Component]:
 
 
 def _built(stage: str, wish: Any) -> Component:
+    if isinstance(wish, str):
+        return find(stage, wish)()
     built = getattr(Config.model_validate({stage: wish}), stage)
     return built[0] if isinstance(built, list) else built
 

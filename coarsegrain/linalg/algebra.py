@@ -70,7 +70,11 @@ def entry_rows(block: sp.csr_array, start: int = 0) -> np.ndarray:
 
 def triple_product(left: sp.sparray, matrix: Matrix, right: sp.sparray) -> sp.csr_array:
     """L M R* for L and R of shape (m, n)."""
-    total = sum_rows(matrix, _triple_product, right.conj().T.tocsr(), by_row=[left.T.tocsr()])
+    columns = right.conj(copy=False).T.tocsr()
+    if matrix.nnz <= FEW_ENTRIES and sp.issparse(matrix):
+        total = left.tocsr() @ (matrix @ columns)
+    else:
+        total = sum_rows(matrix, _triple_product, columns, by_row=[left.T.tocsr()])
     total.sort_indices()
     return total
 

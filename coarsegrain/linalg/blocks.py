@@ -7,7 +7,8 @@ and must return its results: changes to its arguments may be lost, and it may be
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import reduce
+from copy import copy
+from functools import lru_cache, reduce
 from operator import add
 from typing import Any, TypeAlias
 
@@ -18,6 +19,8 @@ from coarsegrain._util.threads import parallel_map
 
 ENTRIES_PER_BLOCK = 1 << 17
 MOST_BLOCKS = 16
+SHORT = 1 << 12
+"""Below this many rows, even constructing an empty array costs more than most work on it."""
 
 
 class Sharded(ABC):
@@ -48,9 +51,13 @@ Matrix: TypeAlias = Any
 """`sp.csr_array`, or `Sharded` for a component that declares itself blockwise."""
 
 
+_empty = lru_cache(32)(sp.csr_array)
+
+
 def csr_view(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, columns: int) -> sp.csr_array:
     """A CSR array on these very arrays; SciPy's constructor would check them and may copy them."""
-    view = sp.csr_array((len(indptr) - 1, columns), dtype=data.dtype)
+    shape = len(indptr) - 1, columns
+    view = copy(_empty(shape)) if len(indptr) < SHORT else sp.csr_array(shape)
     view.data, view.indices, view.indptr = data, indices, indptr
     return view
 

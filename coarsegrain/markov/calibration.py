@@ -220,7 +220,9 @@ class Fates:
         sizes = members.sum(axis=1)
         true = members @ np.c_[descent.fates, descent.times] / sizes[:, None]
         places = np.c_[true[:, :-1], true[:, -1] / true[:, -1].max()]
-        sources = indicator(clustered(places, sizes, MOST_SOURCES, lumping.seed, starts=1)).toarray().T * sizes
+        sources = (
+            indicator(clustered(places, sizes, MOST_SOURCES, lumping.seed, starts=1)).toarray().T * sizes
+        )
         self.sources = sources / sources.sum(axis=1, keepdims=True)
         self.true = self.sources @ true
         prices = np.r_[np.full(self.basins.shape[1], FATE_PRICE), TRANSIT_PRICE]

@@ -39,7 +39,9 @@ def whitened(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return columns @ (vectors / np.sqrt(values) @ vectors.T)
 
 
-def clustered(points: np.ndarray, weights: np.ndarray, size: int, seed: int, starts: int | None = None) -> np.ndarray:
+def clustered(
+    points: np.ndarray, weights: np.ndarray, size: int, seed: int, starts: int | None = None
+) -> np.ndarray:
     """(n,) the labels of weighted k-means: `size` groups, or one for each distinct point."""
     if not points.shape[1]:
         return np.zeros(len(points), np.int64)
