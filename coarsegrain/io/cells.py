@@ -222,7 +222,7 @@ def _require_clear_mark(cells: Cells, place: Place, decimal: str | None) -> None
         fits = rf"^[+-]?(\d{{0,3}}|[1-9]\d{{0,2}}[{mark}]\d{{3}})$"
         if matching(cells[:100], fits).all() and matching(cells, fits).all():
             is_padded = matching(cells, f"[{mark}]..0").any() and matching(cells, r"^-?[1-9]\d*$").any()
-            is_usual = mark == "." and (decimal == ";" or matching(cells, r"^-?\d{3}$").any())
+            is_usual = mark == "." and (decimal == ";" or matching(cells, r"^-?\d\d\d?$").any())
             refuse_first(
                 matching(cells, f"[{mark}]") & (is_padded or is_usual), partial(_doubt, cells, place)
             )

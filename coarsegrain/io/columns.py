@@ -124,7 +124,9 @@ def _times(table: Table, columns: Sequence[int], pattern: str = f"{_STAMP}|{_DAT
 
 
 def _may_be_clock(table: Table, index: int) -> bool:
-    """Numbers that look like dates, or never fall, or number the rows."""
+    """Numbers that are named as seconds, or look like dates, or never fall, or number the rows."""
+    if index in with_role(table.header or [], "duration"):
+        return True
     with suppress(InputError), np.errstate(all="ignore"):  # reading the weights names a faulty line
         steps = np.diff(values := numbers(_spread(table, index), table.place, decimal=table.decimal).real)
         is_rising = (steps >= 0).all() and np.count_nonzero(steps) > 1
@@ -162,6 +164,10 @@ def _is_rival(table: Table, kept: int, replaced: int, other: int, trusts_numbers
     # Unrelated numbers of one range meet by chance, and the ends of an edge seldom do.
     loops, is_rising = np.count_nonzero(end == rival), (np.diff(usual) >= 0).all()
     is_triple = likeness > 0.7 and len(end) > 1.5 * np.ptp(rival) + 8 and not loops + (usual == rival).sum()
+    is_triple |= (usual < end).all() and (end < rival).all() and rival.max() <= end.max() + 2
+    parents, children = (end, usual) if kept < replaced else (usual, end)
+    if (parents < children).all() and len(np.unique(children)) == len(children):  # a tree
+        return bool(is_triple)
     is_as_good = is_rising and likeness >= _overlap(end, usual) and loops <= np.count_nonzero(end == usual)
     return bool(is_triple or is_as_good or likeness > 1.5 * _overlap(end, usual))
 
@@ -177,7 +183,8 @@ def _may_be_two_kinds(table: Table, source: int, target: int) -> bool:
     stems = {re.sub(r"\d|id$", "", plain(title)) for title in titles}
     is_lopsided = likeness < 0.75 and (left < right).any() and (left > right).any()
     if len(stems) == 2 and min(map(len, stems)) > 2:
-        return bool(with_role(titles, "thing") or is_lopsided or (left == right).any())
+        are_ids = all(plain(title).endswith("id") for title in titles)
+        return bool(are_ids or with_role(titles, "thing") or is_lopsided or (left == right).any())
     ends = (whole_numbers(table.columns[index].unique()) for index in (source, target))
     is_counted = (each is not None and len(each) > max(4, 0.9 * each.max()) for each in ends)
     return bool(is_lopsided) and len(table) >= 20 and all(is_counted)

@@ -41,9 +41,10 @@ def is_matrix(table: Table, options: ReadOptions) -> bool:
         return width > 3 or not all(map(holds_names, table.columns[:2]))
     # A few rows of as many numbers may be either.
     small = np.column_stack([numbers(cells, table.place, decimal=table.decimal) for cells in table.columns])
-    is_simple = small[:, 2:3].all() and (small[:, 0] != small[:, 1]).all()
-    as_edges = is_simple and ends.min() >= 0 and len(set(ends)) <= width + 1
+    as_edges = small[:, 2:3].all() and ends.min() >= 0 and len(set(ends)) <= width + 1
+    is_simple = len({frozenset(pair) for pair in small[:, :2] if pair[0] != pair[1]}) == width
     as_matrix = width > 3 or not (small.diagonal().any() and small.sum(axis=1).any())
+    as_matrix |= as_edges and not is_simple
     as_matrix |= width == 3 and bool((small == small.T).all() or np.isin(small, (0, 1)).all())
     if as_edges == (as_matrix := as_matrix or options.kind in ("counts", "matrix")):
         raise InputError(
@@ -106,7 +107,11 @@ def _matched_labels(
     is_odd = np.array([head not in (label, f"x{label}", f"v{label}") for head, label in pairs], bool)
     position = {spelling(label): row for row, label in enumerate(labels)}
     is_same = heads and sorted(position) == sorted(map(spelling, heads))
-    if is_same or options.bipartite or (options.layout and is_odd.any()):
+    if (
+        is_same
+        or options.bipartite
+        or (options.layout and len(is_odd) and (is_odd.any() or shape[0] != shape[1]))
+    ):
         columns = np.array([position.setdefault(spelling(head), len(position)) for head in heads])
         return labels + list(position)[len(labels) :], rows, columns
     require_square(shape[0], shape[1], f"give one row and one column for each node, {_OR_ELSE}")

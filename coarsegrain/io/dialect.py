@@ -167,9 +167,13 @@ def _row_pattern(text: Text, separator: str) -> str:
     gap = r" \t" if separator == BLANKS else re.escape(separator)
     cell, joint = rf'(?:"[^"\n]*"|[^{gap}\n]*+)', f"[{gap}]{'++' if separator == BLANKS else ''} *"
     # Editors put `# ` before a row to take it out, but nothing puts `% ` before one in a delimited file.
-    start = r"[#%][\w\x80-\xff]" + ("|% " if separator != BLANKS and any(numeric) else "")
-    rest = "".join(joint + (r'(?="?[-+.,\d])' if each else r"(?=\S)") + cell for each in numeric[1:])
-    return "(?!)" if not numeric or numeric[0] else rf"(?:{start}){cell}{rest}[{gap} ]*$"
+    start = r"[#%]+[\w\x80-\xff]" if not any(numeric) else r"[#%]\S" + "|% " * (separator != BLANKS)
+    rest = "".join(joint + r'(?="?[-+.,#%\d])' * each + cell for each in numeric[1:])
+    rest = rf"(?={joint}[^{gap}\n])" * (width > 1) + rest  # a spreadsheet pads a comment with empty fields
+    has_marks = re.search(rf"\n[^#%\n]+[{gap}][#%]\w".encode(), text.data[: 1 << 16])
+    if not numeric or (numeric[0] and not has_marks):
+        return "(?!)"
+    return rf"(?={start}){cell}{rest}[{gap} ]*$"
 
 
 def _without_dictionaries(text: Text) -> Text:

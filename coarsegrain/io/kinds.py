@@ -1,5 +1,6 @@
 """What the numbers of a matrix are, judged by their signs and sums. `reverse` is the transpose of `arcs`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,15 +29,11 @@ def infer_kind(reading: Reading, arcs: Matrix, reverse: Matrix, options: ReadOpt
     is_graph = reading.bipartite or False in (options.directed, reading.directed)
     is_graph = is_graph or (low == high == 1 and (reading.listed or not asymmetry(arcs, reverse)))
     may_be = [declared] if declared else ["graph"] if is_graph else ["transitions", "rates", "graph"]
-    kind: Any = None
-    sums, others = None, "to graph"
-    if "transitions" in may_be and low >= -noise * high:
-        kind, sums, others = (
-            "transitions",
-            unit_sums(arcs, reverse, noise, bool(declared)),
-            "to counts or graph",
-        )
-    elif low < 0 and "rates" in may_be and least_link >= -noise * max(most_link, 0):
+    kind, sums, others, dust = declared, None, "to graph", max(noise, 1e-9)
+    if "transitions" in may_be and low >= -dust * high:
+        kind, others = "transitions", "to counts or graph"
+        sums = unit_sums(arcs, reverse, noise, (low, high), bool(declared))
+    elif low < 0 and "rates" in may_be and least_link >= -dust * max(most_link, 0):
         kind, sums, others = "rates", zero_sums(arcs, reverse, noise), "to rates"
     elif low < 0 and "graph" in may_be and (most_link <= 0 or _is_mostly_attractive(arcs, reverse, noise)):
         kind, sums = "graph", zero_sums(arcs, reverse, noise)
@@ -45,12 +42,13 @@ def infer_kind(reading: Reading, arcs: Matrix, reverse: Matrix, options: ReadOpt
             f"its sums miss {int(kind == 'transitions')} by {sums.error:.1g}, by rounding or by a real loss"
         )
         raise InputError(f"{cause}; set load.kind to matrix to keep the loss, or else {others}")
+    sums = sums and replace(sums, noisy=(least_link if kind == "rates" else low) < 0)
     return (kind if sums else declared or ("graph" if low >= 0 else "matrix")), sums
 
 
 def cleaned(chain: Matrix, kind: Kind, sums: Sums) -> Matrix:
     """A chain in row form without the noise below 0, and not in per cent or coarsely rounded."""
-    if extremes(chain)[0][int(kind == "rates")] < 0:
+    if sums.noisy:
         note("Entries that rounding had left just below 0 were read as 0.")
         chain = without_zeros(transform(chain, _without_noise, kind))
     if kind == "transitions" and (sums.total > 1 or (sums.fit == "rounded" and sums.error > 1e-3)):

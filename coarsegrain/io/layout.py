@@ -85,10 +85,11 @@ def _as_header(edges: Reading, words: list[str], is_delimited: bool) -> tuple[An
     first, second = nodes[[sources[0], targets[0]]].tolist()
     is_numbered = words == list(map(str, range(len(words))))  # as pandas calls columns without names
     if isinstance(first, int) and not is_numbered:  # it may count the nodes and the edges
-        counts = (first, edges.matrix.data[0]) if edges.weighted else (first, second)
-        fits = rows > 3 and rows in counts and (first == second or not edges.weighted)
-        fits = fits and sum(counts) - rows >= nodes[max(sources[1:].max(), targets[1:].max())]
-        return fits, counts[1] == rows and (edges.weighted or rows > first + 1)
+        counts = first, second, edges.matrix.data[0] if edges.weighted else second
+        last = nodes[max(sources[1:].max(), targets[1:].max())]
+        fits = (first >= last and rows in counts[1:]) or (first == rows and second >= last)
+        is_sure = counts == (first, first, rows) if edges.weighted else second == rows > first + 1
+        return fits and rows > 3, is_sure
     is_leaf = np.bincount(sources, minlength=len(nodes)) + np.bincount(targets, minlength=len(nodes)) == 1
     is_lone = is_leaf[sources[0]] and is_leaf[targets[0]]
     is_only = is_lone and np.count_nonzero(is_leaf[sources] & is_leaf[targets]) == 1

@@ -216,7 +216,7 @@ def _named_rows(graph: Graph, given: Any) -> tuple[list[Any] | None, Any]:
         rows = np.array([numbers(cells, given.place, "feature", given.decimal) for cells in kept]).T
         return names if is_named else None, rows
     if hasattr(given, "iloc"):
-        if has_names(given):
+        if has_names(given.index):
             return given.index.tolist(), given
         if given.ndim == 2 and given.size:
             first = given.iloc[:, 0]

@@ -132,6 +132,8 @@ def _rows(rows: Any, options: ReadOptions) -> Reading | Trajectories:
     """Rows in memory are ends and a weight, in that order."""
     import pandas as pd
 
+    if isinstance(rows[0][-1], Mapping):  # as networkx lists its edges
+        rows = [(*row[:-1], row[-1].get("weight", 1)) for row in rows]
     frame = pd.DataFrame(rows).infer_objects()
     names = ["source", "target", "weight" if is_number(str(frame.iloc[0, -1])) else "label"]
     names = names[: frame.shape[1]] if frame.shape[1] <= 3 and not options.columns else [""] * frame.shape[1]
@@ -165,17 +167,23 @@ def _frame(frame: Any, options: ReadOptions) -> Reading | Trajectories:
     if not (options.columns or options.layout == "edges" or options.kind == "trajectory" or is_small):
         labels = list(map(str, index[: len(heads) + 1]))
         is_same = len(frame) == len(heads) and sorted(set(labels)) == sorted(heads)
-        if is_same and labels[-1:] != ["All"] and not frame.isna().any(axis=None):
-            found = _array(frame.set_axis(heads, axis=1)[labels].to_numpy(), options)
+        is_two_kinds = len(with_role([str(index.name), str(frame.columns.name)], "thing")) == 1
+        is_plain = is_same or (len(frame) == len(heads) > 3 and not has_names(frame.columns))
+        if is_plain and not (is_two_kinds or labels[-1:] == ["All"] or frame.isna().any(axis=None)):
+            found = _array((frame.set_axis(heads, axis=1)[labels] if is_same else frame).to_numpy(), options)
             return replace(found, nodes=name_array(index))
         is_numeric = len(heads) > 1 and all(dtype.kind in "biuf" for dtype in frame.dtypes)
         has_words = index.nlevels == 1 and index.dtype.kind == "O" and not with_role(heads, "weight")
-        is_crossed = has_words or (has_names(frame) and (any(frame.columns.names) or options.layout))
+        is_numbered = frame.columns.dtype.kind in "iu" and not is_unnamed
+        is_crossed = has_words or (
+            has_names(index) and (is_numbered or any(frame.columns.names) or options.layout)
+        )
         if is_numeric and not end_columns(heads) and (is_same or is_crossed):
-            return _crosstab(frame, options)
+            return _crosstab(frame, is_two_kinds, options)
     table = as_table(frame)
     has_levels = index.nlevels > 1 or index.name or (index.dtype.kind == "O" and not is_unnamed)
-    if has_levels and (options.columns or not end_columns(heads)):
+    is_weight = with_role([str(index.name)], "weight") or with_role([str(index.name)], "amount")
+    if has_levels and (options.columns or is_weight or not end_columns(heads)):
         levels = as_table(frame.iloc[:, :0].reset_index(allow_duplicates=True))
         names = ["source", "target"] if index.names == [None, None] else [str(n or "") for n in index.names]
         at = len(heads) if options.columns else 0  # where the user counts columns, they keep their numbers
@@ -184,12 +192,11 @@ def _frame(frame: Any, options: ReadOptions) -> Reading | Trajectories:
     return interpreted(replace(table, header=None) if is_unnamed else table, options)
 
 
-def _crosstab(frame: Any, options: ReadOptions) -> Reading | Trajectories:
+def _crosstab(frame: Any, is_two_kinds: bool, options: ReadOptions) -> Reading | Trajectories:
     """It lacks the row or the column of a node that has no entry there."""
     from coarsegrain.io.cells import as_table, text_cells
 
     shared = {*map(str, frame.index)} & {*map(str, frame.columns)}
-    is_two_kinds = len(with_role([str(frame.index.name), str(frame.columns.name)], "thing")) == 1
     if options.bipartite is None and (is_two_kinds or 2 * len(shared) < min(frame.shape)):
         require_square(len(frame), frame.shape[1], "set load.columns if it lists edges")
         raise InputError("the rows and the columns may name different things; set load.bipartite to say so")

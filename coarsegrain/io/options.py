@@ -27,7 +27,7 @@ def checked_node_values(spec: Any) -> str | dict[Any, Any] | list[Any]:
         return str(located(Path(spec)))
     if isinstance(spec, str):
         return str(located(spec)) if os.path.isfile(located(spec)) else spec
-    if isinstance(spec, Mapping) or (hasattr(spec, "iloc") and spec.ndim == 1 and has_names(spec)):
+    if isinstance(spec, Mapping) or (hasattr(spec, "iloc") and spec.ndim == 1 and has_names(spec.index)):
         return dict(spec.items())
     if isinstance(spec, list | tuple | range):
         return list(spec)
@@ -36,9 +36,8 @@ def checked_node_values(spec: Any) -> str | dict[Any, Any] | list[Any]:
     raise ValueError("give a node attribute's name, a file, a mapping from node to value, or a list")
 
 
-def has_names(frame: Any) -> bool:
-    """Whether the index of a pandas object says more than the position."""
-    index = frame.index
+def has_names(index: Any) -> bool:
+    """Whether a pandas index says more than the position."""
     return type(index).__name__ != "RangeIndex" or (index.start, index.step, index.name) != (0, 1, None)
 
 
@@ -67,7 +66,7 @@ class NodeTable(TableOptions):
     @classmethod
     def _from_memory(cls, value: Any) -> Any:
         if hasattr(value, "iloc") and value.ndim == 2:
-            frame = value.reset_index(allow_duplicates=True) if has_names(value) else value
+            frame = value.reset_index(allow_duplicates=True) if has_names(value.index) else value
             frame = frame.astype(object).where(frame.notna(), None)
             return {"data": {str(name): column.tolist() for name, column in frame.items()}}
         if not isinstance(value, Mapping) or not value or {"path", "data"} & set(value):

@@ -29,13 +29,14 @@ _ROLES = {
     "row": rf"|unnamed0|(edge|link|row|record)?(id|index|no|nr|num|number)|row|{_WHEN}",
     "not a weight": rf".*(time|stamp|date|year|type|layer|colou?r|label|(?<!pa)id|index)"
     rf"|(edge)?key|no|row|{_WHEN}",
+    "duration": r"(milli)?(seconds|secs?|ms|minutes|hours|days)|elapsed|tick",
     "thing": r"(item|movie|film|product|paper|article|book|song|track|page|doc|document|word|term|tag|event"
     r"|group|project|course|venue|business|game|post|job|drug|disease|plant|site)s?(id|idx|index|no)?",
 }
 _PAIR = re.compile(r"u v|i j|(\D{2,})(1 \1[2]|a \1b|i \1j|u \1v)|\w+ (alter|friend|neighbou?r|partner)(id)?")
 _ARROWS = (
-    "citing cited|citer cited|parent child|pre post|follower follow(ee|ed|ing)|sender re(ceiver|cipient)"
-    "|predator prey|caller callee|winner loser|exporter importer|regulator target|lender borrower|payer payee"
+    r"(\w{3,})(er|or|ing) \1(ed|ee|ing)|parent child|pre post|sender re(ceiver|cipient)|regulator target"
+    "|predator prey|winner loser|exporter importer|lender borrower"
 )
 """Pairs of words that make an edge an arc from the first to the second."""
 

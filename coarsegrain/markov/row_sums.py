@@ -4,7 +4,7 @@
 Arrays of the shape (2, n) hold the rows, then the columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,15 @@ class Sums:
     """`rounded`; `near`, which may be a real loss; or `faulty`, where a few are far off."""
     total: int = 0
     """What each should sum to."""
+    noisy: bool = False
+    """Entries that may not be negative are, by a trace."""
 
 
 @np.errstate(all="ignore")
-def unit_sums(arcs: Matrix, reverse: Matrix, noise: float, is_chain: bool) -> Sums | None:
+def unit_sums(arcs: Matrix, reverse: Matrix, noise: float, span: tuple[float, float], is_chain: bool) -> Sums | None:
     """How non-negative entries sum to 1 or to 100, if they do. Empty rows are dead ends.
 
+    `span` is the least and the greatest entry.
     Unless it `is_chain` for certain, a kernel (with a unit diagonal, or symmetric and inexact) gives None.
     """
     sums = np.array([row_sums(arcs), row_sums(reverse)])
@@ -40,19 +43,20 @@ def unit_sums(arcs: Matrix, reverse: Matrix, noise: float, is_chain: bool) -> Su
     is_suspect = not is_chain and asymmetry(arcs, reverse) <= noise
     if (is_suspect and total > 1) or (not is_chain and (diagonal(arcs) == 1).all()):
         return None
-    counts, step = entry_counts(arcs, reverse), _last_digit(arcs, total, noise, least_places=0) / total
+    counts, step = entry_counts(arcs, reverse), _last_digit(arcs, span[1], noise, least_places=0) / total
     # One decimal says too little about a sum to show a chain.
     coarse, fine = step * (step < 0.2), step * (step < (0.2 if is_chain else 0.02))
     is_right = _is_rounding(excess, fine, counts, 1e-6, 1e-6 if is_suspect else 1e-3)
-    is_near = abs(excess) <= np.clip(coarse * arcs.shape[0] / 2, 0.0101, 0.25)
+    is_near = abs(excess) <= np.clip(coarse * arcs.shape[0], 0.0101, 0.25)
     right, wrong = (is_right & (counts > 1)).sum(axis=1), (~is_right).sum(axis=1)
     # Equal weights that sum to 1 at most nodes are a lattice's.
-    lows, highs = extremes(arcs)
-    is_mostly = (right > wrong) & (wrong <= np.maximum(1, right // 10)) & (lows[0] < highs[0])
+    is_mostly = (right > wrong) & (wrong <= np.maximum(1, right // 10)) & (span[0] < span[1])
     is_whole = is_mostly | counts.all(axis=1)
     fits = {"rounded": is_whole & (wrong == 0), "near": is_whole & is_near.all(axis=1), "faulty": is_mostly}
     found = next((_best(forms, excess, fit, total) for fit, forms in fits.items() if forms.any()), None)
-    return None if found and found.fit == "near" and is_suspect else found
+    if found and is_suspect and found.fit == "rounded" and found.error > 2e-3:
+        return replace(found, fit="near")  # a normalised kernel is as near as this
+    return None if found and is_suspect and found.fit == "near" else found
 
 
 @np.errstate(all="ignore")
@@ -121,11 +125,12 @@ def _last_digit(arcs: Matrix, largest: Any, noise: float, least_places: int) -> 
 
 
 def _entries(block: sp.csr_array, start: int, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The first entries, and those of them that are off the diagonal."""
-    data = block.data[:most]
+    """The entries of the rows that hold the first `most`, and those of them that are off the diagonal."""
+    if most and block.nnz > most:
+        block = block[: np.searchsorted(block.indptr, most)]
     if not block.diagonal(start).any():
-        return data, data
-    return data, data[(block.indices != entry_rows(block, start))[:most]]
+        return block.data, block.data
+    return block.data, block.data[block.indices != entry_rows(block, start)]
 
 
 def _extremes(block: sp.csr_array, start: int) -> list[list[float]]:

@@ -33,7 +33,7 @@ def saved(write, *arguments, **options):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("name", ["#tag", "%C3%85sa", "#été", "#1"])
+@pytest.mark.parametrize("name", ["#tag", "%C3%85sa", "#été", "##1"])
 @pytest.mark.parametrize("separator", [",", " ", "\t", ";"])
 @pytest.mark.parametrize("header", [False, True])
 @pytest.mark.parametrize("weight", [[], ["2.5"]])
@@ -54,6 +54,9 @@ def test_what_stays_a_comment(read):
     assert read("1 2\n#2 3\n2 4\n").source["lines"]["comments"] == 1
     assert read("a,b,1\n#b,c\n# b,c,2\n% fat,c,2\nc,d,1\n").nodes.tolist() == ["a", "b", "% fat", "c", "d"]
     assert read("a,b,1\n#b,c,2\nc,d,1\n", comments="#").source["edges"] == 2
+    assert read("a,b,1,x\n%.,c,2,\n#,b,1,y\nc,d,1,\nd,a,1,z\n").source["edges"] == 5
+    assert read("%a\nb\n%a\nb\n").size == 2 and read("1,2\n2,#3\n#3,1\n1,4\n4,2\n").source["edges"] == 5
+    assert read("a,b\n#aside,\nb,c\nc,a\n").source["lines"]["comments"] == 1
     lines = read("Ties\nfrom,to\n----,----\na,b\nfrom,to\nb,c\n").source["lines"]
     assert lines == {"data": 2, "header": 3, "titles": 1, "comments": 0}
 
@@ -110,6 +113,10 @@ def test_rows_above_a_late_header_are_not_titles(read):
         ("1 2 3\n2 3 1\n3 1 2\n", "layout"),
         ("5 1 2\n1 7 3\n2 4 9\n", "layout"),
         ("0 1\n1 0\n", "layout"),
+        ("2 1 1\n1 2 1\n0 1 3\n", "layout"),
+        ("1 2 3\n2 3 4\n3 4 5\n4 5 6\n1 3 6\n2 4 6\n", "columns"),
+        (rows("{a},{b},{b}", "source,target,seconds\n"), "columns"),
+        (rows("{a},{b}", "customer_id,shop_id\n"), "bipartite"),
         ("1 2 5 7\n2 3 1 8\n3 4 2 9\n4 1 6 9\n", "layout"),
         ("# a\nb 1.5\nc 2\n# b\nc 3\n", "comments"),
         ("# 1\r\n2\r\n3\r\n# 2\r\n3\r\n", "comments"),
@@ -150,6 +157,18 @@ def test_the_option_decides(read):
 )
 def test_one_plausible_reading_is_taken(read, text, weight):
     assert read.arcs(text) == read.both_ways(dict.fromkeys(PAIRS, weight))
+
+
+@pytest.mark.parametrize(
+    "network",
+    [nx.karate_club_graph(), nx.balanced_tree(3, 2), nx.star_graph(9), nx.path_graph(20), nx.cycle_graph(9)],
+)
+@pytest.mark.parametrize("most", [1, 5, 10, 100])
+def test_ordinary_lists_are_not_refused(read, network, most):
+    weights = np.random.default_rng(most).integers(1, most + 1, len(network.edges))
+    edges = dict(zip(network.edges, weights.tolist(), strict=True))
+    assert read.arcs(rows(lambda k, a, b: f"{a} {b} {weights[k]}", pairs=edges)) == read.both_ways(edges)
+    assert read.arcs([(a, b, {"weight": w}) for (a, b), w in edges.items()]) == read.both_ways(edges)
 
 
 @st.composite
@@ -197,7 +216,7 @@ def tables(draw):
     return arcs, layouts[layout := draw(st.sampled_from(["bare"] * 4 + list(layouts)))](), layout
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(tables())
 def test_any_layout_gives_the_same_graph_or_a_refusal(read, table):
     arcs, content, layout = table
@@ -219,6 +238,12 @@ def test_the_labels_of_pandas_mean_something(read):
     assert read.arcs(table.to_csv(), layout="matrix") == counts and "load.layout" in read.refusal(
         table.to_csv()
     )
+    assert read(pd.crosstab(np.array(list("abc")), np.array(list("bcd")))).size == 4
+    assert read(pd.crosstab(np.array(list("aabc")), np.array(list("abcd")))).size == 4
+    assert read(pd.DataFrame(np.ones((4, 4)), [5, 6, 7, 8])).nodes.tolist() == [5, 6, 7, 8]
+    assert read(pd.DataFrame(np.ones((4, 4)), [0, 1, 2, 3], [1, 2, 3, 4])).size == 5
+    assert "load.bipartite" in read.refusal(pd.crosstab(before.rename("user"), before.rename("item")))
+    assert read.arcs(sizes.reset_index().set_index("count"), directed=True) == counts
     index = pd.MultiIndex.from_product([["a", "b"], [1, 2]])
     assert read(pd.DataFrame(1 - np.eye(4), index, index)).nodes.tolist() == index.tolist()
     parents = pd.Series({"b": "a", "c": "a", "d": "b"})

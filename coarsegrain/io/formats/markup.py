@@ -12,7 +12,7 @@ from coarsegrain.io.networks import Declared, Spans, chosen_network
 from coarsegrain.io.reading import Reading
 from coarsegrain.io.source import Source
 
-_DEFAULTS = ("edgedefault", "defaultedgetype")
+_TIMES = {"start", "startopen", "end", "endopen", "timestamp", "timestamps", "intervals"}
 
 
 def read_graphml(source: Source) -> Reading:
@@ -30,6 +30,8 @@ def read_gexf(source: Source) -> Reading:
 
 def _spans(element: dict[str, Any]) -> Spans:
     """The times of a GEXF element."""
+    if _TIMES.isdisjoint(element):
+        return ()
     moments = re.findall(r"[^<>\[\],\s]+", element.get("timestamp", element.get("timestamps", "")))
     span = tuple(element.get(end, element.get(f"{end}open", "")) for end in ("start", "end"))
     spans = re.findall(r"\[([^,]*),\s*([^\]]*)", element.get("intervals", "")) + [span] * any(span)
@@ -48,6 +50,8 @@ class _Reader:
         self.owners: list[tuple[str, dict[str, Any], dict[str, Any]]] = []
         """The open nodes and edges: the tag, the attributes and the element."""
         self.text: list[str] = []
+        self.directions = [""]
+        """The default of each open graph."""
         self.parser = expat.ParserCreate()
         self.parser.StartElementHandler, self.parser.EndElementHandler = self.start, self.end
         self.parser.CharacterDataHandler, self.parser.EntityDeclHandler = self.text.append, self.refuse_entity
@@ -69,13 +73,16 @@ class _Reader:
         raise self.refusal("XML entities are not expanded; write their text out")
 
     def start(self, tag: str, given: dict[str, Any]) -> None:
-        given["<line>"] = self.parser.CurrentLineNumber
         self.open.append(given)
         self.text.clear()
-        if tag == "graph" and not self.owners:
-            self.graphs.append((given.get("id"), Declared()))
+        if tag == "graph":
+            self.directions.append(
+                given.get("edgedefault", given.get("defaultedgetype", self.directions[-1]))
+            )
+            self.graphs += [] if self.owners else [(given.get("id"), Declared())]
         elif tag in ("node", "edge") and self.graphs:
             values = self.defaults[tag] | {name: given[name] for name in ("label", "weight") if name in given}
+            given["<line>"] = self.parser.CurrentLineNumber
             self.owners.append((tag, values, given))
             if tag == "node":
                 self.graphs[-1][1].add_node(given.get("id"), given["<line>"], values)
@@ -87,13 +94,17 @@ class _Reader:
     def end(self, tag: str) -> None:
         given, text = self.open.pop(), "".join(self.text).strip()
         self.text.clear()
-        if tag == "node" and self.graphs:
+        if tag == "graph":
+            self.directions.pop()
+        elif tag == "node" and self.graphs:
             self.owners.pop()
         elif tag == "edge" and self.graphs:
             ends, values = (given.get("source"), given.get("target")), self.owners.pop()[1]
-            direction = given.get("directed", given.get("type"))
-            default = next((each[name] for each in self.open[::-1] for name in _DEFAULTS if name in each), "")
-            is_arc = (direction or default).lower() in ("true", "1", "directed")
+            is_arc = given.get("directed", given.get("type", self.directions[-1])) in (
+                "true",
+                "1",
+                "directed",
+            )
             for weight, spans in given.get("<weights>", [({}, given.get("<spells>") or _spans(given))]):
                 self.graphs[-1][1].edges.append((*ends, values | weight, given["<line>"], is_arc, spans))
         elif tag == "default":
@@ -109,7 +120,7 @@ class _Reader:
                 given.get("key", given.get("for", given.get("id", ""))),
             )
             values[name := self.names.get((domain, key), key)] = value = given.get("value", text)
-            if name.lower() in ("weight", "value") and (spans := _spans(given)):
+            if tag == "attvalue" and name.lower() in ("weight", "value") and (spans := _spans(given)):
                 owner.setdefault("<weights>", []).append(({name: value}, spans))
         elif self.owners and tag in ("spell", "slice"):
             self.owners[-1][2]["<spells>"] = self.owners[-1][2].get("<spells>", ()) + _spans(given)
