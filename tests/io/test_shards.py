@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coarsegrain._util.errors import InputError
-from coarsegrain.io import Load, load
+from coarsegrain.io import Load, Loader, load
 from coarsegrain.io.shards import expanded
 
 
@@ -72,3 +72,15 @@ def test_a_pattern_of_trajectories(tmp_path):
 def test_a_file_that_does_not_fit(tmp_path, second, message):
     with pytest.raises(InputError, match=message):
         load(Load(path=written(tmp_path, "source,target,weight\n1,2,3\n", second)))
+
+
+def test_a_loader_of_a_plugin_can_read_several_files(tmp_path):
+    class Arrows(Loader):
+        name, several_files = "arrows", True
+
+        def read(self, source):
+            rows = [line.split("->") for line in source.read_text().split()]
+            return pd.DataFrame(rows, columns=["source", "target"])
+
+    graph = load(Load(path=written(tmp_path, "a->b b->c", "c->d"), format=Arrows))
+    assert (graph.nodes.tolist(), graph.source["edges"]) == (list("abcd"), 3)
