@@ -55,28 +55,34 @@ def node_labels(graph: Graph, spec: Any, partial: bool = False) -> tuple[np.ndar
 
     With `partial`, a node whose value is absent, empty, NaN or -1 gets the label -1.
     """
-    values = _given_values(graph, spec) if partial else node_values(graph, spec)
+    values = _given_values(graph, spec, partial) if partial else node_values(graph, spec)
     keys, unknown = (values.astype(str), ["", "-1", "-1.0"]) if values.dtype == object else (values, [-1])
     known, labels = ~(partial & (_absent(values) | np.isin(keys, unknown))), np.full(graph.size, -1)
     _, first, labels[known] = np.unique(keys[known], return_index=True, return_inverse=True)
     return labels, values[known][first]
 
 
-def _given_values(graph: Graph, spec: Any) -> np.ndarray:
+def _given_values(graph: Graph, spec: Any, partial: bool = False) -> np.ndarray:
     try:
         spec = checked_node_values(spec)
     except ValueError as fault:
         raise InputError(str(fault)) from None
     if isinstance(spec, str):
-        return graph.attributes[spec] if spec in graph.attributes else _from_file(graph, spec)
+        return graph.attributes[spec] if spec in graph.attributes else _from_file(graph, spec, partial)
     if isinstance(spec, dict):
-        return _by_name(graph, list(spec), list(spec.values()))
+        return _by_name(graph, list(spec), list(spec.values()), partial)
     return _in_order(graph, spec)
 
 
-def _by_name(graph: Graph, names: list[Any], values: list[Any]) -> np.ndarray:
-    """Names that the graph lacks are passed over, so one table serves a restricted graph too."""
+def _by_name(graph: Graph, names: list[Any], values: list[Any], partial: bool) -> np.ndarray:
+    """Names that the graph lacks are passed over, so one table serves a restricted graph too.
+
+    Not if the values may be `partial`: a misspelt name would then pass for a node without a value.
+    """
     found, placed = find_names(graph.nodes, names), np.full(graph.size, None)
+    if partial:
+        strangers = [names[row] for row in np.flatnonzero(found < 0) if names[row] is not None]
+        node_indices(graph, objects(strangers)[find_names(graph.left_out, strangers) < 0])
     given = objects(values)[found >= 0]
     placed[found[found >= 0]] = given
     if (clash := placed[found[found >= 0]] != given).any():
@@ -112,7 +118,7 @@ def _absent(values: np.ndarray) -> np.ndarray:
     return np.array([value is None or (value != value) is True for value in values.tolist()], bool)
 
 
-def _from_file(graph: Graph, spec: str) -> np.ndarray:
+def _from_file(graph: Graph, spec: str, partial: bool) -> np.ndarray:
     from coarsegrain.io.node_table import values_in_file
 
     if not Path(spec).exists():
@@ -120,7 +126,7 @@ def _from_file(graph: Graph, spec: str) -> np.ndarray:
         raise InputError(f"{spec!r} is neither a file nor a node attribute; {known}")
     with about_file(spec):
         names, values = values_in_file(graph, NodeTable(path=Path(spec)))
-        return _in_order(graph, values) if names is None else _by_name(graph, names, values)
+        return _in_order(graph, values) if names is None else _by_name(graph, names, values, partial)
 
 
 def describe(graph: Graph) -> dict[str, Any]:

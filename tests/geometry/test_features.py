@@ -184,3 +184,18 @@ def test_small_components_join_the_groups_of_their_own_class():
     result = run(links, features, 3, geometry={"hops": 0})
     assert result.labels.tolist() == classes.tolist()
     assert all("connected" not in check["question"] for check in result.report["verdict"]["checks"])
+
+
+def test_a_file_may_label_a_few_nodes_but_none_that_does_not_exist(tmp_path):
+    graph, labels = nx.path_graph("abcdefgh"), tmp_path / "labels.csv"
+    graph.add_node("stray")
+    settings = {
+        "load": {"features": np.arange(9), "restrict": "largest"},
+        "geometry": {"labels": labels},
+        "size": 2,
+    }
+    labels.write_text("node,label\na,low\nb,\nh,high\nstray,low\n")
+    assert cg.coarsen(graph, **settings).labels.tolist() == [0] * 4 + [1] * 4
+    labels.write_text("node,label\na,low\nb,low\ng,high\nhh,high\n")
+    with pytest.raises(cg.InputError, match="no node 'hh'"):
+        cg.coarsen(graph, **settings)

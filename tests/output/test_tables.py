@@ -163,3 +163,11 @@ def test_a_result_of_format_1_has_tables_too():
     result = cg.open_result(ROOT / "tests/output/format-1.npz")
     assert result.group_table()["name"].tolist() == ["a", "c", 5]
     assert result.to_frame().loc["=f", "group"] == 2
+
+
+def test_the_calibrated_weights_and_the_masses_rebuild_the_default_model():
+    result = cg.coarsen(nx.grid_2d_graph(20, 15), size=20)
+    graph = result.to_networkx()
+    stiffness = nx.laplacian_matrix(graph, weight="calibrated_weight").toarray()
+    assert stiffness / result.masses[:, None] == pytest.approx(result.matrix.toarray())
+    assert graph.size("weight") == 565 and not np.allclose(stiffness, nx.laplacian_matrix(graph).toarray())

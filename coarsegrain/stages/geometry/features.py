@@ -17,7 +17,7 @@ from coarsegrain.core.distance import Euclidean
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator, GeometryBuilder
 from coarsegrain.core.verdict import Check
-from coarsegrain.io import NodeValues, node_indices, node_labels
+from coarsegrain.io import NodeValues, node_labels
 from coarsegrain.learning.classifier import Settings, predict_classes
 from coarsegrain.learning.propagation import condensed, convolution, prominent, propagate
 from coarsegrain.linalg.chunks import summed
@@ -109,8 +109,6 @@ class Features(GeometryBuilder):
         if self.labels is None:
             return None
         try:
-            if isinstance(self.labels, Mapping):  # else a misspelt name would pass for an unlabelled node
-                node_indices(graph, self.labels.keys() - set(graph.left_out.tolist()))
             known, classes = node_labels(graph, self.labels, partial=True)
         except InputError as fault:
             raise InputError(f"geometry.labels: {fault}") from None
