@@ -15,9 +15,8 @@ from coarsegrain._util.run_log import note
 from coarsegrain.config.model import Config, Plan
 from coarsegrain.core import features
 from coarsegrain.core.data import System
-from coarsegrain.linalg.components import components
 from coarsegrain.linalg.pencil import Eigenpairs
-from coarsegrain.stages.partition.allocation import carriers
+from coarsegrain.stages.partition.allocation import among_components, carriers
 from coarsegrain.stages.partition.lumpable import Lumpable
 from coarsegrain.stages.partition.metastable import Metastable
 
@@ -148,15 +147,15 @@ def suggested_sizes(modes: Eigenpairs, system: System) -> list[dict[str, Any]]:
     """Sizes worth trying, smallest first, each with the `count` of modes to preserve and a reason."""
     nodes, found = system.graph.size, len(modes.rates)
     advice: dict[int, tuple[int, str]] = {}
-    if 1 < modes.trivial <= (least := _groups_of_parts(modes, system, found)):
+    if 1 < modes.trivial <= (least := _size_for(modes, system, found, 0)):
         advice[least] = found, f"keeps apart the {modes.trivial:,} parts that do not mix"
     ratios = _successive_ratios(modes, system)
     for index in np.argsort(-ratios, kind="stable")[:3].tolist():
         if ratios[index] >= GAP:
             fold = f"{ratios[index]:,.{int(ratios[index] < 10)}f}"
-            size = _groups_of_parts(modes, system, index + 1) + index + 1
+            size = _size_for(modes, system, index + 1, index + 1)
             advice[size] = index + 1, f"a group for each mode before a {fold}-fold gap in the spectrum"
-    ample = min(_groups_of_parts(modes, system, found) - 1 + 10 * found, nodes // 2)
+    ample = min(_size_for(modes, system, found, 10 * found - 1), nodes // 2)
     if found and ample > max(advice, default=1):
         advice[ample] = min(found, math.ceil(ample / 5)), "room to follow the shapes of the modes"
     return [
@@ -166,14 +165,21 @@ def suggested_sizes(modes: Eigenpairs, system: System) -> list[dict[str, Any]]:
     ]
 
 
-def _groups_of_parts(modes: Eigenpairs, system: System, count: int) -> int:
-    """The groups that go to keeping parts apart, before any goes to the first `count` modes."""
+def _size_for(modes: Eigenpairs, system: System, count: int, groups: int) -> int:
+    """A size that keeps parts apart, with `groups` more for those that carry the first `count` modes."""
     if system.classes is not None:
-        return len(np.unique(system.classes))
+        return len(np.unique(system.classes)) + groups
     if modes.trivial < 2:
-        return modes.trivial
-    carries = carriers(components(system.pencil.matrix), modes.vectors[:, :count], system.weights)
-    return int(carries.sum()) + (not carries.all())
+        return modes.trivial + groups
+    parts, nodes = system.pencil.components, system.graph.size
+    carries, claims = carriers(parts, modes.vectors[:, :count], system.weights), np.bincount(parts) * 1.0
+    size = int(carries.sum()) + groups + (not carries.all())
+    while size < nodes:
+        quotas = among_components(parts, np.zeros_like(parts), size, nodes, claims, False).quotas
+        if quotas.groups[np.unique(quotas.parts[carries[parts]])].sum() >= carries.sum() + groups:
+            break
+        size += 1 + size // 20
+    return size
 
 
 def _successive_ratios(modes: Eigenpairs, system: System) -> np.ndarray:

@@ -92,7 +92,10 @@ def test_a_tolerance_holds_on_real_graphs(name):
     import scipy.io
 
     file = DATA / "undirected" / name
-    assert shifts(scipy.io.mmread(file), 10, cg.coarsen(file, tolerance=0.01).labels).max() <= 0.01
+    assert (
+        shifts(scipy.io.mmread(file), 10, cg.coarsen(file, tolerance=0.01, partition="energy").labels).max()
+        <= 0.01
+    )
 
 
 def suggestions(structure, graph):
@@ -114,13 +117,13 @@ def test_components_are_suggested():
     assert "do not mix" in suggestions(Laplacian(), Graph(links, np.arange(59)))[3]
 
 
-def test_idle_components_do_not_raise_the_suggested_sizes():
+def test_a_suggested_size_leaves_the_modes_room_beside_small_components():
     links = sp.block_diag(
         [planted(300, 6000, 3, inside=0.99, directed=False)[0], *[cycle(3) * 99] * 80], "csr"
     )
     found = suggestions(Laplacian(), Graph(links, np.arange(540)))
-    assert "gap" in found[4] and 81 not in found
-    assert cg.coarsen(links, size=4, geometry={"count": 2}).report["error"] < 0.1
+    assert "gap" in found[5] and 81 not in found
+    assert cg.coarsen(links, size=5, geometry={"count": 2}).report["error"] < 0.1
 
 
 def test_every_level_has_an_error_under_the_default_count():

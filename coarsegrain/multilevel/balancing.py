@@ -33,17 +33,25 @@ def capped(links: sp.csr_array, labels: np.ndarray, classes: np.ndarray, cap: in
         order = np.argsort(-shares, kind="stable")
         order = order[np.sort(np.unique(pulls.row[order], return_index=True)[1])]
         nodes, targets = pulls.row[order], pulls.col[order]
-        go = places(labels[nodes]) < surplus[labels[nodes]]
+        go = running_totals(labels[nodes]) <= surplus[labels[nodes]]
         labels[nodes[go]] = targets[go]
     return _spilled(labels, classes, cap)
 
 
-def places(keys: np.ndarray) -> np.ndarray:
-    """For each item, how many before it have its key."""
+def fewest_groups(members: np.ndarray, cap: int) -> np.ndarray:
+    """The number of groups that each class with this number of nodes needs."""
+    return -(members // -cap)
+
+
+def running_totals(keys: np.ndarray, values: np.ndarray | int = 1) -> np.ndarray:
+    """For each item, the sum of the values with its key, up to and including its own."""
     order = np.argsort(keys, kind="stable")
-    found = np.empty(len(keys), np.int64)
-    found[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return found
+    sums, totals = (
+        np.r_[0, np.cumsum(np.broadcast_to(values, len(keys))[order])],
+        np.empty(len(keys), np.int64),
+    )
+    totals[order] = sums[1:] - sums[np.searchsorted(keys[order], keys[order])]
+    return totals
 
 
 def _spilled(labels: np.ndarray, classes: np.ndarray, cap: int) -> np.ndarray:
@@ -52,7 +60,7 @@ def _spilled(labels: np.ndarray, classes: np.ndarray, cap: int) -> np.ndarray:
     kinds[labels] = classes
     groups = np.argsort(kinds, kind="stable")
     ends = np.cumsum(room[groups])
-    nodes = np.flatnonzero(places(labels) >= cap)
+    nodes = np.flatnonzero(running_totals(labels) > cap)
     first = np.r_[0, ends][np.searchsorted(kinds[groups], classes[nodes])]
-    labels[nodes] = groups[np.searchsorted(ends, first + places(classes[nodes]), side="right")]
+    labels[nodes] = groups[np.searchsorted(ends, first + running_totals(classes[nodes]))]
     return labels

@@ -1,4 +1,4 @@
-"""Energy merging: accuracy beside other coarseners, sizes by tolerance, and speed beside an eigensolver."""
+"""Energy merging: accuracy beside other coarseners, and speed beside an eigensolver."""
 
 import json
 import sys
@@ -21,17 +21,6 @@ SMALL_GRAPHS = [
     *(f"formats/{name}" for name in ("lesmis.graph", "USAir97.net", "test.mgraph", "minnesota.mat")),
     *(f"loukas/{name}.mtx" for name in ("yeast", "bunny", "minnesota", "airfoil")),
     *(f"undirected/{name}" for name in ("karate.mtx", "power.graph", "bcspwr10.mtx", "as20graph.txt")),
-]
-LARGER_GRAPHS = [
-    *(f"undirected/{name}" for name in ("4elt.graph", "astro-ph.graph.gz", "musae_facebook_edges.csv.gz")),
-    *(f"undirected/{name}" for name in ("Email-Enron.txt.gz", "deezer_RO_edges.csv.gz", "wing.graph.gz")),
-]
-CHAINS = [
-    *(f"chains/{name}.mtx" for name in ("alanine_tProb", "cellrank_100_transition", "ktn9_generator")),
-    *(
-        f"chains/{name}"
-        for name in ("P_rev_251x251.dat.gz", "cluster.sm.tra", "hp35_contacts_microstates.txt.gz")
-    ),
 ]
 _REPORT = """
 import json, sys, scipy.sparse, coarsegrain
@@ -79,8 +68,8 @@ def loukas(seed):
 
 
 def small_sizes(seed):
-    """The default's largest shift over the better of `optimal` and `kmeans`, at sizes up to n / 2"""
-    for name in SMALL_GRAPHS + CHAINS:
+    """Energy's largest shift over the better of `optimal` and `kmeans`, at sizes up to n / 2"""
+    for name in SMALL_GRAPHS:
         graph, pairs = load(Load(path=DATA / name)), []
         with tempfile.TemporaryDirectory() as cache:
             for count in (1, 3, 9):
@@ -88,7 +77,7 @@ def small_sizes(seed):
                 error = partial(_error, graph.matrix, reduce="galerkin", seed=seed, **options)
                 sizes = {count + 1, count + 2, 2 * count + 2, 3 * count + 4, 10 * count + 10, graph.size // 2}
                 for size in (size for size in sizes if count < size <= graph.size // 2):
-                    own = error(size)
+                    own = error(size, partition="energy")
                     rivals = (error(size, partition=each) for each in ("optimal", "kmeans"))
                     pairs.append((own, min(rivals) if own >= 1e-4 else np.nan))
         own, best = np.transpose(pairs)
@@ -110,31 +99,11 @@ def _error(matrix, size, **options):
     return np.inf if error is None else error
 
 
-def tolerance(seed):
-    """The size that `tolerance: 0.01` finds, and the least that passes in a scan from half of it"""
-    for name in SMALL_GRAPHS + LARGER_GRAPHS:
-        with tempfile.TemporaryDirectory() as cache:
-            links, options = _links(DATA / name), {"geometry": {"cache": cache}, "seed": seed}
-            result = cg.coarsen(links, tolerance=0.01, **options)
-            found = int(result.labels.max()) + 1
-            options["geometry"]["count"] = 10
-            sizes = sorted({int(share * found) for share in (0.5, 0.65, 0.8, 0.85, 0.88, 0.9, 0.95)})
-            least = next((size for size in sizes if _error(links, size, **options) <= 0.01), found)
-        yield {
-            "graph": Path(name).name,
-            "nodes": links.shape[0],
-            "size": found,
-            "largest shift": result.report["error"],
-            "the same by SciPy": float(shifts(links, 10, result.labels).max()),
-            "least in the scan": least,
-        }
-
-
 def merging_speed(seed):
     """Merging a tenth of road-FLA and all of it to `ratio: 0.1` with 9 modes, beside shift-invert `eigsh`"""
     whole = _links(DATA / "undirected" / "road-FLA.gr.xz")
     region = np.sort(breadth_first_order(whole, 0, return_predecessors=False)[: whole.shape[0] // 10])
-    options = json.dumps({"ratio": 0.1, "geometry": _eigen(9), "seed": seed})
+    options = json.dumps({"ratio": 0.1, "partition": "energy", "geometry": _eigen(9), "seed": seed})
     for links in (whole[region][:, region], whole):
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "links.npz"
@@ -151,4 +120,4 @@ def merging_speed(seed):
         }
 
 
-TABLES = [loukas, small_sizes, tolerance, merging_speed]
+TABLES = [loukas, small_sizes, merging_speed]

@@ -129,6 +129,9 @@ def _end(
     if problem.rough and problem.start is not None:
         guesses = problem.start[order, : count + 1] * roots[:, None]
         iteration.block = guesses[:, guesses.any(axis=0)]
+    elif problem.rough and isinstance(cycle := at_step(0), Multigrid):
+        iteration.block = cycle.coarse_modes(count)
+        del cycle
     norms = iteration.run(max(count, 10 * problem.rough), judge, at_step, steps)
     del history[-1:]  # the judge sees these values again
     values, block = iteration.values, iteration.block

@@ -12,6 +12,7 @@ from coarsegrain.linalg.simd import aligned
 from coarsegrain.linalg.spmm import Sweep
 
 COARSEST = 150
+START_SIZE = 900
 DAMPING = 3.0, 1.15
 """Of two Jacobi sweeps that together make a Chebyshev smoother."""
 STRONG = 0.1
@@ -118,6 +119,7 @@ class Multigrid:
         """`null` is the positive vector that A annihilates, or nearly."""
         size, diagonal = matrix.shape[0], np.maximum(matrix.diagonal(), FAINTEST)
         self.buffers, self.coarser, self.inverse = Buffers(size), None, None
+        self.small = matrix if size <= START_SIZE else None
         if size <= COARSEST:
             roots = np.sqrt(diagonal)
             inverse = np.linalg.pinv(matrix.toarray() / roots / roots[:, None], 1e-9, hermitian=True)
@@ -142,6 +144,15 @@ class Multigrid:
         self.spread, self.gather = Sweep(spread), Sweep(gather)
         self.coarser = Multigrid(coarse, coarse_null)
         self.coarse_buffers = Buffers(len(coarse_null))
+
+    def coarse_modes(self, count: int) -> np.ndarray:
+        """(n, ≤ count) float32: the slowest modes of a small level, interpolated."""
+        if self.coarser is None or self.small is not None:
+            assert self.small is not None
+            return np.linalg.eigh(self.small.toarray())[1][
+                :, 1 : min(count, self.small.shape[0] // 4) + 1
+            ].astype(np.float32)
+        return self.spread.matrix @ self.coarser.coarse_modes(count)
 
     def __call__(self, residuals: np.ndarray, columns: slice, known: Estimates) -> np.ndarray:
         if self.coarser is None:

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from coarsegrain.multilevel.balancing import running_totals
 from coarsegrain.multilevel.energy.level import Level
-
-
-def fewest_groups(members: np.ndarray, cap: int) -> int:
-    """The number of groups that classes with these numbers of nodes need."""
-    return int(-(members // -cap).sum())
 
 
 def rebalanced(level: Level, labels: np.ndarray, groups: Level, cap: int) -> np.ndarray:
@@ -32,16 +28,8 @@ def rebalanced(level: Level, labels: np.ndarray, groups: Level, cap: int) -> np.
         fits = (groups.classes[targets] == level.classes[nodes]) & (level.counts[nodes] <= room[targets])
         nodes, targets = nodes[fits], targets[fits]
         counts = level.counts[nodes]
-        go = _running_totals(labels[nodes], counts) - counts < -room[labels[nodes]]
-        go[go] = _running_totals(targets[go], counts[go]) <= room[targets[go]]
+        go = running_totals(labels[nodes], counts) - counts < -room[labels[nodes]]
+        go[go] = running_totals(targets[go], counts[go]) <= room[targets[go]]
         if not go.any():
             return labels
         labels[nodes[go]] = targets[go]
-
-
-def _running_totals(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each item, the sum of the values with its key, up to and including its own."""
-    order = np.argsort(keys, kind="stable")
-    sums, totals = np.r_[0, np.cumsum(values[order])], np.empty(len(keys), np.int64)
-    totals[order] = sums[1:] - sums[np.searchsorted(keys[order], keys[order])]
-    return totals

@@ -15,6 +15,7 @@ import scipy.sparse as sp
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.linalg.blocks import csr_view
+from coarsegrain.multilevel.contraction import members_of
 
 ROWS_PER_PIECE = 1 << 14
 LOST = 1e-7
@@ -122,18 +123,17 @@ def _pull(indptr, indices, weights, degrees, field, ground, first, forces, settl
 def contracted(level: Level, labels: np.ndarray) -> Level:
     """The level whose nodes are the groups 0..m-1 of `labels` (int32). Its field is not yet relaxed."""
     size, dtype = int(labels.max()) + 1, level.field.dtype
-    nodes = np.arange(level.size + 1, dtype=np.int32)
-    members = csr_view(np.ones(level.size, bool), labels, nodes, size).tocsc()
+    starts, members = members_of(labels)
     lengths = np.diff(level.links.indptr)
     ground, degrees = np.zeros(size), np.zeros(size)
     loads, field = (np.zeros((size, len(level.gram)), dtype) for _ in range(2))
     indptr = np.zeros(size + 1, np.int32)
 
     def rows_of(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        room = int(lengths[members.indices[members.indptr[rows.start] : members.indptr[rows.stop]]].sum())
+        room = int(lengths[members[starts[rows.start] : starts[rows.stop]]].sum())
         indices, weights = np.empty(room + 1, np.int32), np.empty(room + 1, dtype)
         used = _contract(
-            *level.arrays, level.ground, level.loads, labels, members.indptr, members.indices,
+            *level.arrays, level.ground, level.loads, labels, starts, members,
             rows.start, rows.stop, np.full(size, -1, np.int32),
             indptr, indices, weights, degrees, field, ground, loads,
         )  # fmt: skip
@@ -142,7 +142,7 @@ def contracted(level: Level, labels: np.ndarray) -> Level:
     indices, weights = map(np.concatenate, zip(*parallel_map(rows_of, pieces(size, 8)), strict=True))
     links = csr_view(weights, indices, np.cumsum(indptr, dtype=np.int32), size)
     counts = np.bincount(labels, level.counts).astype(np.int32)
-    firsts = members.indices[members.indptr[:-1]]
+    firsts = members[starts[:-1]]
     classes, hints = level.classes[firsts], labels[level.hints[firsts]]
     return Level(links, ground, degrees, loads, field, level.gram, counts, classes, hints)
 

@@ -61,8 +61,11 @@ class Behaviour(Evaluator):
         decay, small_decay = (
             np.exp(-np.minimum(each, 700 * rates[0]) / rates[0]) for each in (rates, small_rates)
         )
-        total = decay @ (averages.T @ averages) ** 2 @ decay
-        excess = total + small_decay @ small_decay - 2 * decay @ (averages.T @ shapes) ** 2 @ small_decay
+        # Less the last weight, the sums do not depend on which of many like modes made the cut.
+        floor, total = decay[-1] * (len(rates) > kept), decay @ (averages.T @ averages) ** 2 @ decay
+        decay, small_decay = decay - floor, np.maximum(small_decay - floor, 0)
+        own = decay @ (averages.T @ averages) ** 2 @ decay
+        excess = own + small_decay @ small_decay - 2 * decay @ (averages.T @ shapes) ** 2 @ small_decay
         later = slice(kept, min(len(rates), len(small_rates)))
         return {
             "lost": np.maximum(1 - (averages[:, :kept] ** 2).sum(axis=0), 0),

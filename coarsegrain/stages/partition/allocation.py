@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from coarsegrain.core.data import Quotas
 from coarsegrain.linalg.algebra import crossed, of_groups, renumbered
 from coarsegrain.linalg.components import components
+from coarsegrain.multilevel.balancing import fewest_groups
 from coarsegrain.multilevel.quotas import apportioned, crowding, packed
 
 CARRIED = 1e-4
@@ -93,4 +94,4 @@ def sharing(parts: np.ndarray, labels: np.ndarray) -> tuple[int, int]:
 def _least(parts: np.ndarray, classes: np.ndarray, cap: int) -> np.ndarray:
     """The groups that each part needs, to keep the classes apart and under the cap."""
     cells = crossed(classes, parts)
-    return np.bincount(of_groups(parts, cells), -(np.bincount(cells) // -cap)).astype(np.int64)
+    return np.bincount(of_groups(parts, cells), fewest_groups(np.bincount(cells), cap)).astype(np.int64)

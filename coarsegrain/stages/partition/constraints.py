@@ -21,14 +21,15 @@ from coarsegrain.core.data import Geometry, Partition, Quotas, System, Task
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.io import NodeValues, node_indices, node_labels
 from coarsegrain.linalg.algebra import crossed, of_groups, renumbered
-from coarsegrain.linalg.components import components
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.sharing import shared_by_origin
+from coarsegrain.multilevel.balancing import fewest_groups
 from coarsegrain.stages.partition import allocation
 from coarsegrain.stages.partition.allocation import Allocation
 from coarsegrain.stages.partition.mending import merged_down, split_up, under_cap
 
 RETRIES = 4
+FEW_ISOLATED = 0.05
 
 
 class Constraints(Options):
@@ -119,23 +120,26 @@ def _hard_classes(
     return classes if classes is not None and classes.any() else None
 
 
-def _parts(partitioner: Partitioner, task: Task) -> tuple[np.ndarray | None, bool]:
-    """(n,) the parts that stay apart as far as the size allows, and whether they are closed classes."""
+def _parts(partitioner: Partitioner, task: Task) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """(n,) the parts that stay apart if the size allows, and their claims on it. Closed classes have none."""
     system, graph = task.system, task.system.graph
     if partitioner.verbatim or system.fates or graph.kind == "matrix":
-        return None, False
+        return None, None
     if _is_chain(system) and (graph.directed or graph.kind != "graph"):
-        return system.classes, True
-    if task.geometry.spans_components and not partitioner.meets_quotas:
-        return None, False
+        return system.classes, None
+    parts = system.pencil.components
+    if not parts.any():
+        return None, None
+    claims = np.ones(len(parts))
     if graph.directed and not partitioner.meets_quotas:
-        # A node without links has no role that would set it apart.
-        parts = components(graph.matrix)
+        # Nodes without links all play one role, and a few of them deserve no group for it.
         nodes = np.bincount(parts)
-        parts = renumbered(np.where(nodes[parts] == 1, nodes.argmax(), parts))
-    else:
-        parts = system.pencil.components
-    return (parts if parts.any() else None), False
+        isolated = nodes[parts] == 1
+        parts = renumbered(
+            np.where(isolated, -1 if isolated.mean() > FEW_ISOLATED else nodes.argmax(), parts)
+        )
+        claims[isolated] = 1 / len(parts)
+    return (parts, np.bincount(parts, claims)) if parts.any() else (None, None)
 
 
 class _Enforcer:
@@ -143,7 +147,8 @@ class _Enforcer:
 
     def __init__(self, partitioner: Partitioner, task: Task) -> None:
         self.partitioner, self.task = partitioner, task
-        self.parts, self.closed = _parts(partitioner, task)
+        self.parts, self.claims = _parts(partitioner, task)
+        self.closed = self.claims is None
         self.splits: dict[bytes | None, Callable[[int], Partition]] = {}
         modes = task.geometry.modes
         self.carriers = None
@@ -168,7 +173,12 @@ class _Enforcer:
             if self.partitioner.verbatim:
                 raise InputError(f"constraints.max_share: {title(self.partitioner)} has a larger group")
             self._require_room(size or partition.size, hard, cap)
-            cells = cells if cells is not None and _fewest(cells, cap) <= (size or partition.size) else hard
+            cells = (
+                cells
+                if cells is not None
+                and fewest_groups(np.bincount(cells), cap).sum() <= (size or partition.size)
+                else hard
+            )
             partition = regrouped(partition, under_cap(task, labels, cells, size or partition.size))
         if found.centres is not None and partition.centres is None:
             partition = replace(partition, centres=task.geometry.centres(partition.labels))
@@ -181,7 +191,7 @@ class _Enforcer:
                 f"or the structure), so the size must be at least {least:,}, not {size:,}",
                 least,
             )
-        if cap < len(classes) and 0 < size < (least := _fewest(classes, cap)):
+        if cap < len(classes) and 0 < size < (least := int(fewest_groups(np.bincount(classes), cap).sum())):
             raise SizeError(
                 f"constraints.max_share {self.task.max_share:g} allows {cap:,} nodes in a group, "
                 f"so the size must be at least {least:,}, not {size:,}",
@@ -190,9 +200,9 @@ class _Enforcer:
 
     def _allocated(self, hard: np.ndarray, size: int, cap: int) -> Allocation:
         assert self.parts is not None
-        if self.closed:
+        if self.claims is None:
             return allocation.among_closed_classes(self.parts, hard, size)
-        claims = np.bincount(self.parts).astype(float)
+        claims = self.claims
         if self.task.tolerance and self.carriers is not None and self.carriers.any():
             # The size is there to keep the modes, so it goes to the components that carry them.
             claims = np.where(
@@ -293,7 +303,3 @@ class _Enforcer:
                 f"which loses {lost:,} zero mode{'s' * (lost > 1)}."
             )
         return replace(partition, details={**partition.details, "pooled": shared, "zero_modes_lost": lost})
-
-
-def _fewest(classes: np.ndarray, cap: int) -> int:
-    return int(-(np.bincount(classes) // -cap).sum())

@@ -11,7 +11,8 @@ from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Task
 from coarsegrain.linalg.algebra import renumbered, within_classes
 from coarsegrain.linalg.components import components
-from coarsegrain.multilevel.energy.balance import fewest_groups, rebalanced
+from coarsegrain.multilevel.balancing import fewest_groups
+from coarsegrain.multilevel.energy.balance import rebalanced
 from coarsegrain.multilevel.energy.hierarchy import Hierarchy, Stuck, modes_with_room
 from coarsegrain.multilevel.energy.level import Level
 from coarsegrain.multilevel.energy.polish import settled
@@ -72,7 +73,7 @@ class Coarsener:
         share, cap = self.task.max_share, self.task.cap(whole_size)
         if share == "auto":
             usual = cap
-            while fewest_groups(self.members, cap) > size:
+            while fewest_groups(self.members, cap).sum() > size:
                 cap *= 2
             if cap > usual:
                 note(f"At size {whole_size:,} the constraints leave too few groups for a cap of {usual:,}.")

@@ -13,6 +13,7 @@ class Given(Partitioner):
     """Takes your groups as they are, and reduces and evaluates them like any others."""
 
     name = "given"
+    prefers = {"evaluate": ["behaviour"]}
     verbatim = True
     blockwise = True
 

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from coarsegrain.cluster.ward import merged_by_ward
 from coarsegrain.core.data import Quotas, Task
 from coarsegrain.linalg.algebra import indicator, of_groups, renumbered, scaled, triple_product
-from coarsegrain.multilevel.balancing import capped
+from coarsegrain.multilevel.balancing import capped, fewest_groups
 from coarsegrain.multilevel.quotas import apportioned
 from coarsegrain.multilevel.regions.start import regions
 
@@ -40,7 +40,7 @@ def under_cap(task: Task, labels: np.ndarray, classes: np.ndarray, size: int) ->
     if np.bincount(labels).max() <= cap:
         return labels
     nodes, groups = np.bincount(classes), np.bincount(of_groups(classes, labels))
-    if (groups < (least := -(nodes // -cap))).any():
+    if (groups < (least := fewest_groups(nodes, cap))).any():
         quotas = Quotas(classes, apportioned(size, groups.astype(float), least, nodes))
         labels = split_up(task, merged_down(task, labels, classes, quotas), quotas)
     return capped(links_between(task), labels, classes, cap)

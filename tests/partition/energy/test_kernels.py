@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from coarsegrain.core.data import Graph, Task
+from coarsegrain.core.data import Graph
 from coarsegrain.multilevel.energy.exact import exact_merges
 from coarsegrain.multilevel.energy.hierarchy import joined
 from coarsegrain.multilevel.energy.level import contracted, relax
@@ -20,9 +20,8 @@ from tests.spectra import between_groups, groups_are_connected, shifts
 
 def level_of(links, count=3):
     system = Laplacian().build(Graph(links, np.arange(links.shape[0])))
-    return finest_level(
-        Task(system, Eigen(count=count).build(system, 0)), slice(None), np.zeros(links.shape[0], np.int32)
-    )
+    modes = Eigen(count=count).modes(system, 0)
+    return finest_level(system.pencil, modes, slice(None), np.zeros(links.shape[0], np.int32))
 
 
 def dense_energy(level, labels):
