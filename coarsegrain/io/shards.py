@@ -21,7 +21,7 @@ from coarsegrain.io.nodes import finished
 from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
-from coarsegrain.io.table import Table, sample
+from coarsegrain.io.table import Table, end_columns, sample, with_role
 from coarsegrain.linalg.algebra import without_zeros
 from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
 
@@ -126,13 +126,10 @@ def read_shard(path: Path, layout: ShardLayout) -> Shard:
         if not len(table):
             nothing = np.empty(0, np.int32)
             return Shard(nothing, nothing, None if columns[2] is None else np.empty(0), np.empty(0, np.int64))
-        reading: Any = edge_list(
-            replace(table, remarks=layout.remarks, header=header), columns, layout.options
-        )
+        table = replace(table, remarks=layout.remarks, header=header)
+        reading: Any = edge_list(table, columns, layout.options)
         if reading.directed != layout.said["directed"]:
-            raise InputError(
-                "it and the first file differ on whether the edges are directed; set load.directed"
-            )
+            raise InputError("it and the first file differ on the edges' direction; set load.directed")
         entries = reading.matrix
         if reading.weighted and not (finite := np.isfinite(entries.data)).all():
             row = int(finite.argmin())
@@ -199,8 +196,6 @@ def _natural(path: Path) -> list[Any]:
 
 def _aligned(table: Table, layout: ShardLayout) -> tuple[Table, Any, tuple[int, int, int | None]]:
     """The rows of data, their header, and where the first shard's columns are. Text need not repeat it."""
-    from coarsegrain.io.table import end_columns, with_role
-
     titles = table.header if table.typed else [str(cells[0]).strip() for cells in table.columns]
     wanted = [layout.header[index] for index in layout.columns if index is not None] if layout.header else []
     if titles and wanted and set(wanted) <= set(titles):

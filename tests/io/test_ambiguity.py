@@ -1,7 +1,9 @@
 """Nothing is dropped unseen, declarations win, and a table that allows two readings is refused."""
 
 import io
+import re
 import struct
+import zipfile
 
 import networkx as nx
 import numpy as np
@@ -271,6 +273,18 @@ def test_a_formula_without_a_value_is_refused(read):
         book.active.append(row)
     assert "the formula in C1 has no value" in read.refusal(saved(book.save), "a.xlsx")
 
+    def with_values(value):
+        with (
+            zipfile.ZipFile(io.BytesIO(saved(book.save))) as old,
+            zipfile.ZipFile(file := io.BytesIO(), "w") as new,
+        ):
+            for name in old.namelist():
+                new.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>%d</v>" % value, old.read(name)))
+        return file.getvalue()
+
+    assert read(with_values(3), "a.xlsx").matrix.sum() == 12
+    assert "has no value" in read.refusal(with_values(0), "a.xlsx")
+
 
 GEXF = """<gexf><graph><attributes class="edge"><attribute id="weight" title="Weight"/></attributes>
 <node id="a"/><node id="b"/><node id="c"/><edge source="a" target="b"><attvalues>
@@ -336,6 +350,7 @@ def test_what_a_file_declares(read, text, arcs):
     assert read.arcs(text) == arcs
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_matlab_file_with_an_object_and_labels(read):
     def element(kind, body):
         return struct.pack("<II", kind, len(body)) + body + bytes(-len(body) % 8)
@@ -344,7 +359,7 @@ def test_a_matlab_file_with_an_object_and_labels(read):
     inner = saved(scipy.io.savemat, {"x": np.ones((1, 1), np.uint32)})[128:]
     words = b"".join(element(1, word) for word in (b"notes", b"MCOS", b"string"))
     opaque = element(14, element(6, struct.pack("<II", 17, 0)) + words + inner)
-    graph = read(saved(scipy.io.savemat, {"A": matrix, "labels": np.array(["Ely", ""], object)}) + opaque)
+    graph = read(saved(scipy.io.savemat, {"A": matrix, "labels": np.array(["Ely", ""], object)}) + 2 * opaque)
     assert graph.matrix.sum() == 4 and graph.attributes["label"].tolist() == ["Ely", None]
 
 

@@ -58,7 +58,8 @@ def read_mat(source: Source) -> Any:
 
     if source.head.startswith(b"MATLAB 7.3"):
         raise InputError("it is a MATLAB 7.3 file; save it again in MATLAB with save(..., '-v7')")
-    with library_reading("a MATLAB file"), source.open() as file:
+    # Of objects, SciPy warns that they all have one name.
+    with library_reading("a MATLAB file"), source.open() as file, warnings.catch_warnings(action="ignore"):
         with suppress(TypeError):  # at an object, such as a string, a table or a graph, which has no shape
             sizes = [
                 math.prod(shape) for _, shape, kind in whosmat(file) if kind not in ("sparse", "logical")
@@ -82,13 +83,8 @@ def read_h5ad(source: Source) -> Any:
     import anndata
     import h5py
 
-    with (
-        library_reading("an AnnData file"),
-        source.open() as file,
-        h5py.File(file) as store,
-        warnings.catch_warnings(),
-    ):
-        warnings.simplefilter("ignore")  # of old encodings, which it reads all the same
+    quiet = warnings.catch_warnings(action="ignore")  # of old encodings, which it reads all the same
+    with library_reading("an AnnData file"), source.open() as file, h5py.File(file) as store, quiet:
         parts = {name: anndata.io.read_elem(store[name]) for name in ("obs", "obsp") if name in store}
         return anndata.AnnData(**parts)
 

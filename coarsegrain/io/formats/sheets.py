@@ -84,11 +84,11 @@ def read_workbook(source: Source) -> Table:
             sheet = openpyxl.load_workbook(file, read_only=True, data_only=True)[sheet.title]
             sheet.reset_dimensions()
             cells = list(sheet.rows)
-        # Programs that do not calculate save no value for a formula, or 0 for every one.
+        # Programs that do not calculate save no value for a formula, or 0 for all under this calcId.
         results = [cells[i][j] for i, j in formulas]
         is_stale = np.array([each.value is None and each.data_type == "n" for each in results], bool)
         refuse_first(
-            is_stale | all(each.value == 0 for each in results),
+            is_stale | (book.calculation.calcId == 124519 and all(each.value == 0 for each in results)),
             lambda k: (
                 f"the formula in {results[k].coordinate} has no value; calculate the workbook in a "
                 "spreadsheet program and save it, or choose another sheet with load.key"

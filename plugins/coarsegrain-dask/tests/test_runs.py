@@ -79,6 +79,8 @@ INPUTS = {
     "directed": lambda once, both: (both, {}),
     "made undirected": lambda once, both: (both, {"directed": False}),
     "transitions in columns": lambda once, both: (probabilities(both, "target"), {}),
+    "per cent": lambda once, both: (probabilities(both, "source").eval("weight = 100 * weight").round(2), {}),
+    "two kinds": lambda once, both: (once, {"bipartite": True}),
     "signed": lambda once, both: (once.assign(weight=once.weight - 1), {}),
     "largest component": lambda once, both: (pd.concat([once[:500], once + 1000]), {"restrict": "largest"}),
     "node table": lambda once, both: (once, {"nodes": dict.fromkeys(range(610), 2.0)}),
