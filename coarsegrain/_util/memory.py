@@ -14,7 +14,7 @@ def available_memory() -> int:
     import proclimits
 
     container = proclimits.get_memory_budget()
-    room = psutil.virtual_memory().available, address_room(), container and container.available
+    room = psutil.virtual_memory().available, address_room(), container.available if container else None
     return max(min(each for each in room if each is not None), 0)
 
 

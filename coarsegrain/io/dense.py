@@ -44,7 +44,7 @@ def is_matrix(table: Table, options: ReadOptions) -> bool:
     as_edges = small[:, 2:3].all() and ends.min() >= 0 and len(set(ends)) <= width + 1
     is_simple = len({frozenset(pair) for pair in small[:, :2] if pair[0] != pair[1]}) == width
     as_matrix = width > 3 or not (small.diagonal().any() and small.sum(axis=1).any())
-    as_matrix |= as_edges and not is_simple
+    as_matrix |= bool(as_edges and not is_simple)
     as_matrix |= width == 3 and bool((small == small.T).all() or np.isin(small, (0, 1)).all())
     if as_edges == (as_matrix := as_matrix or options.kind in ("counts", "matrix")):
         raise InputError(
