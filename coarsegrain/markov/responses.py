@@ -273,7 +273,8 @@ def _newton_step(
         return weights[span, None] * (shapes[graph.tails[span]] - shapes[graph.heads[span]]) ** 2
 
     own = summed(lambda span: energies(span).sum(axis=0), edges).clip(1e-300)
-    give = 1 / (weights * graph.products(shapes / own, shapes) + 0.1 * count / edges)
+    care = (wanted / wanted.max() + SHIFT) ** -1.5  # the slowest modes keep their shapes best
+    give = 1 / (weights * graph.products(shapes * (care / own), shapes) + 0.01 * care.sum() / edges)
 
     def couplings(span: slice) -> np.ndarray:
         slopes = energies(span) / own

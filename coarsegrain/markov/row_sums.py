@@ -29,7 +29,9 @@ class Sums:
 
 
 @np.errstate(all="ignore")
-def unit_sums(arcs: Matrix, reverse: Matrix, noise: float, span: tuple[float, float], is_chain: bool) -> Sums | None:
+def unit_sums(
+    arcs: Matrix, reverse: Matrix, noise: float, span: tuple[float, float], is_chain: bool
+) -> Sums | None:
     """How non-negative entries sum to 1 or to 100, if they do. Empty rows are dead ends.
 
     `span` is the least and the greatest entry.

@@ -7,10 +7,12 @@ import numpy as np
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.multilevel.contraction import row_tasks
-from coarsegrain.multilevel.regions.level import COUNT, Level, add, gather, spread
+from coarsegrain.multilevel.regions.level import COUNT, MASS, Level, add, gather, spread
 
 PACE = 0.8
 """The share of a part's surplus nodes that may merge in one round."""
+RELAXATION, FEW_NODES = 0.085, 20.0
+"""The weight of the relaxation time, and the mass below which it counts for less."""
 LEAST_SLACK = 1e-5
 NEVER = np.float32(3e38)
 
@@ -62,11 +64,16 @@ def _limits(costs: np.ndarray, parts: np.ndarray, room: np.ndarray) -> np.ndarra
 
 
 @kernel
-def _cost(added, link):  # type: ignore[no-untyped-def]
+def _cost(link, totals, points, node, group_totals, centres, group):  # type: ignore[no-untyped-def]
     """Under 1: the inverse of the resolution at which a merge pays. Above: 1 + its loss at resolution 1.
 
-    A resolution below 1 would grow one giant group.
+    A resolution below 1 would grow one giant group. The cost also counts the pair's relaxation time, its
+    reduced mass over its link, so that spare groups go to loosely attached sets and not to cuts in the core.
     """
+    mass = 1 / (1 / totals[node, MASS] + 1 / group_totals[group, MASS])
+    added = spread(totals, points, node, group_totals, centres, group) + RELAXATION * mass * mass / (
+        mass + FEW_NODES
+    )
     return np.float32(added / link if added < link else min(1 + added - link, 1e38))
 
 
@@ -78,9 +85,7 @@ def _cheapest(indptr, indices, weights, totals, points, parts, room, cap, first,
             for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
                 other = np.uint32(indices[entry])
                 if totals[node, COUNT] + totals[other, COUNT] <= cap:
-                    best = min(
-                        best, _cost(spread(totals, points, node, totals, points, other), weights[entry])
-                    )
+                    best = min(best, _cost(weights[entry], totals, points, node, totals, points, other))
         costs[node] = best
 
 
@@ -97,7 +102,7 @@ def _merge(  # type: ignore[no-untyped-def]
         best, target = NEVER, node
         for place in range(gather(indptr, indices, weights, node, labels, sums, touched)):
             other = touched[place]
-            cost = _cost(spread(totals, points, node, cluster_totals, centres, other), sums[other])
+            cost = _cost(sums[other], totals, points, node, cluster_totals, centres, other)
             if cost < best and totals[node, COUNT] + cluster_totals[other, COUNT] <= cap:
                 best, target = cost, other
             sums[other] = 0
