@@ -120,30 +120,57 @@ def _through(problem: Eigenproblem, logs: np.ndarray, solver: Solver) -> Solutio
     )
     extra = int(problem.pencil.conserving)  # the zero mode is now one like any other
     count, most = problem.count + extra, problem.most + extra
-    found = solver(replace(problem, pencil=pencil, leak=None, left=False, count=count, most=most))
+    found = solver(balanced := replace(problem, pencil=pencil, leak=None, left=False, count=count, most=most))
     found = found[np.argsort(problem.scores(found.rates), kind="stable")[: max(count, most)]]
     found = found[np.argsort(np.abs(found.rates), kind="stable")]
     slow = int(np.sum(np.abs(found.rates) < 100 * BLURRED * problem.radius))
     zero = extra * (slow > 0)
     if not (problem.laplacian and slow > zero):
-        return _unbalanced(problem, found[zero:], logs)
+        return _unbalanced(problem, balanced, found[zero:], logs)
     # No drift blurs a rate that is so far below the others, and the Laplacian itself keeps its digits.
     exact = solver(replace(problem, aim="smallest", count=slow - zero, most=0))
     exact = exact[np.argsort(np.abs(exact.rates), kind="stable")[: slow - zero]]
-    return exact + _unbalanced(problem, found[slow:], logs)
+    return exact + _unbalanced(problem, balanced, found[slow:], logs)
 
 
-def _unbalanced(problem: Eigenproblem, found: Solution, logs: np.ndarray) -> Solution:
+def _unbalanced(problem: Eigenproblem, balanced: Eigenproblem, found: Solution, logs: np.ndarray) -> Solution:
     """With the vectors D u / √w. Where u is only noise and D would magnify it, they are solved for."""
-    vectors, order = np.zeros_like(found.vectors), None if problem.pencil.sparsity.fills_in else "COLAMD"
-    logs = logs - np.log(problem.roots)
+    vectors = np.zeros(found.vectors.shape, np.result_type(found.vectors, found.rates))
+    logs, trusted = logs - np.log(problem.roots), problem.trusted(found)
+    order = None if problem.pencil.sparsity.fills_in else "COLAMD"
     for column, vector in enumerate(found.vectors.T):
-        sizes = np.abs(vector)
-        clear = sizes >= 1e-3 * sizes.max()
-        heights = logs - (logs[clear] + np.log(sizes[clear] / sizes.max())).max()
+        vector = vector / np.abs(vector).max()
+        clear = np.abs(vector) >= 1e-3
+        heights = logs - (logs[clear] + np.log(np.abs(vector[clear]))).max()
         unknown = ~clear & (heights > 1)
-        vectors[:, column] = vector / sizes.max() * np.exp(np.where(unknown, -np.inf, heights))
-        if unknown.any() and problem.trusted(found)[column]:
-            vectors = vectors.astype(np.result_type(vectors, found.rates), copy=False)
-            complete(problem, found.rates, vectors, [column], np.flatnonzero(unknown), order)
+        vectors[:, column] = vector * np.exp(np.where(unknown, -np.inf, heights))
+        if unknown.any() and trusted[column]:
+            try:
+                complete(problem, found.rates, vectors, [column], np.flatnonzero(unknown), order)
+            except ConvergenceError:  # it grows past any float, so it has to be followed where it falls
+                vectors[:, column] = _followed(balanced, found.rates[[column]], vector, unknown, logs, order)
     return replace(found, vectors=vectors)
+
+
+def _followed(
+    balanced: Eigenproblem,
+    rate: np.ndarray,
+    vector: np.ndarray,
+    unknown: np.ndarray,
+    logs: np.ndarray,
+    order: str | None,
+) -> np.ndarray:
+    """D u, where the `unknown` tails of u are solved for, as many decades at a time as a solve can give."""
+    depth, offset = -450.0 if order else -12.0, 0.0
+    phases = np.sign(vector).astype(np.result_type(vector, rate))
+    sizes, nodes = np.log(np.maximum(np.abs(vector), 1e-300)), np.flatnonzero(unknown)
+    while len(nodes):
+        work = (phases * np.exp(np.minimum(sizes - offset, 300)))[:, None]
+        complete(balanced, rate, work, [0], nodes, order)
+        if not (values := work[nodes, 0]).any():
+            sizes[nodes] = -np.inf
+            break
+        phases[nodes], sizes[nodes] = np.sign(values), np.log(np.maximum(np.abs(values), 1e-300)) + offset
+        offset = sizes[nodes].max() + depth
+        nodes = nodes[sizes[nodes] < offset]
+    return phases * np.exp(sizes + logs - (sizes + logs).max())

@@ -12,7 +12,7 @@ import numpy as np
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain.linalg.eigen.direct import probe
 from coarsegrain.linalg.eigen.problem import TIE, Eigenproblem, Solution
-from coarsegrain.linalg.eigen.shift_invert import lies_below, nearest, outermost, slowest
+from coarsegrain.linalg.eigen.shift_invert import STEPS, lies_below, nearest, outermost, slowest
 
 MOST_DISCS = 30
 """Beyond one for each mode."""
@@ -160,7 +160,9 @@ class _Search:
         before = min(self.known.rates, key=self.score, default=None)
         try:
             hunch = self.score(rate) >= self.bar()  # a glance will do, since what it sees is a new suspect
-            found = nearest(replace(problem, count=2, most=0), shift, 6) if hunch else nearest(problem, shift)
+            found = nearest(
+                replace(problem, count=3 if hunch else max(problem.count, 3)), shift, 4 if hunch else STEPS
+            )
         except ConvergenceError:
             if not len(self.rates()):
                 raise
@@ -168,7 +170,19 @@ class _Search:
         self.add(found, shift)
         best = min(self.known.rates, key=self.score, default=None)
         if best is not None and best != before:
-            # The best mode of a disc may be one of a row that goes on beyond it. Steps along that row double.
-            start = before if before is not None and self.score(before) < self.score(rate) + error else rate
-            if self.score(best) < self.score(start):
-                self.suspect(np.array([3 * best - 2 * start]), np.array([abs(best - start) / 100]))
+            self.follow(complex(best), rate, complex(outward))
+
+    def follow(self, best: complex, start: complex, outward: complex) -> None:
+        """Suspect more modes beyond the best, which may be only one of a row that runs out of its disc."""
+        if self.score(best) < self.score(start):  # the row leads outwards, so take a longer step
+            self.suspect(np.array([best + 4 * outward * abs(best - start)]), np.array([abs(best - start)]))
+        row = self.known.rates[np.argsort(np.abs(self.known.rates - best))[: max(self.problem.count, 3)]]
+        unit = outward * abs(row[-1] - best)
+        places = (row - best) / (unit or 1)
+        if len(row) < 3 or np.diff(np.sort(places.imag)).min() < 1e-6 or np.abs(places.real).max() > 0.5:
+            return
+        # It runs along the edge: look on the other side of the best, and at the top of its parabola.
+        bend, slope, _ = np.polyfit(places.imag, places.real, 2)
+        steps = np.array([-0.6 * places[-1].imag, np.clip(-slope / min(2 * bend, -1e-100), -1e4, 1e4)])
+        rises = np.maximum((min(bend, 0) * steps + slope) * steps, 0)
+        self.suspect(best + unit * (rises + 1j * steps), 0.1 * rises * abs(unit))

@@ -221,7 +221,13 @@ class Eigenproblem:
     def _within(self, rates: np.ndarray, errors: np.ndarray) -> np.ndarray:
         sizes = np.abs(rates)
         if not self.laplacian:  # a zero has no relative accuracy
-            sizes = np.where(sizes <= 10 * errors, 0.1 * self.radius, sizes)
+            # Bad scaling can make the radius huge, but leaves the diagonal and the rates alone.
+            scale = max(
+                np.abs(self.diagonal / self.weights).max(), sizes[errors <= 1e-6 * sizes].max(initial=0)
+            )
+            sizes = np.where(
+                sizes <= 10 * errors, 0.1 * (self.radius if self.pencil.hermitian else scale), sizes
+            )
         return errors <= (self.tolerances(len(rates)) if self.rough else self.accuracy) * sizes
 
     def lacking(self, found: Solution, good: np.ndarray) -> int:

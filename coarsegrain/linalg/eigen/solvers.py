@@ -97,6 +97,7 @@ def _conditions(
 ) -> np.ndarray:
     """(n,) first-order errors |u|ᵀ |A v − μ v| / |uᴴ v| over `noise`. No diagonal scaling changes them."""
     residuals = np.abs(array @ right - right * rates) + ROUNDING * np.abs(array) @ np.abs(right)
+    spoilt = residuals.max(axis=0) > 1e8 * noise  # by LAPACK's own scaling
     # Within a repeated eigenvalue, any of the left vectors may be the one that meets a right one.
     gaps = np.abs(rates[:, None] - rates)
     overlaps = np.where(gaps <= 1e8 * noise, np.abs(left.conj().T @ right), 0)
@@ -104,4 +105,5 @@ def _conditions(
     conditions = errors / np.maximum(overlaps.max(axis=0), 1e-100) / (noise or 1)
     # First order fails for a Jordan block that came out whole. One of size m is off by the m-th root.
     copies = np.count_nonzero(gaps <= 10 * noise, axis=0)
-    return np.clip(conditions, 1, np.where(copies > 1, ROUNDING ** (1 / copies - 1), np.inf))
+    conditions = np.clip(conditions, 1, np.where(copies > 1, ROUNDING ** (1 / copies - 1), np.inf))
+    return np.where(spoilt, np.nan, conditions)
