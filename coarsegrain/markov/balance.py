@@ -29,7 +29,7 @@ BALANCED = 1e-12
 SWEEPS, MOST_TURNS = 12, 1000
 REGROUPINGS = (1, 4, 16, 64, 256)
 MEMORY = 12
-DRAINING = 0.2
+DRAINING = 1.0
 """A state whose logarithm moves by more in a turn may have decades to fall, and no trend tells how many."""
 FEW_BASINS, MOST_BASINS = 200, 2000
 MOST_ROUNDS = 40
@@ -49,7 +49,7 @@ class Balance:
         """The positive x on `states` whose outflow equals its inflow from them plus `source`.
 
         Each turn sweeps over the states and then balances the basins. Neither subtracts, and the turns are
-        extrapolated in log x, so light states come out as accurately as heavy ones.
+        extrapolated relative to x, so light states come out as accurately as heavy ones.
         """
         outflow, own = self.outflow[states], source[states] / self.outflow[states]
 
@@ -68,7 +68,7 @@ class Balance:
             if np.abs(imbalance).max() < BALANCED and np.abs((factors - 1) * visible).max() < 100 * BALANCED:
                 return x
             x = np.maximum(x * factors, LIGHTEST)
-            x = history.extrapolated(x, np.log(x / start) * visible)
+            x = history.extrapolated(start, x, visible)
         raise ConvergenceError(
             "the stationary distribution did not converge: a state's inflow and outflow still differ by "
             f"{np.abs(imbalance).max():.1g} of them; a small `structure.teleport` makes the chain mix faster"
@@ -76,27 +76,24 @@ class Balance:
 
 
 class _Anderson:
-    """Extrapolates a fixed-point iteration from its last turns (Anderson 1965), in the logarithms."""
+    """Extrapolates a fixed-point iteration from its last turns (Anderson 1965), state by state relatively."""
 
     def __init__(self) -> None:
-        self.last: tuple[np.ndarray, np.ndarray] | None = None
-        self.moves: deque[np.ndarray] = deque(maxlen=MEMORY)
-        self.changes: deque[np.ndarray] = deque(maxlen=MEMORY)
+        self.turns: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
 
-    def extrapolated(self, image: np.ndarray, residual: np.ndarray) -> np.ndarray:
-        """The next x, from the `image` of the last one and the logarithm of their ratio."""
-        last, self.last = self.last, (image, residual)
-        if last is None or np.abs(residual).max() > DRAINING:
-            self.moves.clear()
-            self.changes.clear()
+    def extrapolated(self, start: np.ndarray, image: np.ndarray, visible: np.ndarray) -> np.ndarray:
+        """The next x, from the last turn's `start` and its `image`."""
+        if np.abs(np.log(image / start) * visible).max() > DRAINING:
+            self.turns.clear()
+        self.turns.append((image, image - start))
+        if len(self.turns) < 2:
             return image
-        length = np.linalg.norm(residual - last[1]) or 1.0
-        self.moves.append(np.log(image / last[0]) / length)
-        self.changes.append((residual - last[1]) / length)
-        changes = np.array(self.changes)
-        mixing = np.linalg.lstsq(changes @ changes.T, changes @ residual, rcond=1e-12)[0]
-        step = mixing @ np.array(self.moves)
-        return image * np.exp(-step / max(np.abs(step).max() / 2, 1))
+        images, residuals = (np.array(each) * (visible / image) for each in zip(*self.turns, strict=True))
+        changes = np.diff(residuals, axis=0)
+        lengths = np.maximum(np.linalg.norm(changes, axis=1), 1e-100)
+        gram = changes @ changes.T / np.outer(lengths, lengths)
+        mixing = np.linalg.lstsq(gram, changes @ residuals[-1] / lengths, rcond=1e-12)[0] / lengths
+        return image * np.clip(1 - mixing @ np.diff(images, axis=0), 0.1, 10)
 
 
 class _Basins:

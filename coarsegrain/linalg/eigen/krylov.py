@@ -15,7 +15,7 @@ import scipy.linalg as la
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain._util.memory import require_memory
 from coarsegrain.linalg.arnoldi import Arnoldi
-from coarsegrain.linalg.eigen.problem import ROUNDING, Eigenproblem, Modes
+from coarsegrain.linalg.eigen.problem import BLURRED, ROUNDING, Eigenproblem, Modes
 
 RANGE = 1e-6
 """Eigenvalues below this share of the largest are not resolved in relative terms."""
@@ -41,6 +41,8 @@ class Operator:
     """One more application damps the errors that matter most. It comes free (Ericsson and Ruhe 1980)."""
     staged: bool = False
     """Eigenvalues that are out of `RANGE` are not converged, but left out."""
+    sizes: Callable[[np.ndarray], np.ndarray] | None = None
+    """What the tolerance is relative to, if not the eigenvalues themselves."""
 
 
 class Effort(NamedTuple):
@@ -89,7 +91,9 @@ def two_sided(
         longer = Effort(right.width, effort.depth, 2 * effort.steps)
         return _iterate(turned, replace(transpose, tolerance=tolerance), longer, right)
 
-    left = left_of(right, LOOSE)
+    # A rate that drowns in the rounding of products is recovered from both sides' vectors.
+    blurred = not operator.inverse and np.abs(operator.rates(right.values)).min() < BLURRED * problem.radius
+    left = left_of(right, operator.tolerance if blurred and problem.laplacian else LOOSE)
     if np.nanmax(conditions(right, left)) > 100:
         again = krylov_schur(
             problem, replace(operator, tolerance=TIGHT), effort._replace(steps=2 * effort.steps)
@@ -175,7 +179,11 @@ def _iterate(problem: Eigenproblem, operator: Operator, effort: Effort, partners
         # A Hermitian eigenvalue is off by residual² / gap, so a small gap calls for a smaller residual.
         gap = abs(values[min(len(wanted) + width, used) - 1] - values[len(wanted) - 1])
         crowding = np.clip(np.sqrt(20 * gap / _sizes(values)[len(wanted) - 1]), 0.1, 1)
-        sizes, values, vectors = _sizes(values)[wanted], values[wanted], vectors[:, wanted]
+        sizes, values, vectors = (
+            (operator.sizes or _sizes)(values)[wanted],
+            values[wanted],
+            vectors[:, wanted],
+        )
         remainders = space.coupling @ vectors
         residuals = np.linalg.norm(remainders, axis=0)
         converged = residuals <= operator.tolerance * sizes * (crowding if operator.hermitian else 1)
