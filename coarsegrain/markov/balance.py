@@ -29,7 +29,7 @@ BALANCED = 1e-12
 SWEEPS, MOST_TURNS = 12, 1000
 REGROUPINGS = (1, 4, 16, 64, 256)
 MEMORY = 12
-DRAINING = 1.0
+DRAINING = 0.5
 """A state whose logarithm moves by more in a turn may have decades to fall, and no trend tells how many."""
 FEW_BASINS, MOST_BASINS = 200, 2000
 MOST_ROUNDS = 40
@@ -80,10 +80,12 @@ class _Anderson:
 
     def __init__(self) -> None:
         self.turns: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
+        self.limit = DRAINING
 
     def extrapolated(self, start: np.ndarray, image: np.ndarray, visible: np.ndarray) -> np.ndarray:
         """The next x, from the last turn's `start` and its `image`."""
-        if np.abs(np.log(image / start) * visible).max() > DRAINING:
+        if np.abs(np.log(image / start) * visible).max() > self.limit:
+            self.limit /= 2 if len(self.turns) > 1 else 1  # it began too early
             self.turns.clear()
         self.turns.append((image, image - start))
         if len(self.turns) < 2:

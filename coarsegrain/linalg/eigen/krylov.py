@@ -95,11 +95,11 @@ def two_sided(
     blurred = not operator.inverse and np.abs(operator.rates(right.values)).min() < BLURRED * problem.radius
     left = left_of(right, operator.tolerance if blurred and problem.laplacian else LOOSE)
     if np.nanmax(conditions(right, left)) > 100:
-        again = krylov_schur(
-            problem, replace(operator, tolerance=TIGHT), effort._replace(steps=2 * effort.steps)
-        )
+        left = left_of(right, 100 * TIGHT)
+    if np.nanmax(conditions(right, left) * right.residuals / _sizes(right.values)) > 0.1 * problem.accuracy:
+        longer = effort._replace(steps=2 * effort.steps)
+        again = krylov_schur(problem, replace(operator, tolerance=TIGHT), longer)
         right = again._replace(converged=again.residuals <= operator.tolerance * _sizes(again.values))
-        left = left_of(right, 100 * TIGHT) if right.converged.any() else right
     return right, left
 
 

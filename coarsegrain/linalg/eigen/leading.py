@@ -123,6 +123,10 @@ class _Search:
 
         def is_open(rate: complex, error: float) -> bool:
             margin = error * (self.score(rate) >= bar) + 1e-9 * abs(rate) + 1e-14 * self.problem.radius
+            if bar < np.inf and any(
+                centre == 0 and abs(rate) - error < radius for centre, radius in self.discs
+            ):
+                return False  # a blurred sighting of the slow modes
             return self.score(rate) - error < bar and not self.covered(np.array([rate]), margin)[0]
 
         return sorted(

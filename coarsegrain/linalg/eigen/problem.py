@@ -220,14 +220,11 @@ class Eigenproblem:
 
     def _within(self, rates: np.ndarray, errors: np.ndarray) -> np.ndarray:
         sizes = np.abs(rates)
-        if not self.laplacian:  # a zero has no relative accuracy
-            # Bad scaling can make the radius huge, but leaves the diagonal and the rates alone.
-            scale = max(
-                np.abs(self.diagonal / self.weights).max(), sizes[errors <= 1e-6 * sizes].max(initial=0)
-            )
-            sizes = np.where(
-                sizes <= 10 * errors, 0.1 * (self.radius if self.pencil.hermitian else scale), sizes
-            )
+        if not self.laplacian:  # then a rate near zero has only an absolute accuracy
+            scale = self.radius
+            if not self.pencil.hermitian:  # bad scaling makes that huge, but not the diagonal or the rates
+                scale = sizes[errors <= 1e-6 * sizes].max(initial=np.abs(self.diagonal / self.weights).max())
+            sizes = np.where(sizes <= 10 * errors, 0.1 * scale, np.maximum(sizes, 3 * BLURRED * scale))
         return errors <= (self.tolerances(len(rates)) if self.rough else self.accuracy) * sizes
 
     def lacking(self, found: Solution, good: np.ndarray) -> int:
