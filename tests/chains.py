@@ -185,7 +185,7 @@ def worst_error(matrix, labels, reduced, continuous=False, weights=None):
     weights = sum(long_run(matrix)) if weights is None else weights
     members, worst = np.eye(labels.max() + 1)[labels], 0
     start = members.T * weights / weights.sum()
-    step = 0.01 / max(np.abs(dense(each)).max() for each in (matrix, reduced)) if continuous else 1
+    step = 0.01 / (max(np.abs(dense(each)).max() for each in (matrix, reduced)) or 1) if continuous else 1
     moves = [propagator(each, step, continuous) for each in (matrix, reduced)]
     full, small = start, np.diag(start.sum(axis=1))
     for doubling in range(-7, 34):

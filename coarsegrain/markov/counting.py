@@ -81,12 +81,15 @@ def _true_sinks(parts: np.ndarray, is_closed: np.ndarray, runs: Sequence[np.ndar
 
 def _ties_of_strays(parts: np.ndarray, runs: Sequence[np.ndarray]) -> sp.csr_array:
     """One count from each hardly visited weak component to the state of the last frame outside any such."""
-    frames = np.concatenate(runs) if parts.any() else np.zeros(1, int)
+    if not parts.any():
+        return sp.csr_array((len(parts),) * 2)
+    frames = np.concatenate(runs)
     frames = frames[frames != UNASSIGNED]
-    homes = parts[frames]
-    visits = np.bincount(homes)
+    homes, strays = parts[frames], np.unique(parts, return_index=True)[1]
+    visits, firsts = np.bincount(homes, minlength=len(strays)), np.zeros(len(strays), int)
+    seen, places = np.unique(homes, return_index=True)
+    firsts[seen], strays[seen] = places, frames[places]
     is_stray = visits < min(STRAY_SHARE * len(frames), visits.max())
-    firsts = np.unique(homes, return_index=True)[1][is_stray]
     settled = np.flatnonzero(~is_stray[homes])
-    anchors = settled[np.maximum(np.searchsorted(settled, firsts) - 1, 0)]
-    return count_matrix(frames[firsts], frames[anchors], len(parts))
+    anchors = settled[np.maximum(np.searchsorted(settled, firsts[is_stray]) - 1, 0)]
+    return count_matrix(strays[is_stray], frames[anchors], len(parts))

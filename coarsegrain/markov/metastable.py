@@ -6,13 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from coarsegrain.cluster.points.canonical import distinct_points
-from coarsegrain.cluster.ward import merged_by_ward
-from coarsegrain.linalg.algebra import crossed, indicator, of_groups, renumbered, scaled
+from coarsegrain.linalg.algebra import crossed, indicator, of_groups, renumbered
 from coarsegrain.linalg.closed_classes import TRANSIENT
 from coarsegrain.linalg.pencil import Eigenpairs
 from coarsegrain.markov.chain import Chain, decay_rates
 from coarsegrain.markov.lumping import leading_modes
-from coarsegrain.markov.modes import clustered, real_modes, whitened
+from coarsegrain.markov.modes import clustered, merged_within, real_modes, whitened
 from coarsegrain.markov.sharing import shared_by_origin
 from coarsegrain.markov.transit import Transit, find_transit
 
@@ -56,8 +55,9 @@ class MetastableSets:
         if least_mass:
             labels = _without_light_groups(labels, points, self.weights, self._classes, least_mass)
         if transit is not None:
-            self._place(transit, labels, points, size - int(labels.max()) - 1 if spare else 0)
-        return self._topped_up(self._within_classes(labels, points, np.ones(len(labels), bool), size), size)
+            outside = int(self._classes.max()) + 1 - len(np.unique(self._classes[core]))
+            self._place(transit, labels, points, size - int(labels.max()) - 1 - outside if spare else 0)
+        return self._topped_up(merged_within(labels, points, self.weights, self._classes, size), size)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -133,11 +133,14 @@ class MetastableSets:
 
     def _place(self, transit: Transit, labels: np.ndarray, points: np.ndarray, spare: int) -> None:
         """Label the states that are passed through: `spare` groups of their own, or those that they enter."""
+        from scipy.spatial import KDTree
+
         passing, count = transit.passing, int(labels.max()) + 1
         members = indicator(labels).T * (self.weights * ~passing)
         centres = members @ points / members.sum(axis=1)[:, None]
         corners = np.eye(count) if count <= MOST_CORNERS else centres / (np.abs(centres).max(axis=0) + 1e-300)
         entered = transit.on_entry(corners[labels])[passing]
+        nearest = KDTree(corners).query(entered)[1]
         if spare > 0:
             # The core's groups take part as heavy points, so that the states next to one can join it.
             times = transit.times[passing]
@@ -148,22 +151,17 @@ class MetastableSets:
             names[found[:count]] = np.arange(count)
             labels[passing] = names[found[count:]]
         else:
-            from scipy.spatial import KDTree
-
-            labels[passing] = KDTree(corners).query(entered)[1]
-            points[passing] = centres[labels[passing]]
+            labels[passing] = nearest
+        points[passing] = centres[nearest]
 
     def _within_classes(
         self, labels: np.ndarray, points: np.ndarray, states: np.ndarray, size: int
     ) -> np.ndarray:
-        """At most `size` groups of the `states`, none across the classes."""
+        """At most `size` groups of the `states`, none across the classes, each class settled anew."""
         classes, weights = self._classes[states], self.weights[states]
-        pieces = crossed(classes, labels)
-        if pieces.max() < size:
-            return pieces
-        masses = np.bincount(pieces, weights)
-        centres = scaled(indicator(pieces), weights / masses[pieces]).T @ points
-        labels = merged_by_ward(centres, masses, of_groups(classes, pieces), size)[pieces]
+        if crossed(classes, labels).max() < size:
+            return crossed(classes, labels)
+        labels = merged_within(labels, points, weights, classes, size)
         homes = of_groups(classes, labels)
         for home in np.flatnonzero(np.bincount(homes) > 1):
             inside = classes == home

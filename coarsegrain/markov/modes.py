@@ -4,6 +4,8 @@ import numpy as np
 
 from coarsegrain.cluster.kmeans import kmeans
 from coarsegrain.cluster.points.canonical import distinct_points
+from coarsegrain.cluster.ward import merged_by_ward
+from coarsegrain.linalg.algebra import crossed, indicator, of_groups, scaled
 from coarsegrain.linalg.pencil import Eigenpairs
 
 
@@ -47,3 +49,15 @@ def clustered(
         return np.zeros(len(points), np.int64)
     point_set, owners = distinct_points(points, weights)
     return kmeans(point_set, min(int(size), len(point_set.weights)), seed, starts)[owners]
+
+
+def merged_within(
+    labels: np.ndarray, points: np.ndarray, weights: np.ndarray, classes: np.ndarray, size: int
+) -> np.ndarray:
+    """The groups cut along the classes, then merged within those to at most `size`, by Ward's cost."""
+    pieces = crossed(classes, labels)
+    if pieces.max() < size:
+        return pieces
+    masses = np.bincount(pieces, weights)
+    centres = scaled(indicator(pieces), weights / masses[pieces]).T @ np.c_[points, np.zeros(len(points))]
+    return merged_by_ward(centres, masses, of_groups(classes, pieces), size)[pieces]

@@ -1,7 +1,8 @@
 """Powers of a small dense matrix at many times, by repeated squaring."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -40,19 +41,29 @@ def images(
 
     `mend` may correct each square in place.
     """
-    squares: list[np.ndarray] = []
+    gaps = [later - earlier for earlier, later in pairwise([0, *counts])]
+    last_use = {bit: index for index, gap in enumerate(gaps) for bit in _bits(gap)}
+    squares: dict[int, np.ndarray] = {}
     found = np.empty((len(counts), *matrix.shape[:-1], signals.shape[-1]), np.result_type(matrix, signals))
-    for index, count in enumerate(counts):
-        gap = count - (counts[index - 1] if index else 0)
-        while len(squares) < gap.bit_length():
-            squares.append(squares[-1] @ squares[-1] if squares else matrix)
+    reached = -1
+    for index, gap in enumerate(gaps):
+        while reached + 1 < gap.bit_length():
+            reached += 1
+            matrix = matrix @ matrix if reached else matrix
             if mend:
-                mend(squares[-1])
-        while gap:
-            signals = squares[gap.bit_length() - 1] @ signals
-            gap -= 1 << (gap.bit_length() - 1)
+                mend(matrix)
+            if reached in last_use:
+                squares[reached] = matrix
+        for bit in _bits(gap):
+            signals = (squares.pop(bit) if last_use[bit] == index else squares[bit]) @ signals
         found[index] = signals
     return found
+
+
+def _bits(number: int) -> Iterator[int]:
+    while number:
+        yield number.bit_length() - 1
+        number -= 1 << (number.bit_length() - 1)
 
 
 def _make_stochastic(matrix: np.ndarray) -> None:

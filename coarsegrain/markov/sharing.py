@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.cluster.ward import merged_by_ward
-from coarsegrain.linalg.algebra import crossed, indicator, laplacian, of_groups, scaled
+from coarsegrain.linalg.algebra import indicator, laplacian, of_groups, scaled
 from coarsegrain.linalg.closed_classes import off_diagonal
 from coarsegrain.markov.chain import Chain
-from coarsegrain.markov.modes import clustered
+from coarsegrain.markov.modes import clustered, merged_within
 
 SKETCH = 16
 LOOK_BACK = 0.25
@@ -37,8 +36,5 @@ def shared_by_origin(
     arrivals = indicator(units).T @ scaled(incoming[~transient], np.ones(len(units)), 1.0 * transient)
     points = arrivals @ origins / np.maximum(arrivals.sum(axis=1), 1e-300)[:, None]
 
-    kinds = of_groups(classes, units)
-    pieces = crossed(kinds, clustered(points, masses, size, seed))
-    totals = np.bincount(pieces, masses)
-    centres = scaled(indicator(pieces), masses / totals[pieces]).T @ points
-    return merged_by_ward(centres, totals, of_groups(kinds, pieces), size)[pieces][units]
+    labels = clustered(points, masses, size, seed)
+    return merged_within(labels, points, masses, of_groups(classes, units), size)[units]

@@ -4,10 +4,11 @@ Averages by mass say nothing of them, and eigenvectors grow wild there. What tel
 walk from them enters the other states, the *core*, and how long that takes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from coarsegrain._util.errors import ConvergenceError
 from coarsegrain.linalg.pencil import Eigenpairs
 from coarsegrain.markov.chain import Chain, Solver
 from coarsegrain.markov.modes import right_vectors
@@ -16,6 +17,7 @@ NEGLIGIBLE = 1e-3
 """A state is passed through if it has less than this share of the mean weight in its class."""
 HELD = 2.0
 """A lasting mode lives on the states where its flow of probability exceeds this multiple of the mean."""
+LONGEST_CROSSING = 2000
 OUTLASTS = 0.5
 """A mode holds the walk if its timescale is at least this share of the median time of transit."""
 
@@ -44,18 +46,25 @@ def find_transit(chain: Chain, modes: Eigenpairs) -> Transit | None:
     homes = chain.classes + 1
     totals, sizes = np.bincount(homes, chain.weights)[homes], np.bincount(homes)[homes]
     passing = chain.weights * sizes < NEGLIGIBLE * totals
-    timescales, lasting = chain.timescales(modes.rates), 0
+    timescales = chain.timescales(modes.rates)
     if not passing.any() or np.isinf(timescales[np.abs(modes.rates) > 0.1]).any():
         return None
     supports = np.abs(right_vectors(modes, chain.weights)) * chain.weights[:, None]
     supports /= np.maximum(supports.sum(axis=0), 1e-300)
-    while passing.any():
-        solve = chain.solver(~passing)
-        times = solve(np.ones((chain.size, 1)))[:, 0]
+    # Iterative solves would stall in a deep basin, and a chain that fills in is soon crossed.
+    duration = np.inf if chain.can_be_factored else LONGEST_CROSSING / np.median(chain.exit_rates[passing])
+    transit, lasting = None, 0
+    while True:
         # A light basin stretches the times until it joins the core, after which more modes may count.
-        lasting = max(lasting, int(np.count_nonzero(timescales >= OUTLASTS * np.median(times[passing]))))
+        lasting = max(lasting, int(np.count_nonzero(timescales >= OUTLASTS * duration)))
         held = passing & (supports[:, :lasting].sum(axis=1) * chain.size > HELD)
-        if not held.any():
-            return Transit(chain, passing, times, lasting, solve)
-        passing = passing & ~held
-    return None
+        if transit and not held.any():
+            return replace(transit, lasting=lasting)
+        if not (passing := passing & ~held).any():
+            return None
+        try:
+            solve = chain.solver(~passing)
+            transit = Transit(chain, passing, solve(np.ones((chain.size, 1)))[:, 0], lasting, solve)
+        except ConvergenceError:  # they hold basins beyond the known modes
+            return None
+        duration = float(np.median(transit.times[passing]))

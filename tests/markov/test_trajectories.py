@@ -38,6 +38,11 @@ def test_the_ends_of_a_run_neither_absorb_nor_get_a_group(lag):
     assert np.allclose(result.masses, np.bincount(result.macrostates(frames)) / len(frames), atol=0.03)
 
 
+def test_a_listed_state_that_was_never_visited_does_not_absorb():
+    result = cg.coarsen(chains.walk(BLOCKS, 2000), size=3, load={"nodes": {"node": list(range(14))}})
+    assert len(result.nodes) == 14 and result.report["system"]["closed_classes"] == 1
+
+
 def test_a_state_that_holds_many_runs_stays_absorbing():
     runs = [np.r_[chains.walk(BLOCKS, 100, seed), np.full(20, 99)] for seed in range(8)]
     result = cg.coarsen(runs, size=3)

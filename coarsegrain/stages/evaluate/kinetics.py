@@ -189,8 +189,8 @@ class _Findings:
             return None
         for key in ("timescales", "masses", "passage_times"):
             if entry := self.found.get(key):
-                entry["interval"] = entry["full"][..., None] * getattr(spread, key)[: len(entry["full"])]
-        np.minimum(self.found["masses"]["interval"], 1, out=self.found["masses"]["interval"])
+                ends = entry["full"][..., None] * getattr(spread, key)[: len(entry["full"])]
+                entry["interval"] = np.minimum(ends, 1) if key == "masses" else ends
         return {"level": observed.LEVEL, "blocks": spread.blocks, "resamples": observed.RESAMPLES}
 
     def _timed(self, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -137,7 +137,7 @@ class IntervalsKMeans(VectorByVector):
 
 
 class EqualComponents(Partitioner):
-    """Groups the nodes on which every kept vector is equal, so that those vectors are kept exactly (§5.4.1)."""
+    """Groups the nodes on which every kept vector is equal, which keeps those vectors exactly (§5.4.1)."""
 
     name = "exact"
     needs = {features.COORDINATES}

@@ -15,7 +15,7 @@ from coarsegrain.core.data import Graph, Reduction, System
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Structure
 from coarsegrain.linalg.algebra import averaged, laplacian, plus_diagonal, row_sums, scaled, without_zeros
-from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
+from coarsegrain.linalg.blocks import Matrix, map_rows, transform, transposed
 from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, off_diagonal
 from coarsegrain.linalg.components import components
 from coarsegrain.linalg.pencil import Pencil
@@ -253,12 +253,15 @@ def _normalised(
     graph: Graph, weights: Matrix, targets: Mapping[str, np.ndarray]
 ) -> tuple[Matrix, np.ndarray]:
     """P, and the row sums that it was divided by. A target's row, and an empty one, become absorbing."""
-    if graph.trajectories and (added := closing_counts(weights, graph.trajectories, graph.lag)).nnz:
+    if (
+        graph.trajectories
+        and (added := closing_counts(_gathered(weights), graph.trajectories, graph.lag)).nnz
+    ):
         note(
             "The runs begin or end in states that they never return to, or never leave. To keep those, "
             f"one-way steps ({added.sum():,.0f}) also count backwards. `structure.targets` names true ends."
         )
-        weights = weights + added
+        weights = transform(weights, _plus, by_row=[added])
     if targets:
         stops = sum(targets.values(), np.zeros(graph.size))
         weights = without_zeros(plus_diagonal(scaled(weights, 1 - stops), stops))
@@ -321,6 +324,19 @@ def _named(graph: Graph, states: np.ndarray) -> str:
 
 def _symmetrised(matrix: Matrix) -> Matrix:
     return averaged(matrix, transposed(matrix))
+
+
+def _gathered(counts: Matrix) -> sp.csr_array:
+    """Whole, even from a cluster: a trajectory's counts are no larger than its frames, which are here."""
+    return counts if sp.issparse(counts) else sp.vstack(map_rows(counts, _itself), format="csr")
+
+
+def _itself(block: sp.csr_array, start: int) -> sp.csr_array:
+    return block
+
+
+def _plus(block: sp.csr_array, start: int, other: sp.csr_array) -> sp.csr_array:
+    return block + other
 
 
 def _is_close(block: sp.csr_array, start: int, other: sp.csr_array) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from coarsegrain._util.errors import InputError
+from coarsegrain._util.memory import require_memory
 from coarsegrain._util.plain import plain
 from coarsegrain.core.data import Graph
 from coarsegrain.io.checks import choices, shown
@@ -86,7 +87,7 @@ def target_sets(graph: Graph, spec: Any) -> dict[str, np.ndarray]:
     else:
         if not isinstance(spec, Mapping):
             spec = {str(each): each for each in (spec if isinstance(spec, list) else [spec])}
-        _require_few(len(spec))
+        _require_few(graph, len(spec))
         sets = {name: _members(graph, name, states) for name, states in spec.items()}
     if not sets:
         raise InputError("no state is in a target")
@@ -117,10 +118,11 @@ def _categories(graph: Graph, spec: Any) -> dict[str, np.ndarray]:
     labels, values = node_labels(graph, spec, partial=True)
     if values.tolist() == [False, True] and labels.min() == 0:
         return {spec if isinstance(spec, str) else "target": labels == 1}
-    _require_few(len(values))
+    _require_few(graph, len(values))
     return {str(value): labels == label for label, value in enumerate(values.tolist()) if value is not False}
 
 
-def _require_few(count: int) -> None:
+def _require_few(graph: Graph, count: int) -> None:
     if count > MOST_TARGETS:
         raise InputError(f"{count:,} targets are more than {MOST_TARGETS:,}; put their states in fewer sets")
+    require_memory(48.0 * graph.size * count, f"finding the fates for {count:,} targets", "name fewer")
