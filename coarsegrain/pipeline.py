@@ -41,11 +41,11 @@ def run(config: Config, data: Any = None) -> Result:
         try:
             trials = _trials(plan, system)
         except search.ToleranceError:
-            if not search.may_lump_exactly(plan):
+            if not search.may_lump_exactly(config, plan):
                 raise
             trials = []
         failed = not trials or (trials[-1].size == system.graph.size and system.classes is not None)
-        if failed and search.may_lump_exactly(plan):
+        if failed and search.may_lump_exactly(config, plan):
             plan = planned(search.exact_lumping(config, system), system)
             trials = _trials(plan, system)
         levels = [_finish(plan, trial) for trial in (trials if plan.tolerance is None else trials[-1:])]

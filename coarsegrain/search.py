@@ -39,9 +39,11 @@ class ToleranceError(InputError):
     """No size meets the tolerance."""
 
 
-def may_lump_exactly(plan: Plan) -> bool:
+def may_lump_exactly(config: Config, plan: Plan) -> bool:
     """Whether an exact lumping may stand in for a search that saves no state: for a chain's usual groups."""
-    return plan.tolerance is not None and isinstance(plan.partition, Metastable)
+    is_usual = config.partition is None or isinstance(config.partition, Metastable)
+    has_modes = {features.CHAIN, features.EIGENPAIRS} <= plan.structure.provided() | plan.geometry.provided()
+    return plan.tolerance is not None and is_usual and has_modes and not plan.backend.sharded
 
 
 def exact_lumping(config: Config, system: System) -> Config:

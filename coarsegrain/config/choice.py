@@ -29,6 +29,8 @@ STRUCTURE_OF_KIND = {
 FOR_UNDIRECTED = {"structure": ["laplacian"]}
 FOR_DIRECTED = {"structure": ["adjacency"], "geometry": ["rows"]}
 FOR_MAPS = {"geometry": ["symmetrised"]}
+FOR_A_CHAINS_TOLERANCE = {"partition": ["energy"]}
+"""If the chain is reversible, these groups keep its eigenvalues with about half as many."""
 WITH_FEATURES = {"geometry": ["features"]}
 LAST_RESORT = {
     "structure": ["adjacency", "laplacian", "stochastic"],
@@ -116,6 +118,8 @@ def _wishes(config: Config, stage: str, graph: Graph) -> Iterator[Sequence[Any]]
         yield [STRUCTURE_OF_KIND[graph.kind]]
     if graph.features is not None:
         yield WITH_FEATURES.get(stage, ())
+    if config.tolerance and config.structure and features.CHAIN in config.structure.provided():
+        yield () if graph.trajectories else FOR_A_CHAINS_TOLERANCE.get(stage, ())
     yield from (each.prefers.get(stage, ()) for each in reversed(_chosen(config)))
     if graph.directed and stage in FOR_MAPS and _suits_regions(config, graph):
         yield FOR_MAPS[stage]

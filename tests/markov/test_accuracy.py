@@ -59,6 +59,11 @@ def test_many_groups_are_calibrated_too(size, force):
     assert np.allclose(chains.timescales(result.matrix, 3), scales, rtol=0.01)
 
 
+def test_a_tolerance_on_a_reversible_chain_takes_few_groups():
+    result = cg.coarsen(chains.four_wells(32), tolerance=0.2)
+    assert result.size < 110 and result.report["error"] <= 0.2 and result.report["reduce"]["calibrated"]
+
+
 def test_the_report_tells_fitted_from_lumped():
     matrix = chains.four_wells(20)
     result = cg.coarsen(matrix, size=4)

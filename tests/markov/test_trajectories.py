@@ -1,6 +1,7 @@
 """Trajectories: their ends, their gaps, their rare states, and what they say of the model."""
 
 import json
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,9 +9,11 @@ import pytest
 
 import coarsegrain as cg
 from coarsegrain.io import Load, load
+from coarsegrain.stages.structure.chains import Stochastic
 from tests import chains
 from tests.command import command
 from tests.graphs import DATA, needs_data
+from tests.sharding import Shards
 
 BLOCKS = chains.coupled_blocks([4, 4, 4], 0.15)
 
@@ -41,6 +44,14 @@ def test_the_ends_of_a_run_neither_absorb_nor_get_a_group(lag):
 def test_a_listed_state_that_was_never_visited_does_not_absorb():
     result = cg.coarsen(chains.walk(BLOCKS, 2000), size=3, load={"nodes": {"node": list(range(14))}})
     assert len(result.nodes) == 14 and result.report["system"]["closed_classes"] == 1
+
+
+def test_row_blocks_close_the_ends_alike():
+    graph = load(Load(), np.r_[20, chains.walk(BLOCKS, 300), 21])
+    whole, blocks = (
+        Stochastic().build(replace(graph, matrix=each)) for each in (graph.matrix, Shards.of(graph.matrix))
+    )
+    assert blocks.classes is None and np.allclose(blocks.masses, whole.masses)
 
 
 def test_a_state_that_holds_many_runs_stays_absorbing():

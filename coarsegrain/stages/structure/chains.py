@@ -15,20 +15,19 @@ from coarsegrain.core.data import Graph, Reduction, System
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Structure
 from coarsegrain.linalg.algebra import averaged, laplacian, plus_diagonal, row_sums, scaled, without_zeros
-from coarsegrain.linalg.blocks import Matrix, map_rows, transform, transposed
+from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
 from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, off_diagonal
 from coarsegrain.linalg.components import components
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.markov import memberships
 from coarsegrain.markov.balance import LIGHTEST
 from coarsegrain.markov.chain import Chain
-from coarsegrain.markov.counting import closing_counts, frame_counts
+from coarsegrain.markov.counting import frame_counts
 from coarsegrain.markov.stationary import Stationary, long_run, teleported
 from coarsegrain.stages.structure.graphs import Oriented, relative_to_scale
 from coarsegrain.stages.structure.state_sets import States, Targets, state_weights, target_sets
+from coarsegrain.stages.structure.transitions import check_sums, normalised
 
-ROUNDED_ROW_SUM = 5e-3
-"""How far from 1 a row of probabilities may sum. Three saved decimals stay within it."""
 REVERSIBLE = 1e-6
 """How far the flux along a link may differ from the flux back. Single precision stays within it."""
 UNREACHED = 1e-20
@@ -189,12 +188,12 @@ class Stochastic(ChainStructure):
         if graph.kind == "rates":
             weights = off_diagonal(weights)
             note("The rates were read as their jump chain; `structure: generator` keeps the waiting times.")
-        _check_sums(graph, weights, turned)
+        check_sums(graph, weights, turned)
         if self.symmetrize:
             weights = _symmetrised(weights)
         if self.teleport:
             return self._teleporting(graph, weights, turned, start)
-        matrix, totals = _normalised(graph, weights, targets)
+        matrix, totals = normalised(graph, weights, targets)
         shape = totals if self.symmetrize or not graph.directed else None
         return self._system(graph, matrix, turned, shape, start, targets)
 
@@ -225,56 +224,12 @@ class Generator(ChainStructure):
         (rates, turned), (start, targets) = self.row_form(graph), self._ends(graph)
         shape = np.ones(graph.size)
         if graph.kind in ("transitions", "counts"):
-            _check_sums(graph, rates, turned)
-            rates, shape = _normalised(graph, rates, targets)
+            check_sums(graph, rates, turned)
+            rates, shape = normalised(graph, rates, targets)
         elif targets:
             rates = without_zeros(scaled(rates, 1 - sum(targets.values(), np.zeros(graph.size))))
         matrix = scaled(laplacian(rates), -np.ones(graph.size))
         return self._system(graph, matrix, turned, None if graph.directed else shape, start, targets)
-
-
-def _check_sums(graph: Graph, weights: Matrix, turned: bool) -> None:
-    """Probabilities must sum to 1 up to rounding, unless states were left out."""
-    if graph.kind != "transitions" or len(graph.left_out):
-        return
-    totals, line = row_sums(weights), "column" if turned else "row"
-    errors = np.where(totals > 0, np.abs(totals - 1), 0)
-    if errors.max() > ROUNDED_ROW_SUM:
-        worst = errors.argmax()
-        raise InputError(
-            f"{line} {graph.nodes[worst]} of the transition matrix sums to {totals[worst]:.6g}, not 1; "
-            f"mend it, or set `load.kind: counts` to scale every {line} to 1"
-        )
-    if errors.max() > 1e-12:
-        note(f"The {line}s summed to 1 only within {errors.max():.1g}, and were renormalised.")
-
-
-def _normalised(
-    graph: Graph, weights: Matrix, targets: Mapping[str, np.ndarray]
-) -> tuple[Matrix, np.ndarray]:
-    """P, and the row sums that it was divided by. A target's row, and an empty one, become absorbing."""
-    if (
-        graph.trajectories
-        and (added := closing_counts(_gathered(weights), graph.trajectories, graph.lag)).nnz
-    ):
-        note(
-            "The runs begin or end in states that they never return to, or never leave. To keep those, "
-            f"one-way steps ({added.sum():,.0f}) also count backwards. `structure.targets` names true ends."
-        )
-        weights = transform(weights, _plus, by_row=[added])
-    if targets:
-        stops = sum(targets.values(), np.zeros(graph.size))
-        weights = without_zeros(plus_diagonal(scaled(weights, 1 - stops), stops))
-    totals = row_sums(weights)
-    dangling = totals == 0
-    if dangling.any():
-        note(
-            f"States with no way out were made absorbing: {_named(graph, dangling)}. "
-            "`structure.teleport` lets the walk restart from them instead."
-        )
-        weights, totals = plus_diagonal(weights, dangling.astype(float)), totals + dangling
-    lift = np.where(totals < 1e-200, 2.0**600, 1)  # the reciprocal of a denormal sum overflows
-    return scaled(scaled(weights, lift) if lift.max() > 1 else weights, 1 / (totals * lift)), totals
 
 
 def _with_fates(system: System, targets: Mapping[str, np.ndarray]) -> System:
@@ -317,26 +272,8 @@ def _class_details(graph: Graph, classes: np.ndarray, run: Stationary) -> dict[s
     }
 
 
-def _named(graph: Graph, states: np.ndarray) -> str:
-    names = graph.nodes[states]
-    return ", ".join(map(str, names[:5])) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
 def _symmetrised(matrix: Matrix) -> Matrix:
     return averaged(matrix, transposed(matrix))
-
-
-def _gathered(counts: Matrix) -> sp.csr_array:
-    """Whole, even from a cluster: a trajectory's counts are no larger than its frames, which are here."""
-    return counts if sp.issparse(counts) else sp.vstack(map_rows(counts, _itself), format="csr")
-
-
-def _itself(block: sp.csr_array, start: int) -> sp.csr_array:
-    return block
-
-
-def _plus(block: sp.csr_array, start: int, other: sp.csr_array) -> sp.csr_array:
-    return block + other
 
 
 def _is_close(block: sp.csr_array, start: int, other: sp.csr_array) -> bool:
