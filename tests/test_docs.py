@@ -39,7 +39,7 @@ def test_examples_and_links(page, workspace):
     text, namespace = page.read_text("utf-8"), {"__name__": "example"}
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         if language == "python":
-            exec(compile(block, str(page), "exec"), namespace)
+            exec(compile(block, f"<{page.name}>", "exec"), namespace)
         elif language == "yaml":
             Settings(parse_yaml(block, str(page))[0]).config(sized=False)
             if named := re.match(r"# (\S+\.yaml)\n", block):

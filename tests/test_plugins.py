@@ -221,6 +221,12 @@ def wrong_vectors(self, problem):
         (broken(plugin.Backend, session=lambda _: nullcontext(), map=lambda *_: [2, 0, 1]), "in the order"),
         (broken(plugin.KL, to_centres=lambda _, *both: 2 * plugin.KL().to_centres(*both)), "by its `sweep`"),
         (broken(plugin.KL, sweep=lambda _: plugin.Sweep("euclidean", np.sqrt, np.abs)), "mean|undoes"),
+        (broken(Stripes, keeps_classes=True), "task.classes"),
+        (broken(Stripes, nests=True), "task.finer"),
+        (
+            broken(Stripes, balances=True, partition=lambda _, task, size: np.arange(24).clip(max=size - 1)),
+            "task.cap",
+        ),
         (Unseeded, "same result"),
         (Short, "note"),
         (Meddling, "unchanged"),

@@ -124,6 +124,32 @@ def meets_sizes_in_any_order(partitioner: Any, samples: Sequence[Sample]) -> Non
         expect(all(map(np.array_equal, before, map(dense, inputs))), partitioner, "leave its task unchanged")
 
 
+@binds("partition")
+def keeps_what_it_declares(partitioner: Any, samples: Sequence[Sample]) -> None:
+    if partitioner.sets_size():
+        return
+    for task in tasks(partitioner, samples):
+        if task.system.pencil.components.any():  # the pipeline gives each component a task of its own
+            continue
+        count = len(task.geometry.weights)
+        if partitioner.keeps_classes:
+            classes = 2 * np.arange(count) // count
+            labels = contracts.prepared(partitioner, replace(task, classes=classes))(SIZE).labels
+            expect(_refines(labels, classes), partitioner, "keep `task.classes` apart")
+        if partitioner.balances:
+            capped = replace(task, max_share=2 / SIZE)
+            largest = np.bincount(contracts.prepared(partitioner, capped)(SIZE).labels).max()
+            expect(largest <= capped.cap(SIZE), partitioner, "keep its groups under `task.cap`")
+        if partitioner.nests:
+            finer = contracts.prepared(partitioner, task)(SIZE + 1).labels
+            labels = contracts.prepared(partitioner, replace(task, finer=finer))(3).labels
+            expect(_refines(finer, labels), partitioner, "give unions of the groups in `task.finer`")
+
+
+def _refines(fine: np.ndarray, coarse: np.ndarray) -> bool:
+    return len(set(zip(fine, coarse, strict=True))) == len(set(fine))
+
+
 @binds("structure")
 def states_its_eigenproblem(structure: Any, samples: Sequence[Sample]) -> None:
     for task in tasks(structure, samples):
