@@ -13,7 +13,7 @@ from coarsegrain.core.blame import title as title
 from coarsegrain.core.component import Component
 from coarsegrain.core.data import Geometry, Partition, Projector, Reduction, System, Task
 from coarsegrain.core.stages import Partitioner
-from coarsegrain.linalg.algebra import renumbered
+from coarsegrain.linalg.algebra import indicator, renumbered, scaled
 
 
 def checked_system(system: Any, structure: Component) -> System:
@@ -90,10 +90,11 @@ def prepared(partitioner: Partitioner, task: Task) -> Callable[[int], Partition]
     return checked
 
 
-def regrouped(partition: Partition, labels: np.ndarray) -> Partition:
+def regrouped(partition: Partition, labels: np.ndarray, classes: np.ndarray | None = None) -> Partition:
     """The partition under new labels, numbered in order of first appearance.
 
-    Its other fields follow if the groups are only renumbered. Otherwise they no longer hold.
+    Its other fields follow if the groups are only renumbered. Otherwise just the soft memberships are
+    carried over, within each of the `classes` (n,) that the new groups keep apart.
     """
     labels = renumbered(labels)
     soft, centres, names = partition.memberships, partition.centres, partition.names
@@ -102,7 +103,8 @@ def regrouped(partition: Partition, labels: np.ndarray) -> Partition:
     old = np.empty(labels.max() + 1, np.int64)
     old[labels] = partition.labels
     if not np.array_equal(old[labels], partition.labels) or len(np.unique(old)) < len(old):
-        return Partition(labels, details=partition.details)
+        soft = None if soft is None else _carried(partition, labels, classes)
+        return Partition(labels, soft, details=partition.details)
     if soft is not None:
         lost_a_column = len(old) < soft.shape[1]
         soft = soft[:, old]
@@ -111,3 +113,23 @@ def regrouped(partition: Partition, labels: np.ndarray) -> Partition:
         soft.sort_indices()
     centres, names = (None if each is None else each[old] for each in (centres, names))
     return replace(partition, labels=labels, memberships=soft, centres=centres, names=names)
+
+
+def _carried(partition: Partition, labels: np.ndarray, classes: np.ndarray | None) -> sp.csr_array:
+    """A node's share in its old group goes to its new one, which still leads.
+
+    Its share in any other goes to the new group that took most of that group's nodes of its class.
+    """
+    entries, nodes = sp.coo_array(partition.memberships), np.arange(len(labels))
+    offsets = entries.shape[1] * (0 * labels if classes is None else renumbered(classes))
+    sources, inverse = np.unique(offsets + partition.labels, return_inverse=True)
+    heirs = sp.csr_array((np.ones(len(labels)), (inverse, labels))).argmax(axis=1)
+    wanted = offsets[entries.row] + entries.col
+    places = np.searchsorted(sources, wanted).clip(max=len(sources) - 1)
+    groups = np.where(entries.col == partition.labels[entries.row], labels[entries.row], heirs[places])
+    kept, shape = sources[places] == wanted, (len(labels), labels.max() + 1)
+    soft = sp.csr_array((entries.data[kept], (entries.row[kept], groups[kept])), shape)
+    others = soft - soft * indicator(labels)
+    own = 1.001 * others.max(axis=1).toarray() + 1e-12
+    soft = soft.maximum(sp.csr_array((own, (nodes, labels)), shape))
+    return scaled(soft, 1 / soft.sum(axis=1))

@@ -30,7 +30,7 @@ SLOW_MODES = Feature("geometry", "the leading eigenpairs")
 REGIONS = Feature("partition", "connected groups")
 SOFT_GROUPS = Feature("partition", "soft memberships")
 
-HARD_GROUPS = Feature("projector", "a projector (L R* = I), which soft memberships do not give")
+HARD_GROUPS = Feature("projector", "hard groups (L R* = I)")
 STRUCTURE_KEPT = Feature("projector", "a projector that keeps the structure")
 
 FITTED_WEIGHTS = Feature("reduce", "fitted weights")

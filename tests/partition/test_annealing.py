@@ -281,3 +281,15 @@ def test_real_graphs_reduce_under_defaults(path):
     else:
         assert explained(result) > 0.1
         assert result.report["chosen"]["partition"] == "annealing" or not result.directed
+
+
+@pytest.mark.parametrize("constraints", [{}, {"alone": [0, 1]}, {"max_share": 0.15}])
+def test_memberships_and_centres_outlive_components_and_constraints(constraints):
+    parts = [planted(200, 1200, 4, 0.6, seed)[0] for seed in range(2)] + [np.triu(np.ones((3, 3)), 1)]
+    soft = {"method": "mean", "memberships": "soft"}
+    result = cg.coarsen(sp.block_diag(parts), size=12, constraints=constraints, projector=soft)
+    shares = result.memberships.toarray()
+    assert (shares.argmax(axis=1) == result.labels).all() and shares.sum(axis=1) == pytest.approx(1)
+    assert (shares.max(axis=1) < 0.9).sum() > 10 and result.centres.shape[0] == 12
+    for node in constraints.get("alone", ()):
+        assert shares[node].max() == 1 and np.count_nonzero(shares[:, result.labels[node]]) == 1

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from pydantic import Field
 
 from coarsegrain._util.errors import InputError, SizeError
+from coarsegrain._util.plain import beside
 from coarsegrain._util.run_log import note
 from coarsegrain.core import features
 from coarsegrain.core.blame import title
@@ -150,6 +151,7 @@ class _Enforcer:
         self.parts, self.claims = _parts(partitioner, task)
         self.closed = self.claims is None
         self.splits: dict[bytes | None, Callable[[int], Partition]] = {}
+        self.gives_centres = False
         modes = task.geometry.modes
         self.carriers = None
         """For each component, whether the geometry tells its nodes apart; None if that holds for all."""
@@ -163,10 +165,10 @@ class _Enforcer:
         self._require_room(size, hard, cap)
         if self.parts is None or not size or (self.partitioner.sets_size() and self.carriers is not None):
             cells = task.classes if self.parts is None or not self.closed else crossed(hard, self.parts)
-            partition = found = self._separated(replace(task, classes=cells), size)
+            partition = self._separated(replace(task, classes=cells), size)
         else:
             shares = self._allocated(hard, size, cap)
-            partition, found = self._by_quota(shares)
+            partition = self._by_quota(shares)
             cells = shares.cells
         labels = partition.labels
         if cap < len(hard) and np.bincount(labels).max() > cap:
@@ -179,8 +181,8 @@ class _Enforcer:
                 and fewest_groups(np.bincount(cells), cap).sum() <= (size or partition.size)
                 else hard
             )
-            partition = regrouped(partition, under_cap(task, labels, cells, size or partition.size))
-        if found.centres is not None and partition.centres is None:
+            partition = regrouped(partition, under_cap(task, labels, cells, size or partition.size), cells)
+        if self.gives_centres and partition.centres is None:
             partition = replace(partition, centres=task.geometry.centres(partition.labels))
         return partition if self.parts is None else self._with_sharing(partition)
 
@@ -211,8 +213,8 @@ class _Enforcer:
         mingling = self.carriers is None and not self.partitioner.meets_quotas
         return allocation.among_components(self.parts, hard, size, cap, claims, mingling)
 
-    def _by_quota(self, shares: Allocation) -> tuple[Partition, Partition]:
-        """The groups of all parts, and the partitioner's own answer."""
+    def _by_quota(self, shares: Allocation) -> Partition:
+        """The groups of all parts."""
         assert self.parts is not None
         task, quotas, cells = self.task, shares.quotas, shares.cells
         labels, parts = cells.copy(), quotas.parts
@@ -235,7 +237,7 @@ class _Enforcer:
         labels = merged_down(task, renumbered(labels), cells, quotas)
         if len(free) > 1 and not self.closed:
             labels = split_up(task, labels, quotas)
-        return regrouped(found, labels), found
+        return regrouped(found, labels, cells)
 
     def _pooled(self, pool: np.ndarray, classes: np.ndarray, size: int) -> np.ndarray:
         """Groups for the nodes of the components or closed classes that share them."""
@@ -272,7 +274,12 @@ class _Enforcer:
             key = repr((task.settled_groups, task.quotas and size)).encode() + np.asarray(classes).tobytes()
         if key not in self.splits:
             self.splits = {key: prepared(self.partitioner, task if keeps else self.task)}
-        split = self.splits[key]
+
+        def split(size: int) -> Partition:
+            partition = self.splits[key](size)
+            self.gives_centres = partition.centres is not None
+            return partition
+
         if classes is None:
             return split(size)
         asked = size - int(task.settled is not None and not keeps)
@@ -290,7 +297,7 @@ class _Enforcer:
             pieces = merged_down(task, pieces, classes, size)
         elif not size and (extra := int(pieces.max()) + 1 - partition.size) > 0:
             note(f"Groups that mixed classes which must stay apart were split, which adds {extra:,}.")
-        return regrouped(partition, pieces)
+        return regrouped(partition, pieces, classes)
 
     def _with_sharing(self, partition: Partition) -> Partition:
         assert self.parts is not None
@@ -302,4 +309,6 @@ class _Enforcer:
                 f"At size {partition.size:,}, {shared:,} of the {whole} share groups, "
                 f"which loses {lost:,} zero mode{'s' * (lost > 1)}."
             )
-        return replace(partition, details={**partition.details, "pooled": shared, "zero_modes_lost": lost})
+        return replace(
+            partition, details=beside({"pooled": shared, "zero_modes_lost": lost}, partition.details)
+        )

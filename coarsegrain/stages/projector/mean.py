@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 
-from coarsegrain._util.errors import InputError
 from coarsegrain.core import features
 from coarsegrain.core.data import Geometry, Partition, Projector, System
 from coarsegrain.core.registry import hookimpl
@@ -34,12 +33,10 @@ class Mean(ProjectorBuilder):
 
     def build(self, system: System, geometry: Geometry, partition: Partition) -> Projector:
         hard, weights = self.memberships == "hard", geometry.weights
-        shares = indicator(partition.labels) if hard else partition.memberships
-        if shares is None:
-            raise InputError(
-                "the groups were regrouped to keep classes of nodes apart, and have no soft memberships; "
-                "set projector.memberships to hard"
-            )
+        # A partition has no memberships if every group was settled by the constraints.
+        shares = (
+            indicator(partition.labels) if hard or partition.memberships is None else partition.memberships
+        )
         weightless = (shares.T @ weights == 0)[partition.labels]
         # Soft groups may share these nodes, and there they must go on weighing nothing.
         weights = np.where(weightless, 1e-100 * weights.max() or 1.0, weights)
