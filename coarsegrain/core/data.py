@@ -112,8 +112,6 @@ class Geometry:
     """(n,), non-negative."""
     distance: Distance
     modes: Eigenpairs | None = None
-    spans_components: bool = False
-    """Nodes are alike whether or not a path joins them, so groups may span a graph's components."""
 
     @cached_property
     def point_set(self) -> PointSet:
