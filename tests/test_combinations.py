@@ -1,4 +1,6 @@
-"""Any settings on any awkward input end in a sound result or a clear refusal."""
+"""Any settings on any awkward input end in a sound result or in a refusal that they have earned."""
+
+import re
 
 import numpy as np
 import pytest
@@ -20,7 +22,17 @@ CHOICES = {
         *({"weights": name} for name in ("uniform", "stationary")),
     ],
     "partition": [
-        *("energy", "annealing", "kmeans", "metastable", "optimal", "intervals", "intervals-kmeans", "exact"),
+        *(
+            "regions",
+            "energy",
+            "annealing",
+            "kmeans",
+            "metastable",
+            "optimal",
+            "intervals",
+            "intervals-kmeans",
+            "exact",
+        ),
         {"method": "energy", "connected": True},
     ],
     "projector": ["structural", "exact", "invariant", "mean", {"method": "mean", "memberships": "soft"}],
@@ -68,14 +80,63 @@ def random_case(seed):
     return matrix, settings | sizes[rng.integers(len(sizes))]
 
 
+def asks(settings, key, *names):
+    value = settings.get(key)
+    return (value.get("method") if isinstance(value, dict) else value) in names
+
+
+def earned_refusals(matrix, settings):
+    """The causes for which this run may be refused, worked out without the package."""
+    dense, geometry = matrix.toarray(), settings.get("geometry")
+    options = geometry if isinstance(geometry, dict) else {}
+    links = dense - np.diag(dense.diagonal())
+    signed = dense.dtype.kind == "c" or links.min() < 0
+    rows = geometry == "rows" or options.keys() & {"distance", "links", "normalize", "lag", "weights"}
+    rows = rows or (geometry is None and asks(settings, "partition", "annealing"))
+    is_chain = asks(settings, "structure", "stochastic", "generator")
+    plain = asks(settings, "structure", "adjacency", "matrix") or signed
+    size = np.min(settings.get("size", len(dense)))
+    cap = int(settings.get("constraints", {}).get("max_share", 1) * len(dense))
+    rules = {
+        "needs non-negative real weights": signed,
+        "needs (the leading )?eigenpairs|needs dense coordinates": rows,
+        "needs a Laplacian or a Markov chain": plain,
+        "needs a Laplacian,": settings.get("evaluate") == "synchronization"
+        and (plain or is_chain or sums_are_equal(dense)),
+        "needs a Markov chain": (not is_chain and "structure" in settings) or signed,
+        "needs an undirected graph": not np.allclose(dense, dense.T, atol=0) or "teleport" in str(settings),
+        "needs soft memberships": "soft" in str(settings) and not asks(settings, "partition", "annealing"),
+        "needs hard groups|needs a projector that keeps": not asks(settings, "projector", None, "structural"),
+        "bounds are stated for right eigenvectors": options.get("side") == "left",
+        "defective or split an eigenspace": settings.get("projector") == "invariant",
+        "max_share .* size must be at least": cap * size < len(dense) + cap,
+        "classes that may not share a group": size <= 2
+        and ("alone" in str(settings) or sums_are_equal(dense) or is_chain),
+        "distinct components": settings.get("partition") == "exact",
+    }
+    return [cause for cause, holds in rules.items() if holds]
+
+
+def sums_are_equal(dense):
+    """Whether it is read as a chain."""
+    return any(np.allclose(dense.sum(axis=axis), total) for axis in (0, 1) for total in (0, 1))
+
+
 @pytest.mark.parametrize("seed", range(150))
 def test_a_random_run_is_sound_or_refused(seed, tmp_path):
     matrix, settings = random_case(seed)
     try:
         result = cg.coarsen(matrix, output=tmp_path / "out", **settings)
     except cg.InputError as refusal:
-        assert len(settings) > 1 or "tolerance" in settings, f"the defaults refused: {refusal}"
+        assert len(settings) > 1, f"the defaults refused: {refusal}"
+        assert any(re.search(cause, str(refusal)) for cause in earned_refusals(matrix, settings)), settings
         return
+    for stage in ("structure", "partition", "projector", "reduce"):
+        assert stage not in settings or asks(settings, stage, result.report["chosen"][stage])
+    for level in map(result.at, np.atleast_1d(settings.get("size", [])).tolist()):
+        sizes, constraints = np.bincount(level.labels), settings.get("constraints", {})
+        assert sizes.max() <= constraints.get("max_share", 1) * len(level.labels)
+        assert "alone" not in constraints or sizes[level.labels[0]] == 1
     firsts = np.unique(result.labels, return_index=True)[1]
     assert len(firsts) == result.size and (np.diff(firsts) > 0).all()
     if "size" in settings:
