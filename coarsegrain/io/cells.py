@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from coarsegrain._util.arrow import pa, pc
+from coarsegrain._util.errors import InputError
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.io.checks import refuse_first, shown
 from coarsegrain.io.names import numbered, objects, spelling
@@ -101,10 +102,9 @@ def numbers(cells: Cells, place: Place, what: str = "weight", decimal: str | Non
         return values
     # In a table 3/14 may be a date, and the numbered formats have their own way to write complex numbers.
     found = [_number(word, decimal == ".", what == "weight") for word in plain.to_pylist()]
-    is_wrong = np.array([each is None for each in found])
-    refuse_first(
-        is_wrong, lambda row: f"{place(row)}: the {what} {shown(cells[row])} is not a number; correct it"
-    )
+    if None in found:
+        row = found.index(None)
+        raise InputError(f"{place(row)}: the {what} {shown(cells[row])} is not a number; correct it")
     return np.array(found)
 
 
@@ -266,9 +266,7 @@ def _with_decimal_point(cells: Cells, place: Place, decimal: str | None) -> Cell
 
 
 def as_table(frame: Any) -> Table:
-    """A DataFrame's columns. A `Table` stays as it is."""
-    if isinstance(frame, Table):
-        return frame
+    """A DataFrame's columns."""
     columns = []
     for _, series in frame.items():
         try:
@@ -276,6 +274,14 @@ def as_table(frame: Any) -> Table:
         except (pa.ArrowException, OverflowError):  # tuples, or objects of several types
             columns.append(text_cells(series.astype(object).where(series.notna(), None)))
     return Table(columns, list(map(str, frame.columns)), lambda row: f"row {frame.index[row]}", typed=True)
+
+
+def whole_table(found: Any) -> Table:
+    """What a loader read, with an index of names as its first columns."""
+    if isinstance(found, Table):
+        return found
+    is_named = any(found.index.names) or found.index.dtype.kind == "O"
+    return as_table(found.reset_index(allow_duplicates=True) if is_named else found)
 
 
 def numbers_or_text(column: Cells) -> Cells:

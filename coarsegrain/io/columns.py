@@ -13,14 +13,12 @@ from coarsegrain.io.assemble import CHAINS
 from coarsegrain.io.cells import Cells, as_text, joined, matching, numbers, whole_numbers
 from coarsegrain.io.checks import choices, shown
 from coarsegrain.io.source import ReadOptions
-from coarsegrain.io.table import Table, end_columns, is_number, plain, sample, with_role
+from coarsegrain.io.table import STAMP, Table, end_columns, is_number, plain, sample, with_role
 
 ROLES = ("source", "target", "weight")
 _CHOOSE = "set load.columns to [source, target] or [source, target, weight]"
-_UNIX_TIME = r"([5-9]\d{8}|[12]\d{9})(\.\d*)?|1(\d{3}){4,6}(\.0)?|1\.\d+e\+?(0?9|12)"
-_STAMP = rf"{_UNIX_TIME}|\d{{1,4}}([-/.]\d\d?[-/.]\d{{1,4}}([ T_].*)?|:\d\d(:\d\d.*)?)"
 _DATE = r"(19|20)\d\d((0\d|1[012])([0-3]\d(\d{4}|\d{6})?)?)?(\.0)?"
-"""A stamp is nothing but a time. A year, or a date without separators, may be an amount."""
+"""A year, or a date without separators, which may also be an amount."""
 
 
 def edge_columns(table: Table, options: ReadOptions) -> tuple[int, int, int | None]:
@@ -94,7 +92,7 @@ def _usual_weight(table: Table, ends: tuple[int, int], options: ReadOptions) -> 
     numeric = [k for k in others if table.is_numeric(k) and not (k == 0 and k in with_role(header, "row"))]
     amounts = [index for index in with_role(header, "amount") if index in numeric]
     likely = amounts or sorted(
-        {*numeric} - {*with_role(header, "not a weight"), *_times(table, numeric, _STAMP)}
+        {*numeric} - {*with_role(header, "not a weight"), *_times(table, numeric, STAMP)}
     )
     if len(likely) > 1:
         raise InputError(f"of columns {_titles(table, *likely[:6])}, any may be the weight; {_CHOOSE}")
@@ -117,7 +115,7 @@ def _spread(table: Table, index: int) -> Cells:
     return cells if len(table) <= 20_000 else joined([cells[start : start + 500] for start in starts])
 
 
-def _times(table: Table, columns: Sequence[int], pattern: str = f"{_STAMP}|{_DATE}") -> list[int]:
+def _times(table: Table, columns: Sequence[int], pattern: str = f"{STAMP}|{_DATE}") -> list[int]:
     """Those of the columns that hold times throughout."""
     likely = [k for k in columns if re.fullmatch(pattern, next(filter(None, sample(table.columns[k])), ""))]
     return [k for k in likely if matching(as_text(_spread(table, k)), f"^({pattern})?$").all()]

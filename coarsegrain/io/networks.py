@@ -41,9 +41,8 @@ class Declared:
         edges = list(compress(self.edges, chosen_slice(spans, "all" if is_attribute else options.key)))
         key = options.key if is_attribute or not any(spans) else None
         found = _reading(self.nodes, edges, key, lambda k: f"line {edges[k][3]}")
-        found = with_directions(
-            found, np.array([self.directed if e[4] is None else e[4] for e in edges], bool)
-        )
+        is_arc = [self.directed if edge[4] is None else edge[4] for edge in edges]
+        found = with_directions(found, np.array(is_arc, bool))
         ids = name_array(self.nodes, from_text=True)
         labels = [row.get(label or "") for row in self.nodes.values()]
         if len(set(labels) - {None, ""}) < len(labels):
@@ -52,9 +51,7 @@ class Declared:
         return replace(found, nodes=name_array(labels, True), attributes=attributes)
 
 
-def chosen_network(
-    networks: Sequence[tuple[str | None, Any]], options: ReadOptions
-) -> tuple[Any, ReadOptions]:
+def chosen_network(networks: Sequence[tuple[Any, Any]], options: ReadOptions) -> tuple[Any, ReadOptions]:
     """The one that `load.key` names or numbers, and the options with the rest of 'network:rest'."""
     if len(networks) == 1:
         return networks[0][1], options
@@ -95,13 +92,8 @@ def from_igraph(graph: Any, options: ReadOptions) -> Reading:
     sources, targets = np.array(graph.get_edgelist(), np.int32).reshape(-1, 2).T
     key = _weight_key(graph.es.attributes(), options.key)
     weights = None if key is None else _weights(graph.es[key], key, "edge {}".format)
-    said = {
-        "directed": graph.is_directed(),
-        "attributes": attributes,
-        "sides": _sides(attributes),
-        "facts": {"key": key},
-    }
-    return from_edges(sources, targets, weights, nodes, **said)
+    said = {"attributes": attributes, "sides": _sides(attributes), "facts": {"key": key}}
+    return from_edges(sources, targets, weights, nodes, directed=graph.is_directed(), **said)
 
 
 def _reading(nodes: Mapping[Any, Any], edges: Sequence[Any], key: str | None, place: Place) -> Reading:
@@ -145,9 +137,8 @@ def _weight_key(names: Sequence[str], key: str | None) -> str | None:
 
 
 def _weights(values: Sequence[Any], key: str, place: Place) -> np.ndarray:
-    weights = np.ones(
-        len(values), complex if any(isinstance(each, complex | np.complex64) for each in values) else float
-    )
+    is_complex = any(issubclass(kind, complex | np.complexfloating) for kind in set(map(type, values)))
+    weights = np.ones(len(values), complex if is_complex else float)
     for index, value in enumerate(values):
         try:
             weights[index] = 1 if value is None else value

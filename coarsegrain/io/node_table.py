@@ -14,7 +14,7 @@ from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
 from coarsegrain.io.assemble import submatrix, summed
-from coarsegrain.io.cells import as_table, as_text, numbers, text_cells
+from coarsegrain.io.cells import as_text, numbers, text_cells, whole_table
 from coarsegrain.io.checks import about_file, library_reading, refuse_first, refuse_torch, shown
 from coarsegrain.io.formats.numbered import read_labels
 from coarsegrain.io.formats.sheets import read_table
@@ -102,7 +102,7 @@ def _read(graph: Graph, options: NodeTable) -> tuple[Table, list[list[Any]]]:
             names, groups = zip(*filter(None, csv.reader(io.StringIO(source.read_text()))), strict=True)
         names = tuple(re.sub(r"^'(?=[=+\-@'\t\r])", "", name) for name in names)
         return _in_memory({"node": list(names[1:]), "group": list(groups[1:])})
-    table = as_table(loader.read(source)) if loader.several_files else read_table(source)
+    table = whole_table(loader.read(source)) if loader.several_files else read_table(source)
     if table.typed:
         return table, [cells.to_pylist() for cells in table.columns]
     words = [map(str.strip, as_text(cells).to_pylist()) for cells in table.columns]

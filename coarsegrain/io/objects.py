@@ -1,5 +1,6 @@
 """Data that is already in memory. Other libraries' objects are known by what they offer, not imported."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,7 +15,7 @@ from coarsegrain.io.networks import from_igraph, from_networkx
 from coarsegrain.io.options import has_names
 from coarsegrain.io.reading import Reading, Trajectories
 from coarsegrain.io.source import ReadOptions
-from coarsegrain.io.table import Table, end_columns, is_number, with_role
+from coarsegrain.io.table import STAMP, Table, end_columns, mostly_numbers, with_role
 
 _ACCEPTED = (
     "a path, a SciPy sparse or NumPy array, a list of trajectories, a networkx or igraph graph, "
@@ -135,7 +136,9 @@ def _rows(rows: Any, options: ReadOptions) -> Reading | Trajectories:
     if isinstance(rows[0][-1], Mapping):  # as networkx lists its edges
         rows = [(*row[:-1], row[-1].get("weight", 1)) for row in rows]
     frame = pd.DataFrame(rows).infer_objects()
-    names = ["source", "target", "weight" if is_number(str(frame.iloc[0, -1])) else "label"]
+    last = list(map(str, frame.iloc[:200, -1]))
+    is_weight = mostly_numbers(last) and not all(re.fullmatch(STAMP, word) for word in last)
+    names = ["source", "target", "weight" if is_weight else "label"]
     names = names[: frame.shape[1]] if frame.shape[1] <= 3 and not options.columns else [""] * frame.shape[1]
     return _frame(frame.set_axis(names, axis=1), options.model_copy(update={"layout": "edges"}))
 
@@ -175,10 +178,8 @@ def _frame(frame: Any, options: ReadOptions) -> Reading | Trajectories:
         is_numeric = len(heads) > 1 and all(dtype.kind in "biuf" for dtype in frame.dtypes)
         has_words = index.nlevels == 1 and index.dtype.kind == "O" and not with_role(heads, "weight")
         is_numbered = frame.columns.dtype.kind in "iu" and not is_unnamed
-        is_crossed = has_words or (
-            has_names(index) and (is_numbered or any(frame.columns.names) or options.layout)
-        )
-        if is_numeric and not end_columns(heads) and (is_same or is_crossed):
+        is_crossed = has_names(index) and (is_numbered or any(frame.columns.names) or options.layout)
+        if is_numeric and not end_columns(heads) and (is_same or has_words or is_crossed):
             return _crosstab(frame, is_two_kinds, options)
     table = as_table(frame)
     has_levels = index.nlevels > 1 or index.name or (index.dtype.kind == "O" and not is_unnamed)
@@ -202,9 +203,8 @@ def _crosstab(frame: Any, is_two_kinds: bool, options: ReadOptions) -> Reading |
         raise InputError("the rows and the columns may name different things; set load.bipartite to say so")
     table = as_table(frame.fillna(0))
     columns, header = [text_cells(frame.index), *table.columns], ["", *map(str, frame.columns)]
-    return interpreted(
-        replace(table, columns=columns, header=header), options.model_copy(update={"layout": "matrix"})
-    )
+    options = options.model_copy(update={"layout": "matrix"})
+    return interpreted(replace(table, columns=columns, header=header), options)
 
 
 def _anndata(cells: Any, options: ReadOptions) -> Reading:

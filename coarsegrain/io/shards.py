@@ -76,7 +76,7 @@ def expanded(paths: Sequence[Path]) -> list[Path]:
 
 def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
     """None unless the files list edges."""
-    from coarsegrain.io.cells import as_table
+    from coarsegrain.io.cells import whole_table
     from coarsegrain.io.columns import edge_columns
     from coarsegrain.io.layout import begins_with_header, edge_list
 
@@ -89,7 +89,7 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
             if not loader.several_files:
                 return None
             try:
-                table = as_table(loader.read(source))
+                table = whole_table(loader.read(source))
             except InputError:
                 if path == paths[-1] or source.head.strip().count(b"\n") or loader.name != "table":
                     raise
@@ -114,7 +114,7 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
 
 
 def read_shard(path: Path, layout: ShardLayout) -> Shard:
-    from coarsegrain.io.cells import as_table
+    from coarsegrain.io.cells import whole_table
     from coarsegrain.io.layout import edge_list
 
     with about_file(path):
@@ -122,7 +122,7 @@ def read_shard(path: Path, layout: ShardLayout) -> Shard:
         loader = layout.options.format or loader_for(source)
         if not loader.several_files:
             raise InputError("it is not a table of edges like the first file; leave it out of load.path")
-        table, header, columns = _aligned(as_table(loader.read(source)), layout)
+        table, header, columns = _aligned(whole_table(loader.read(source)), layout)
         if not len(table):
             nothing = np.empty(0, np.int32)
             return Shard(nothing, nothing, None if columns[2] is None else np.empty(0), np.empty(0, np.int64))

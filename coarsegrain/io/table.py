@@ -16,6 +16,9 @@ Row = Sequence[str]
 MOST_TITLES = 20
 MISSING = {"", "na", "n/a", "#n/a", "null", "none", "\\n", "?", "-"}
 NUMBER = r"(?i)^[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
+_UNIX_TIME = r"([5-9]\d{8}|[12]\d{9})(\.\d*)?|1(\d{3}){4,6}(\.0)?|1\.\d+e\+?(0?9|12)"
+STAMP = rf"{_UNIX_TIME}|\d{{1,4}}([-/.]\d\d?[-/.]\d{{1,4}}([ T_].*)?|:\d\d(:\d\d.*)?)"
+"""What can be nothing but a time."""
 
 _AFFIX = r"(?:node|vertex|state|id|n|v|name|label|index|idx)*"
 _WHEN = r"(date)?time(stamp|step)?|date|year|month|week|day|hour|frame|step|epoch|period|ts?|when|created.*"

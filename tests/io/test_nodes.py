@@ -37,6 +37,8 @@ def test_a_node_table_adds_nodes_attributes_and_weights(read, table):
 
 
 def test_other_node_tables(read):
+    PEOPLE.set_index("name").to_parquet(saved := read.folder / "nodes.parquet")
+    assert read("a b\nb c\n", nodes=saved).node_weights.tolist() == [1, 2.5, 3, 4]
     assert read("1 2\n", nodes={2: 5, 1: 4, 9: 6}).node_weights.tolist() == [4, 5, 6]
     assert read("1 2\n", nodes=read.file("1\n2\n9\n", "nodes.txt")).nodes.tolist() == [1, 2, 9]
     assert read("1 2\n", nodes=read.file("id\n1\n2\nx\n", "nodes.txt")).nodes.tolist() == ["1", "2", "x"]

@@ -50,6 +50,8 @@ def test_lists_and_arrays(read):
     )
     assert read.arcs([[5, 7], [7, 9, 5]]) == read.arcs(pairs, kind="trajectory") == arcs
     assert read.arcs([("a", "b", 2.5)], directed=True) == {("a", "b"): 2.5}
+    assert read.arcs([("a", "b", 1_600_000_000)], directed=True) == {("a", "b"): 1}
+    assert "empty" in read.refusal([("a", "b", None), ("b", "c", 2)])
     assert np.array_equal(read(WEIGHTS.tolist()).matrix.toarray(), WEIGHTS)
 
 

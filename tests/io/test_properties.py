@@ -127,6 +127,8 @@ SAMPLES = {
     "a.tra": "# Transitions (CTMC)\n3 3\n0 1 2 go\n1 2 1\n2 0 .5\n",
     "b.tra": "dtmc\n0 1 1\n1 0 .5\n1 1 .5\n",
     "a.net": '*Vertices 2\n1 "a b" 0.1\n2 "c"\n*Arcs\n1 2 3\n*Edgeslist\n1 2 2\n*Matrix\n0 1\n1 0\n',
+    "b.net": '*Network n\n*Vertices 3 1\n*Matrix :1 "r"\n1 2\n*Edges\n1: 1 2 3 [1-4]\n',
+    "ids.csv": "".join(f"{k % 5},{(k * k + 1) % 7},{1 + k % 3}\n" for k in range(12)),
     "a.gml": generated(nx.generate_gml),
     "a.graphml": generated(nx.generate_graphml),
     "a.gexf": generated(nx.generate_gexf),

@@ -12,6 +12,7 @@ from coarsegrain.io.networks import Declared, Spans, chosen_network
 from coarsegrain.io.reading import Reading
 from coarsegrain.io.source import Source
 
+_ARC = ("true", "1", "directed")
 _TIMES = {"start", "startopen", "end", "endopen", "timestamp", "timestamps", "intervals"}
 
 
@@ -76,9 +77,8 @@ class _Reader:
         self.open.append(given)
         self.text.clear()
         if tag == "graph":
-            self.directions.append(
-                given.get("edgedefault", given.get("defaultedgetype", self.directions[-1]))
-            )
+            default = given.get("edgedefault", given.get("defaultedgetype"))
+            self.directions.append(default or self.directions[-1])
             self.graphs += [] if self.owners else [(given.get("id"), Declared())]
         elif tag in ("node", "edge") and self.graphs:
             values = self.defaults[tag] | {name: given[name] for name in ("label", "weight") if name in given}
@@ -100,11 +100,7 @@ class _Reader:
             self.owners.pop()
         elif tag == "edge" and self.graphs:
             ends, values = (given.get("source"), given.get("target")), self.owners.pop()[1]
-            is_arc = given.get("directed", given.get("type", self.directions[-1])) in (
-                "true",
-                "1",
-                "directed",
-            )
+            is_arc = given.get("directed", given.get("type", self.directions[-1])) in _ARC
             for weight, spans in given.get("<weights>", [({}, given.get("<spells>") or _spans(given))]):
                 self.graphs[-1][1].edges.append((*ends, values | weight, given["<line>"], is_arc, spans))
         elif tag == "default":
@@ -115,10 +111,8 @@ class _Reader:
                 self.names[each, key] = name = given.get("attr.name") or given.get("title") or key
                 self.defaults[each] |= {name: given["<default>"]} if "<default>" in given else {}
         elif self.owners and tag in ("data", "attvalue"):
-            (domain, values, owner), key = (
-                self.owners[-1],
-                given.get("key", given.get("for", given.get("id", ""))),
-            )
+            domain, values, owner = self.owners[-1]
+            key = given.get("key", given.get("for", given.get("id", "")))
             values[name := self.names.get((domain, key), key)] = value = given.get("value", text)
             if tag == "attvalue" and name.lower() in ("weight", "value") and (spans := _spans(given)):
                 owner.setdefault("<weights>", []).append(({name: value}, spans))
@@ -139,17 +133,15 @@ def read_gml(source: Source) -> Reading:
         if path == ("graph", "node"):
             graph.add_node(values.pop("id", None), line, values)
         elif path == ("graph", "edge"):
-            graph.edges.append(
-                (values.pop("source", None), values.pop("target", None), values, line, None, ())
-            )
+            ends = values.pop("source", None), values.pop("target", None)
+            graph.edges.append((*ends, values, line, None, ()))
         elif path == ("graph",):
             graph.directed = values.get("directed", "0").lower() not in ("0", "false")
             graphs.append((values.get("name", values.get("label")), graph))
             graph = Declared()
     graph, options = chosen_network(graphs, source.options)
-    return graph.reading(
-        options, "label" if any("label" in each for each in graph.nodes.values()) else "name"
-    )
+    is_labelled = any("label" in values for values in graph.nodes.values())
+    return graph.reading(options, "label" if is_labelled else "name")
 
 
 def _lists(text: str) -> Iterator[tuple[tuple[str, ...], int, dict[str, Any]]]:

@@ -7,12 +7,10 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from coarsegrain._util.arrow import pa
 from coarsegrain._util.errors import InputError
 from coarsegrain.io.cells import numbers_or_text
-from coarsegrain.io.checks import chosen_key, library_reading, refuse_first
+from coarsegrain.io.checks import chosen_key, library_reading
 from coarsegrain.io.dialect import text_table
 from coarsegrain.io.source import Source, Text, require_room, require_room_to_unzip
 from coarsegrain.io.table import Table, end_columns, plain
@@ -78,26 +76,20 @@ def read_workbook(source: Source) -> Table:
         sheet = book[chosen_key(names, likely, source.options.key, "sheet")]
         sheet.reset_dimensions()
         cells = list(sheet.rows)
-        if formulas := [
-            (i, j) for i, row in enumerate(cells) for j, at in enumerate(row) if at.data_type == "f"
-        ]:
+        formulas = [(i, j) for i, row in enumerate(cells) for j, at in enumerate(row) if at.data_type == "f"]
+        if formulas:
             sheet = openpyxl.load_workbook(file, read_only=True, data_only=True)[sheet.title]
             sheet.reset_dimensions()
             cells = list(sheet.rows)
-        # Programs that do not calculate save no value for a formula, or 0 for all under this calcId.
-        results = [cells[i][j] for i, j in formulas]
-        is_stale = np.array([each.value is None and each.data_type == "n" for each in results], bool)
-        refuse_first(
-            is_stale | (book.calculation.calcId == 124519 and all(each.value == 0 for each in results)),
-            lambda k: (
-                f"the formula in {results[k].coordinate} has no value; calculate the workbook in a "
-                "spreadsheet program and save it, or choose another sheet with load.key"
-            ),
-        )
+    # Programs that do not calculate save no value for a formula, or 0 for all under this calcId.
+    results = [cells[i][j] for i, j in formulas]
+    is_zeroed = all(each.value == 0 for each in results) and getattr(book.calculation, "calcId", 0) == 124519
+    if stale := [each for each in results if is_zeroed or (each.value is None and each.data_type == "n")]:
+        cause = f"the formula in {stale[0].coordinate} has no value"
+        raise InputError(f"{cause}; save the workbook from a spreadsheet program, or set load.key")
     rows = [[_spelt(cell.value) for cell in row] for row in cells]
-    decimal = source.options.decimal or (
-        "." if any(type(at.value) is float for row in cells for at in row) else None
-    )
+    has_points = any(type(cell.value) is float for row in cells for cell in row)
+    decimal = source.options.decimal or ("." if has_points else None)
     width = max((index + 1 for row in rows for index, cell in enumerate(row) if cell), default=1)
     require_room(width * len(rows), 20)
     lines, options = io.StringIO(), source.options.model_copy(update={"separator": ",", "decimal": decimal})
