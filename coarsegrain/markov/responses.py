@@ -42,7 +42,9 @@ WORK = 2e9
 """The operations that the least squares may spend, unless it then takes under LEAST_STEPS."""
 GAIN = 0.004
 """The least squares also stops once a step gains under this share of the misfit."""
-NEWTON_STEPS = 5
+NEWTON_STEPS = 6
+LOOKAHEAD = 6
+"""Further modes that the Newton steps watch."""
 CLOSE = 1e-4
 """The relative shift at which the Newton steps stop."""
 
@@ -142,12 +144,12 @@ class _Quotient:
         return factorise(self.links(-weights), shift * self.masses, None, True, self.sparsity).solve
 
     def modes(
-        self, weights: np.ndarray, rates: np.ndarray, start: np.ndarray, seed: int
+        self, weights: np.ndarray, count: int, slowest: float, start: np.ndarray, seed: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The slowest rates, as many as `rates` and near them, and their vectors at unit weighted norm."""
-        if (array := self._dense(weights, rates[0])) is not None:
+        """The first rates, which begin near `slowest`, and their vectors at unit weighted norm."""
+        if (array := self._dense(weights, slowest)) is not None:
             roots, zeros = np.sqrt(self.masses)[:, None], int(self.parts.max()) + 1
-            wanted = zeros, min(zeros + len(rates), len(roots)) - 1
+            wanted = zeros, min(zeros + count, len(roots)) - 1
             found, vectors = la.eigh(
                 array / roots / roots.T, lower=False, subset_by_index=wanted, check_finite=False
             )
@@ -155,7 +157,7 @@ class _Quotient:
         pencil = Pencil(laplacian(self.links(weights)), self.masses, True, "smallest", conserving=True)
         with recording():  # what the solver notes of trial matrices is not news
             modes = find_modes(
-                pencil, Selection(len(rates), widen=False, tolerance=CLOSE / 4, start=start), seed=seed
+                pencil, Selection(count, widen=False, tolerance=CLOSE / 4, start=start), seed=seed
             )
         return modes.rates, modes.vectors / np.sqrt(self.masses @ modes.vectors**2)
 
@@ -218,6 +220,8 @@ def _least_squares(
     parts, votes = graph.parts, norms * targets**2
     logs, totals = np.bincount(parts, votes @ np.log(stiff)), np.bincount(parts, votes.sum(axis=1))
     start = graph.summed * np.exp(logs / (totals + 1e-9))[parts[graph.tails]]
+    # The nearer the summed weights are to right, the less reason there is to move far from them.
+    ridge = RIDGE / np.clip(importance @ np.log(stiff) ** 2 / importance.sum() / 0.1, 0.01, 1)
     influence = start * graph.products(targets * (importance / energies), targets)
     scale = (influence + 0.03 * influence.mean() + 1e-300) ** -0.5
 
@@ -230,7 +234,7 @@ def _least_squares(
         responses = solve(sources)
         residuals = norms * (responses - targets)
         slopes = -2 * weights * scale * graph.products(solve(residuals), responses)
-        return (residuals * (responses - targets)).sum() + RIDGE * point @ point, slopes + 2 * RIDGE * point
+        return (residuals * (responses - targets)).sum() + ridge * point @ point, slopes + 2 * ridge * point
 
     steps = MOST_STEPS
     if len(graph.masses) > DENSE_SIZE and (factor := graph.sparsity.cheap_factor):
@@ -240,19 +244,26 @@ def _least_squares(
 
 
 def _with_rates(
-    graph: _Quotient, weights: np.ndarray, rates: np.ndarray, start: np.ndarray, seed: int
+    graph: _Quotient, weights: np.ndarray, rates: np.ndarray, shapes: np.ndarray, seed: int
 ) -> np.ndarray:
-    """The weights after Newton steps towards these slowest rates, taken while they help."""
-    best, least = weights, np.inf
+    """The weights after Newton steps towards these slowest rates, taken while they help.
+
+    The modes nearest the span of `shapes` get the rates. Any other that has sunk among them is lifted clear.
+    """
+    best, least, start, count = weights, np.inf, shapes, len(rates)
     for step in range(NEWTON_STEPS + 1):
-        found, start = graph.modes(weights, rates, start, seed)
-        wanted = rates[: len(found)]
-        if not len(wanted) or not (misfit := np.sqrt(np.mean(np.log(wanted / found) ** 2))) < least:
+        found, start = graph.modes(weights, count + LOOKAHEAD, rates[0], start, seed)
+        nearness = (((start * graph.masses[:, None]).T @ shapes) ** 2).sum(axis=1)
+        partners = np.sort(np.argsort(-nearness, kind="stable")[:count])
+        wanted = np.maximum(found, rates[-1])
+        wanted[partners] = rates[: len(partners)]
+        if not len(found) or not (misfit := np.sqrt(np.sum(np.log(wanted / found) ** 2) / count)) < least:
             break
-        best, stalled, least = weights, misfit > max(least - 0.1, 0.7 * least), misfit
+        best, stalled, least = weights, misfit > max(least - 0.1, 0.8 * least), misfit
         if misfit < CLOSE or stalled or step == NEWTON_STEPS:
             break
-        weights = _newton_step(graph, weights, start, wanted, found)
+        moved = np.union1d(partners, np.flatnonzero(wanted > found))
+        weights = _newton_step(graph, weights, start[:, moved], wanted[moved], found[moved])
     return best
 
 

@@ -12,7 +12,7 @@ import coarsegrain as cg
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.linalg.potentials import potentials
 from tests.behaviour import compared, giant, graph_modes, modes, resistances
-from tests.graphs import cycle, from_edges, grid, needs_data, path, random_graph
+from tests.graphs import ROOT, cycle, from_edges, grid, needs_data, path, random_graph
 from tests.sharding import Shards
 from tests.spectra import loukas_cells
 
@@ -67,6 +67,13 @@ def test_every_graph_of_a_batch_is_calibrated():
         small = modes(stiffness(result).tocsr()[own][:, own], result.masses[own], 1)[0]
         assert small[0] == pytest.approx(rates[-1][0], rel=0.25)
     assert result.report["eigenvalues"]["original"][:20] == pytest.approx(np.sort(np.concatenate(rates))[:20])
+
+
+@pytest.mark.parametrize("size", range(20, 34))
+def test_no_unfitted_mode_sinks_among_the_kept_ones(size):
+    """Six leaves have the rate 1, just above the fourth."""
+    report = cg.coarsen(ROOT / "configs/data/les-miserables.csv", size=size, geometry={"count": 4}).report
+    assert report["error"] < 0.01
 
 
 def test_node_masses_count():

@@ -13,7 +13,7 @@ SMOOTH = 0.15
 WORTH = 3.0
 """Losing a whole mode costs this over size², which is about what a few groups fewer cost in modularity."""
 EMPHASIS = 30.0
-"""The weight of each mode where only their accuracy is asked for."""
+"""A mode's weight where only its accuracy is asked for, or where groups are too small to be communities."""
 GROUPS_PER_RESOLUTION = 20
 
 
@@ -37,7 +37,11 @@ def of_modes(vectors: np.ndarray, rates: np.ndarray, masses: np.ndarray, size: i
     squares, peaks = _moments(vectors, masses)
     extents, shares = squares / peaks, rates**-0.5 / (rates**-0.5).sum()
     smooth = shares * (extents / SMOOTH) ** 0.6
-    weights = WARD * smooth * extents + WORTH / size**2 + EMPHASIS * alone
+    weights = (
+        WARD * smooth * extents
+        + WORTH / size**2
+        + EMPHASIS * (1 if alone else min(3 * size / len(masses), 1) ** 5)
+    )
     return Embedding(vectors, np.sqrt(weights / squares), 1 + size / GROUPS_PER_RESOLUTION * smooth.sum())
 
 
