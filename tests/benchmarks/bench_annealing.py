@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import coarsegrain as cg
 from coarsegrain.io import Load, load
+from coarsegrain.plugin import Distance, Sweep
 from tests.benchmarks.harness import timed, whole_process
 from tests.graphs import DATA, planted
 
@@ -171,4 +172,31 @@ def thousand(seed):
     return in_processes(*planted(10**5, 10**6, 1000, 0.5, seed), 1000, {"defaults": (OURS, "both", 2)})
 
 
-TABLES = [kl_small, kl_large, euclidean_small, euclidean_large, million, thousand]
+def five_thousand(seed):
+    """The default run on a directed graph with 10 arcs a node, to 5,000 groups"""
+    cg.coarsen(planted(2000, 20_000, 16, 0.5, seed)[0], size=200)
+    for degrees, exponent in {"even": None, "power law": 2.5}.items():
+        graphs = (planted(n, 10 * n, 16, 0.5, seed, exponent=exponent)[0] for n in (30_000, 300_000))
+        small, large = (timed(partial(cg.coarsen, graph, size=5000))[0] for graph in graphs)
+        yield {"degrees": degrees, "3·10⁴ nodes, s": small, "3·10⁵ nodes, s": large, "ratio": large / small}
+
+
+class Bits(Distance):
+    """KL in bits, written against `coarsegrain.plugin` alone."""
+
+    def sweep(self):
+        return Sweep("kl", lambda rows: rows / np.log(2), lambda rows: rows * np.log(2))
+
+
+def plugin_distance(seed):
+    """A plugin's KL divergence beside the built-in one"""
+    for title, graph in large_graphs(seed):
+        for size in (16, 200):
+            row = {"graph": title, "groups": size}
+            for name, distance in {"built-in": "kl", "plugin": Bits()}.items():
+                seconds, labels = timed(partial(annealed, graph, size, distance), budget=3)
+                row |= {f"{name}, s": seconds, f"{name}, % explained": explained(graph, labels, "kl")}
+            yield row
+
+
+TABLES = [kl_small, kl_large, euclidean_small, euclidean_large, million, thousand, five_thousand, plugin_distance]
