@@ -174,14 +174,12 @@ def _backward(
 @kernel
 def _centre(panel: np.ndarray, masses: np.ndarray, offset: int, loads: np.ndarray, weigh: bool) -> None:
     """Take the weighted mean off WIDE columns. With `weigh`, also store them times the masses in `loads`."""
-    stride, exact = panel.shape[1], zeros(masses, WIDE)
-    for row in range(len(masses)):
-        exact = add_product(exact, masses[row], load(panel, row * stride + offset, WIDE))
-    double, single = np.empty(WIDE), np.empty(WIDE, np.float32)
-    store(double, 0, exact)
-    for lane in range(WIDE):
-        single[lane] = double[lane]
-    mean = load(single, 0, WIDE)
+    stride, mean = panel.shape[1], zeros(panel, WIDE)
+    for low in range(0, len(masses), 1024):  # partial sums keep single precision accurate
+        part = zeros(panel, WIDE)
+        for row in range(low, min(low + 1024, len(masses))):
+            part = add_product(part, masses[row], load(panel, row * stride + offset, WIDE))
+        mean = add_product(mean, 1.0, part)
     for row in range(len(masses)):
         centred = add_product(load(panel, row * stride + offset, WIDE), -1.0, mean)
         store(panel, row * stride + offset, centred)
