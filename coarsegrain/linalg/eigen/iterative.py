@@ -100,10 +100,12 @@ def _end(
         converged = norms <= np.maximum(limits, LEAST_RESIDUAL)
         if laplacian:  # no residual resolves a rate that is below the rounding
             converged |= (values < 100 * ROUNDING) & (norms < 1e-12)
+        wanted = problem.needed(values)
         if problem.rough:
             history.append(values)
-            converged |= (_errors_to_come(history) <= problem.tolerances(len(values))) & (values > BLURRED)
-        wanted = problem.needed(values)
+            close = (_errors_to_come(history) <= problem.tolerances(len(values))) & (values > BLURRED)
+            close[wanted - 1] &= _has_settled(history)
+            converged |= close
         if beyond is not None:  # the first mode that falls short must be seen to do so
             converged |= norms <= 0.01 * (values - beyond / unit)
             wanted = min(wanted, int(np.searchsorted(values, beyond / unit)) + 1, len(values))
@@ -147,13 +149,8 @@ def _end(
 
     each(restore, problem.size)
     errors = (np.where(converged, 0, norms) + ROUNDING) * abs(unit)
-    if problem.rough:
-        errors += (
-            converged
-            * np.minimum(_errors_to_come(history), 0.99 * problem.tolerances(len(values)))
-            * values
-            * unit
-        )
+    if problem.rough:  # a value that was close took no more steps, so only the tolerance is known of it
+        errors += converged * 0.99 * problem.tolerances(len(values)) * values * unit
     found = Solution.of("lobpcg", (values[:kept] * unit, vectors), errors[:kept])
     if not slow:
         return found
@@ -164,13 +161,15 @@ def _end(
     return (sharp + found[slow:])[:wanted]
 
 
-def _errors_to_come(history: list[np.ndarray]) -> np.ndarray:
-    """How far the latest Ritz values have yet to fall, relatively, if their steps keep shrinking so.
+def _has_settled(history: list[np.ndarray]) -> bool:
+    """Until all of the block's Ritz values have, a slower mode may still be emerging in its last columns."""
+    comparable = len(history) > 1 and len(history[-2]) == len(history[-1])
+    return comparable and bool(np.all(history[-2] - history[-1] <= SETTLED * history[-1]))
 
-    That is unknown until the whole block has settled: a slower mode may be emerging in its last columns.
-    """
-    known = len(history) >= 3 and len(history[-3]) == len(history[-1])
-    if not (known and np.all(history[-2] - history[-1] <= SETTLED * history[-1])):
+
+def _errors_to_come(history: list[np.ndarray]) -> np.ndarray:
+    """How far the latest Ritz values have yet to fall, relatively, if their steps keep shrinking so."""
+    if len(history) < 3 or len(history[-3]) < len(history[-1]):
         return np.full(len(history[-1]), np.inf)
     before, last = np.abs(np.diff(history[-3:], axis=0))
     ratios = np.clip(last / np.maximum(before, 1e-300), 0.3, 0.97)
