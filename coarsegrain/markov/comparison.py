@@ -39,11 +39,14 @@ class Comparison:
         with np.errstate(invalid="ignore"):
             return {key: self.full.timescales(each) for key, each in found.items()}
 
-    def gaps(self) -> dict[str, Any]:
-        """The sizes at which the next mode is much faster than the last that fits, widest gap first."""
+    def gaps(self, expected: bool) -> dict[str, Any]:
+        """The sizes at which the next mode is much faster than the last that fits, widest gap first.
+
+        If the size is `expected` to be one of them and is, the others are not looked for.
+        """
         size = self.small.size
         count = min(max(size + 1, MODES_FOR_A_GAP), MOST_MODES + 1)
-        if size < count and (near := self._gaps_among(size))["at_gap"]:  # which saves finding the others
+        if expected and size < count and (near := self._gaps_among(size))["at_gap"]:
             return near
         return self._gaps_among(count)
 

@@ -45,7 +45,7 @@ def trajectory_distances(lumping: Lumping, reduced: Chain) -> tuple[np.ndarray, 
     predicted = propagated(reduced, sets, readout, np.array(steps, float)) / weights[:, None]
     distances = []
     for each, chances in zip(steps, predicted, strict=True):
-        seen = count_matrix(*frame_pairs(paths, each * lag), size) @ sets
+        seen = count_matrix(*frame_pairs(paths, each * lag, _stride(lumping)), size) @ sets
         gaps = sets.T @ (seen - seen.sum(axis=1, keepdims=True) * chances)
         distances.append(np.abs(gaps).sum() / 2 / max(seen.sum(), 1))
     return np.array(steps), np.array(distances)
@@ -59,13 +59,18 @@ def memory(lumping: Lumping, times: np.ndarray, joint: np.ndarray) -> np.ndarray
     """
     found, paths = np.zeros(joint.shape), relabelled(lumping.runs, lumping.labels)
     for index in np.flatnonzero(times <= longest_lag(lumping.runs) / lumping.lag):
-        pairs = frame_pairs(paths, int(times[index]) * lumping.lag, max(lumping.lag // 4, 1))
+        pairs = frame_pairs(paths, int(times[index]) * lumping.lag, _stride(lumping))
         seen = block_counts(*pairs, lumping.size, NOISE_BLOCKS) / max(len(pairs[0]), 1)
         gaps = seen - seen.sum(axis=2, keepdims=True) * joint[index] / lumping.test.start[:, None]
         total, noise = gaps.sum(axis=0), SIGNIFICANT * NOISE_BLOCKS**0.5 * gaps.std(axis=0, ddof=1).sum()
         if np.abs(total).sum() > noise:
             found[index] = total * (1 - (noise / np.abs(total).sum()) ** 2)
     return found
+
+
+def _stride(lumping: Lumping) -> int:
+    """Pairs of frames that start much less than a lag apart tell the same."""
+    return max(lumping.lag // 4, 1)
 
 
 def longest_lag(runs: Sequence[np.ndarray]) -> int:

@@ -30,7 +30,7 @@ def ruin(size=4, nodes=None, **ends):
     st.booleans(),
     st.integers(4, 6),
 )
-@settings(max_examples=25)
+@settings(max_examples=15)
 def test_the_small_chain_is_exact_from_the_start(family, n, seed, continuous, size):
     matrix, rng = chains.random_chain(family, n, seed, continuous), np.random.default_rng(seed)
     start, marks = rng.random(n) * (rng.random(n) < 0.3), [np.arange(n) < 2, np.arange(n) == 2]

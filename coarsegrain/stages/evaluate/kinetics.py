@@ -151,9 +151,11 @@ class _Findings:
 
     def gaps(self) -> dict[str, Any] | None:
         full, test = self.both.full, self.found.get("chapman_kolmogorov")
-        in_doubt = test and test["error"] > JOINT_LIMITS[0] and full.can_be_factored
-        affordable = full.stiffness.nnz <= (GAP_FACTORED_ENTRIES if in_doubt else GAP_ENTRIES)
-        return self.both.gaps() if affordable and not full.classes.any() and not self.is_exact else None
+        in_doubt = bool(test and test["error"] > JOINT_LIMITS[0])
+        most = GAP_FACTORED_ENTRIES if in_doubt and full.can_be_factored else GAP_ENTRIES
+        if full.stiffness.nnz > most or full.classes.any() or self.is_exact:
+            return None
+        return self.both.gaps(expected=not in_doubt)
 
     def absorption(self) -> dict[str, Any] | None:
         if not self.both.small.transient.any():
