@@ -39,6 +39,8 @@ def final_shifts(reduction: Reduction, modes: Eigenpairs) -> Shifts:
 def largest_shift(modes: Eigenpairs, moved: Shifts) -> float:
     """Of the modes that count. If the size chose them and has room for none, that loss counts as 1."""
     paired = np.isfinite(moved.relative)
+    if modes.unresolved is not None and not len(paired):  # nothing could be measured
+        return 1.0 if modes.selection.optional else np.inf
     if modes.selection.optional and not paired.all():
         return float(moved.relative[paired].max()) if paired.any() else 1.0
     return float(moved.relative.max(initial=0))

@@ -1,4 +1,4 @@
-"""`cg.eigenpairs` beside SciPy's recipes and PRIMME. Everybody starts from the same sparse matrix."""
+"""`cg.eigenpairs` beside SciPy's recipes, CHOLMOD and PRIMME. All start from the same sparse matrix."""
 
 import importlib.util
 import multiprocessing
@@ -17,6 +17,7 @@ from coarsegrain.io import Load, load
 from tests.benchmarks.harness import timed
 from tests.chains import four_wells
 from tests.graphs import DATA, from_edges, grid, planted
+from tests.linalg import families
 
 SIZE = 200_000
 TOLERANCE = 1e-5
@@ -27,6 +28,7 @@ SETTINGS = {
     "laplacian": {"structure": "laplacian"},
     "normalised": {"structure": "generator", "load": {"kind": "counts"}},
     "adjacency": {"structure": "adjacency"},
+    "walk": {"structure": "stochastic"},
     "chain": {"structure": "stochastic"},
 }
 
@@ -60,7 +62,7 @@ def slow_end(links, kind):
     """The matrix whose lowest eigenvalues are the rates, and its null vector."""
     strengths = links.sum(axis=1)
     matrix = sp.diags_array(strengths) - links
-    if kind == "normalised":
+    if kind in ("normalised", "walk"):
         scale = sp.diags_array(strengths**-0.5)
         return sp.csr_array(scale @ matrix @ scale), np.sqrt(strengths)
     return sp.csr_array(matrix), np.ones(len(strengths))
@@ -71,6 +73,10 @@ def arpack(links, kind, count):
         if (links[:100] != links[:, :100].T).nnz:
             return -np.sort(-sla.eigs(links, count, which="LR", tol=TOLERANCE / 100, rng=0)[0].real)
         return sla.eigsh(links, count, which="LA", tol=TOLERANCE, rng=0)[0][::-1]
+    if kind == "walk":
+        scale = sp.diags_array(links.sum(axis=1) ** -0.5)
+        values = sla.eigsh(sp.csr_array(scale @ links @ scale), count + 1, tol=TOLERANCE, rng=0)[0]
+        return np.sort(1 - values)[1:]
     matrix = slow_end(links, kind)[0]
     # ARPACK's tolerance is relative, so the zero mode has to be moved away from 0.
     return sla.eigsh(matrix + sp.eye_array(links.shape[0]), count + 1, which="SA", tol=1e-7, rng=0)[0][1:] - 1
@@ -80,6 +86,14 @@ def shift_invert(links, kind, count):
     if kind == "chain":
         return np.sort(1 - sla.eigs(links.tocsc(), count + 1, sigma=1 + 1e-9, tol=1e-7, rng=0)[0].real)[1:]
     return sla.eigsh(slow_end(links, kind)[0].tocsc(), count + 1, sigma=-1e-8, tol=TOLERANCE, rng=0)[0][1:]
+
+
+def cholmod(links, kind, count):
+    from sksparse.cholmod import cholesky
+
+    matrix = sp.csc_matrix(slow_end(links, kind)[0])
+    inverse = sla.LinearOperator(matrix.shape, cholesky(matrix, beta=1e-8, mode="simplicial"), dtype=float)
+    return sla.eigsh(matrix, count + 1, sigma=-1e-8, OPinv=inverse, tol=TOLERANCE, rng=0)[0][1:]
 
 
 def preconditioner(matrix, null, multigrid):
@@ -146,6 +160,8 @@ def race(name, links, kind, count, peers, patience=PATIENCE):
         "lobpcg + pyamg": partial(lobpcg, least=rates[0], multigrid=True),
         "lobpcg + diagonal": partial(lobpcg, least=rates[0], multigrid=False),
     }
+    if importlib.util.find_spec("sksparse"):
+        recipes["CHOLMOD"] = cholmod
     if importlib.util.find_spec("primme"):
         recipes["PRIMME"] = partial(primme, least=rates[0], multigrid=False)
         recipes["PRIMME + pyamg"] = partial(primme, least=rates[0], multigrid=True)
@@ -173,17 +189,46 @@ def race(name, links, kind, count, peers, patience=PATIENCE):
     }
 
 
-# For each kind of graph, the recipes that can win on it. PRIMME takes part if it is installed.
-PLANAR = ["shift-invert", "PRIMME + pyamg", "lobpcg + pyamg"]
+# For each kind of graph, the recipes that can win on it. PRIMME and CHOLMOD take part if installed.
+PLANAR = ["CHOLMOD", "shift-invert", "PRIMME + pyamg", "lobpcg + pyamg"]
 SOLID = ["PRIMME + pyamg", "PRIMME", "ARPACK", "lobpcg + pyamg"]
 UNEVEN = ["PRIMME", "lobpcg + diagonal"]
 EVEN = ["ARPACK", "PRIMME"]
 
 
 def roads(seed):
-    """Five modes of a road network, beside SciPy's shift-invert `eigsh`"""
-    for name in ("road-NY", "road-FLA"):
-        yield race(name, read(name), "laplacian", 5, ["shift-invert"], patience=10)
+    """Five modes of a road network, beside `eigsh` on a simplicial CHOLMOD factor (scikit-sparse 0.4)"""
+    for name in ("road-NY", "road-COL", "road-FLA"):
+        yield race(name, read(name), "laplacian", 5, ["CHOLMOD", "shift-invert"], patience=10)
+
+
+def walks(seed):
+    """The five modes of largest modulus of a random walk, beside SciPy"""
+    for name in ("road-NY", "road-COL"):
+        yield race(name, read(name), "walk", 5, ["shift-invert"], patience=10)
+    yield race("power law", social(seed), "walk", 5, ["ARPACK"], patience=10)
+    for name in ("Email-Enron", "deezer", "musae_facebook_edges"):
+        yield race(name, giant(read(name)), "walk", 5, ["ARPACK"], patience=10)
+
+
+def hard_chains(seed):
+    """Default runs on hard chains, beside the reversible chain on the same links"""
+    rng = np.random.default_rng(seed)
+    for name, chain, size in [
+        ("one-way ring", families.circulant(30_000, {0: 0.3, 1: 0.7})[0], 4),
+        ("three blocks coupled at 1e-4", families.coupled_blocks(rng, 10_000, [1e-4] * 3), 3),
+        ("gambler's ruin", families.gamblers_ruin(rng, 30_000).matrix, 4),
+    ]:
+        seconds, twin = (
+            timed(partial(cg.coarsen, each, size=size))[0] for each in (chain, families.walk(chain + chain.T))
+        )
+        yield {
+            "input": name,
+            "states": chain.shape[0],
+            "ours (s)": seconds,
+            "reversible (s)": twin,
+            "ratio": seconds / twin,
+        }
 
 
 def large_inputs(seed):
@@ -236,4 +281,4 @@ def small_graphs(seed):
             yield race(name, links, kind, count, peers)
 
 
-TABLES = [roads, few_modes, many_modes, small_graphs]
+TABLES = [roads, walks, hard_chains, few_modes, many_modes, small_graphs]

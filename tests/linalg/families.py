@@ -76,6 +76,12 @@ def arcs(rng, n, degree=3):
     return sp.csr_array((rng.random(len(ends[0])) + 0.1, ends), (n, n))
 
 
+def coupled_blocks(rng, size, couplings):
+    """The walk on a ring of random digraphs, each with one arc into the next."""
+    links, firsts = sp.block_diag([arcs(rng, size) for _ in couplings]), size * np.arange(len(couplings))
+    return walk(links + sp.csr_array((couplings, (firsts, np.roll(firsts, -1) + 1)), links.shape))
+
+
 def band(n, steps):
     return sp.diags_array(list(steps.values()), offsets=list(steps), shape=(n, n)).tolil()
 
@@ -197,11 +203,7 @@ def periodic_walk(rng, n):
 
 @family
 def weakly_coupled_blocks(rng, n):
-    size = n // 3 + 1
-    links = sp.block_diag([arcs(rng, size) for _ in range(3)], "lil")
-    for block in range(3):
-        links[block * size, (block + 1) % 3 * size + 1] = 10 ** rng.uniform(-14, -2)
-    return dense_chain(walk(links))
+    return dense_chain(coupled_blocks(rng, n // 3 + 1, [10 ** rng.uniform(-14, -2) for _ in range(3)]))
 
 
 @family

@@ -24,6 +24,8 @@ from coarsegrain.linalg.factor.laplacian import factorise
 
 STEEP = 7.0
 """A similarity whose logarithms span less than this changes no condition by enough to matter."""
+LOPSIDED = 1e6
+"""If a node's links in and out differ by this factor, the matrix is balanced at once."""
 SWEEPS, NEWTON_STEPS = 20, 40
 
 
@@ -55,8 +57,11 @@ def with_balancing(problem: Eigenproblem, solver: Solver) -> Solution:
     masses = detailed_balance(links, np.zeros(problem.size, int)) if links.data.all() else None
     if masses is not None and (np.ptp(masses) > 2 * STEEP or not problem.laplacian):
         return _through(problem, -masses / 2, solver)
-    with suppress(ConvergenceError):
-        found = solver(problem)
+    outflow, inflow = links.sum(axis=1), links.sum(axis=0)
+    # A Laplacian goes first as it stands in any case, since only that form keeps its slow rates.
+    if problem.laplacian or np.all(np.maximum(outflow, inflow) < LOPSIDED * np.minimum(outflow, inflow)):
+        with suppress(ConvergenceError):
+            found = solver(problem)
     if found is not None and not problem.lacking(found, problem.trusted(found)):
         return found
     logs = osborne(problem, links)

@@ -112,7 +112,8 @@ def _counted(
     if len(modes) <= count or not selection.widen:
         return modes[:count], modes[count:total]
     rates = np.array([mode.rate for mode in modes])
-    noise = _noise(whole) + modes[count - 1].error + min(modes[count].error, 10 * modes[count - 1].error)
+    error = modes[count - 1].error
+    noise = _noise(whole, rates) + error + min(modes[count].error, 10 * error)
     wider = count + int(np.cumprod(ties(rates[count:], rates[count - 1], noise=noise)).sum())
     if wider > limit:
         note(f"The last of the {count} modes shares its eigenvalue with many others, which are left out.")
@@ -159,7 +160,7 @@ def _near(
             f"`near` lists {len(values)} values, for only {pieces.modes.sum()} non-trivial eigenpairs"
         )
     chosen: list[Mode] = []
-    noise, count = _noise(whole), len(values) + 1
+    noise, count = _noise(whole, np.array(values)), len(values) + 1
     for value in values:
         aim = (complex(value) - whole.pencil.origin) / whole.pencil.sign
         question = replace(whole, aim=aim.real if whole.pencil.hermitian else aim, count=count, most=count)
@@ -179,9 +180,9 @@ def _is_new(mode: Mode, chosen: list[Mode], noise: float) -> bool:
     return bool(np.linalg.norm(basis.conj().T @ mode.vector) < (1 - 1e-6) * np.linalg.norm(mode.vector))
 
 
-def _noise(whole: Eigenproblem) -> float:
+def _noise(whole: Eigenproblem, rates: np.ndarray) -> float:
     """The absolute error of rates. Those of a Laplacian have a relative one."""
-    return 0.0 if whole.laplacian else 1e-12 * whole.radius
+    return 0.0 if whole.laplacian else 1e-12 * whole.scale(np.abs(rates))
 
 
 def _first(pieces: StrongComponents, whole: Eigenproblem, solver: Solver) -> list[Mode]:

@@ -162,6 +162,12 @@ class Eigenproblem:
             return 2 * float((self.diagonal / self.weights).max())
         return float((stack_rows(self.pencil.matrix, _absolute_sums) / self.weights).max())
 
+    def scale(self, sizes: np.ndarray) -> float:
+        """Of the spectrum, given some of its |μ|. Bad scaling inflates the radius, but not the diagonal."""
+        if self.pencil.hermitian:
+            return self.radius
+        return float(sizes.max(initial=np.abs(self.diagonal / self.weights).max()))
+
     def apply(self, vectors: np.ndarray) -> np.ndarray:
         """K V for V (n, k)."""
         if vectors.dtype == complex and self.matrix.dtype == float:  # SciPy would make the matrix complex
@@ -221,9 +227,7 @@ class Eigenproblem:
     def _within(self, rates: np.ndarray, errors: np.ndarray) -> np.ndarray:
         sizes = np.abs(rates)
         if not self.laplacian:  # then a rate near zero has only an absolute accuracy
-            scale = self.radius
-            if not self.pencil.hermitian:  # bad scaling makes that huge, but not the diagonal or the rates
-                scale = sizes[errors <= 1e-6 * sizes].max(initial=np.abs(self.diagonal / self.weights).max())
+            scale = self.scale(sizes[errors <= 1e-6 * sizes])
             sizes = np.where(sizes <= 10 * errors, 0.1 * scale, np.maximum(sizes, 3 * BLURRED * scale))
         return errors <= (self.tolerances(len(rates)) if self.rough else self.accuracy) * sizes
 

@@ -152,7 +152,7 @@ def substitute(
                 known = load(work, columns[np.uint64(start + place)] * PANEL, PANEL)
                 total = add_product(total, upper[np.uint64(row + place)], known)
             store(work, step * PANEL, total)
-    for node in range(len(order)):
-        at, scale = np.uint32(rank[node]) * PANEL, after[node]
-        a[node], b[node] = item(work, at) * scale, item(work, at + 1) * scale
-        c[node], d[node] = item(work, at + 2) * scale, item(work, at + 3) * scale
+    for index in range(len(order)):
+        slot, scale = np.uint32(rank[index]) * PANEL, after[index]
+        a[index], b[index] = item(work, slot) * scale, item(work, slot + 1) * scale
+        c[index], d[index] = item(work, slot + 2) * scale, item(work, slot + 3) * scale

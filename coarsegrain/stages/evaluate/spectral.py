@@ -79,7 +79,7 @@ class Eigenvalues(Evaluator):
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
         final, checks = findings.get("fitted", findings), []
-        if np.isfinite(final["shift"]).any() or not np.isfinite(final["largest_shift"]):
+        if np.isfinite(final["shift"]).any() or (len(final["shift"]) and np.isinf(final["largest_shift"])):
             question = "How far do the kept eigenvalues move?"
             checks.append(Check(question, final["largest_shift"], SHIFT_LIMITS, fitted=final is not findings))
         if stability := findings.get("stability"):
