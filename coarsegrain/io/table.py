@@ -31,7 +31,7 @@ _ROLES = {
     "key": r"(node|vertex|state|cell)s?(id|name|index)?|id|name|index",
     "row": rf"|unnamed0|(edge|link|row|record)?(id|index|no|nr|num|number)|row|{_WHEN}",
     "not a weight": rf".*(time|stamp|date|year|type|layer|colou?r|label|...id|index)"
-    rf"|(edge)?key|no|row|{_WHEN}",
+    rf"|(edge)?key|id|no|row|{_WHEN}",
     "duration": r"(milli)?(seconds|secs?|ms|minutes|hours|days)|elapsed|tick",
     "thing": r"(item|movie|film|product|paper|article|book|song|track|page|doc|document|word|term|tag|event"
     r"|group|project|course|venue|business|game|post|job|drug|disease|plant|site)s?(id|idx|index|no)?",

@@ -148,6 +148,8 @@ def test_the_option_decides(read):
         (rows("{a} {b} 2.5 16000000{k:02}"), 2.5),
         (rows("{a} {b} 2.5 {k}", "% sym posweighted\n"), 2.5),
         (rows("{a},{b},{k}", "source,target,frame\n"), 1),
+        (rows("{a},{b},{k}", "source,target,id\n"), 1),
+        (rows("{a},{b},2.5", "source,target,bid\n"), 2.5),
         (rows("{k},{a},{b},{k},2.5", "row,from,to,message_id,km\n"), 2.5),
         (rows("{k},7,{a},{b}", "id,t,giver,taker\n"), 1),
         (rows("{a},{b}", "user_id,friend_id\n"), 1),

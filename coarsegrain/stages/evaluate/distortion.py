@@ -12,8 +12,8 @@ from coarsegrain.core.lumping import flux_between
 from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
-from coarsegrain.io import NodeValues, node_values
-from coarsegrain.linalg.algebra import renumbered, scaled
+from coarsegrain.io import NodeValues, node_labels
+from coarsegrain.linalg.algebra import scaled
 from coarsegrain.linalg.blocks import sum_rows
 
 UNEXPLAINED_LIMITS = (0.05, 0.25, 0.75)
@@ -69,8 +69,7 @@ class Agreement(Evaluator):
     """A label for each node: a node attribute, a `node,label` file, a mapping, or a list in node order."""
 
     def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
-        values = node_values(reduction.system.graph, self.labels)
-        known = renumbered(values.astype(str) if values.dtype == object else values)
+        known = node_labels(reduction.system.graph, self.labels)[0]
         return agreement(reduction.partition.labels, known)
 
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
