@@ -24,6 +24,7 @@ _TOP_ENTRIES = 48
 _SEARCH_WORK = 1 << 24
 _SETTLED = 2e-4
 _MOST_MOVING = 0.7
+_MOST_GROWTH = 0.5
 _DENSE, _FAINT = 0.1, 0.02
 
 
@@ -133,6 +134,7 @@ class SparsePointSet(SparseRows):
             willing = costs < -1e-12 * spread
             if not willing.any() and active.all():
                 break
+            willing &= self._admitted(labels, runners_up, costs)
             draws = rng.random(len(labels))
             draws[costs.argmin()] = 0
             while (moving := willing & (draws < move_probability)).any():
@@ -147,6 +149,20 @@ class SparsePointSet(SparseRows):
                 break
             active = willing if sweep % 2 == 0 and willing.any() else np.ones(len(labels), bool)
         return labels
+
+    def _admitted(self, labels: np.ndarray, targets: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """(n,) the rows that gain most by joining each group, up to a share of its mass.
+
+        A cost holds for a row that moves alone. A light group is cheap for all, but only for the first few.
+        """
+        rows = np.flatnonzero(costs < 0)
+        rows = rows[np.argsort(costs[rows], kind="stable")]
+        rows = rows[by_group(targets[rows], len(labels))]
+        before = np.cumsum(self.weights[rows]) - self.weights[rows]
+        before -= before[np.searchsorted(targets[rows], targets[rows])]
+        admitted = np.zeros(len(labels), bool)
+        admitted[rows] = before <= _MOST_GROWTH * self.masses(labels)[targets[rows]]
+        return admitted
 
     def shuffled(self, labels: np.ndarray) -> "SparsePointSet":
         """The same rows, with the far ends of their links dealt out anew within each group."""
