@@ -199,4 +199,13 @@ def plugin_distance(seed):
             yield row
 
 
-TABLES = [kl_small, kl_large, euclidean_small, euclidean_large, million, thousand, five_thousand, plugin_distance]
+TABLES = [
+    kl_small,
+    kl_large,
+    euclidean_small,
+    euclidean_large,
+    million,
+    thousand,
+    five_thousand,
+    plugin_distance,
+]
