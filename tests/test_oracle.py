@@ -7,8 +7,8 @@ import pytest
 
 import coarsegrain as cg
 from coarsegrain.core.data import Geometry, Task
+from coarsegrain.core.distance import Euclidean
 from coarsegrain.core.stages import Partitioner
-from coarsegrain.stages.geometry.distances import Euclidean
 from tests.graphs import ROOT, same_partition
 
 ORACLE = json.loads((ROOT / "tests/oracle/scg_cases.json").read_text())

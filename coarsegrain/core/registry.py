@@ -26,40 +26,7 @@ HOOKS = {
     "evaluate": "coarsegrain_evaluators",
     "backend": "coarsegrain_backends",
 }
-BUILT_IN = (
-    "io",
-    "io.random_models",
-    "stages.structure.graphs",
-    "stages.structure.chains",
-    "stages.geometry.eigen",
-    "stages.geometry.rows",
-    "stages.geometry.flows",
-    "stages.geometry.symmetrised",
-    "stages.geometry.features",
-    "stages.geometry.distances",
-    "stages.geometry.eigensolvers",
-    "stages.partition.regions",
-    "stages.partition.energy",
-    "stages.partition.annealing",
-    "stages.partition.kmeans",
-    "stages.partition.metastable",
-    "stages.partition.one_dimensional",
-    "stages.partition.given",
-    "stages.partition.lumpable",
-    "stages.projector.structural",
-    "stages.projector.spectral",
-    "stages.projector.mean",
-    "stages.reduce.galerkin",
-    "stages.reduce.hummer_szabo",
-    "stages.reduce.calibrated",
-    "stages.evaluate.spectral",
-    "stages.evaluate.behaviour",
-    "stages.evaluate.structure",
-    "stages.evaluate.distortion",
-    "stages.evaluate.kinetics",
-    "stages.evaluate.lumpability",
-    "stages.backend",
-)
+BUILT_IN = "coarsegrain.built_in"
 IN_SESSION = "this program"
 Class = TypeVar("Class", bound=type)
 
@@ -109,9 +76,7 @@ def _checked(component: Any, stage: str | None) -> Any:
 @cache
 def registry() -> Registry:
     found = Registry()
-    for module in BUILT_IN:
-        name = f"{PROJECT}.{module}"
-        found.take(name, importlib.import_module(name))
+    found.take(BUILT_IN, importlib.import_module(BUILT_IN))
     for entry in entry_points(group=PROJECT):
         found.add(entry.dist.name if entry.dist else entry.name, entry.load)
     return found

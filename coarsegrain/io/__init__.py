@@ -1,7 +1,5 @@
 """Reading: files and objects of many kinds become one `Graph`."""
 
-from coarsegrain.core.registry import hookimpl
-from coarsegrain.io.formats import LOADERS
 from coarsegrain.io.loader import Loader
 from coarsegrain.io.loading import load
 from coarsegrain.io.nodes import describe, node_indices, node_labels, node_values
@@ -13,8 +11,3 @@ __all__ = [
     "Load", "Loader", "NodeValues", "Reading", "Source",
     "describe", "from_edges", "load", "node_indices", "node_labels", "node_values",
 ]  # fmt: skip
-
-
-@hookimpl
-def coarsegrain_loaders() -> list[type[Loader]]:
-    return LOADERS

@@ -8,7 +8,6 @@ from pydantic import Field, PositiveInt, ValidationError
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.memory import require_memory
 from coarsegrain.core.component import Options
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.io.loader import Loader
 from coarsegrain.io.source import Source
 
@@ -49,8 +48,3 @@ class RandomModel(Loader):
         import networkx as nx
 
         return nx.to_scipy_sparse_array(nx.barabasi_albert_graph(n, recipe.links, int(seed)))
-
-
-@hookimpl
-def coarsegrain_loaders() -> list[type[Loader]]:
-    return [RandomModel]

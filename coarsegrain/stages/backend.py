@@ -7,7 +7,6 @@ from typing import Any
 from pydantic import PositiveInt
 
 from coarsegrain._util.threads import parallel_map, usable_cores, using_threads
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Backend
 
 
@@ -45,8 +44,3 @@ class Threads(Backend):
         with self.session():
             parallel_map(work, range(min(len(items), self.threads or usable_cores())))
         return results
-
-
-@hookimpl
-def coarsegrain_backends() -> list[type[Backend]]:
-    return [Threads]

@@ -10,7 +10,6 @@ from coarsegrain._util.run_log import recording
 from coarsegrain.core import features
 from coarsegrain.core.data import Graph, Reduction
 from coarsegrain.core.lumping import flux_between, mode_averages
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.shifts import final_shifts
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
@@ -140,8 +139,3 @@ def _connected_pieces(graph: Graph, labels: np.ndarray) -> np.ndarray:
     if sp.issparse(graph.matrix) and not graph.directed and graph.matrix.nnz > FEW_ENTRIES:
         return connected_pieces(graph.matrix, labels)
     return components(within_classes(graph.matrix, labels), not graph.directed)
-
-
-@hookimpl
-def coarsegrain_evaluators() -> list[type[Evaluator]]:
-    return [Behaviour, Groups]

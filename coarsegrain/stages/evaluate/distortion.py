@@ -9,7 +9,6 @@ import scipy.sparse as sp
 from coarsegrain.core import features
 from coarsegrain.core.data import Reduction, System
 from coarsegrain.core.lumping import flux_between
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
 from coarsegrain.io import NodeValues, node_labels
@@ -146,8 +145,3 @@ def _lifted_logs(
         lifted = ((shares[flux.row[part]] @ reduced) * landing[flux.col[part]]).sum(axis=1)
         total += _weighted_logs(flux.data[part], lifted)
     return total
-
-
-@hookimpl
-def coarsegrain_evaluators() -> list[type[Evaluator]]:
-    return [Distortion, Agreement]

@@ -12,7 +12,6 @@ from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.kinetics import lumping_of
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.standard_charts import kinetics_figures
 from coarsegrain.core.verdict import Check
@@ -213,8 +212,3 @@ def _worst_ratio(times: Mapping[str, Any]) -> float:
 def _listed(timescales: np.ndarray) -> str:
     shown = ["-" if np.isnan(each) else f"{each:.4g}" for each in timescales[:SUMMARISED]]
     return ", ".join(shown + ["..."] * (len(timescales) > len(shown)))
-
-
-@hookimpl
-def coarsegrain_evaluators() -> list[type[Evaluator]]:
-    return [Kinetics]

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from coarsegrain.core.data import Reduction
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
 from coarsegrain.markov.lumpability import EXACT, lumping_defect
@@ -25,8 +24,3 @@ class Lumpability(Evaluator):
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
         question = "How far do the nodes of a group differ in where they lead?"
         return [Check(question, 0.0 if findings["exact"] else findings["defect"], (0.001, 0.05, 0.25))]
-
-
-@hookimpl
-def coarsegrain_evaluators() -> list[type[Evaluator]]:
-    return [Lumpability]

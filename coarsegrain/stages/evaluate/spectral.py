@@ -11,14 +11,12 @@ from coarsegrain._util.run_log import recording
 from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Projector, Reduction
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.shifts import final_shifts, largest_shift, lumped_shifts, reduced_pencil, shifts
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.standard_charts import eigenvalue_figures
 from coarsegrain.core.verdict import Check
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
-from coarsegrain.stages.evaluate.bounds import Bounds
 
 MODES_WITHOUT_AN_EIGEN_STEP = 5
 SUMMARISED_EIGENVALUES = 3
@@ -207,8 +205,3 @@ def _spread(pencil: Pencil, seed: int) -> float:
     if not slowest.real.any():
         return np.nan
     return float(find_modes(pencil, Selection(ranks=(-1,)), seed=seed).values[0].real / slowest[0].real)
-
-
-@hookimpl
-def coarsegrain_evaluators() -> list[type[Evaluator]]:
-    return [Eigenvalues, Eigenvectors, Bounds, Synchronization]

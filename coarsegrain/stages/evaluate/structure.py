@@ -5,7 +5,6 @@ from typing import Any
 
 from coarsegrain.core.blame import blaming
 from coarsegrain.core.data import Reduction
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.rules import ROUNDING
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
@@ -44,8 +43,3 @@ class StructureCheck(Evaluator):
             for rule, excess in findings["violations"].items()
             if not excess <= ROUNDING
         ]
-
-
-@hookimpl
-def coarsegrain_evaluators() -> list[type[Evaluator]]:
-    return [StructureCheck]

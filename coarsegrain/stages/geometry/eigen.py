@@ -12,15 +12,14 @@ from coarsegrain._util.errors import ConfigError
 from coarsegrain._util.memory import require_memory
 from coarsegrain.core import features
 from coarsegrain.core.data import Geometry, Reduction, System
+from coarsegrain.core.distance import Euclidean
 from coarsegrain.core.eigensolver import Eigensolver
 from coarsegrain.core.paths import FilePath
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.shifts import largest_shift, lumped_shifts
 from coarsegrain.core.stages import GeometryBuilder
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Selection
 from coarsegrain.stages.geometry.cache import cached_modes
-from coarsegrain.stages.geometry.distances import Euclidean
 
 MOST_DEFAULT_MODES = 20
 MODES_WITHOUT_A_SIZE = 10
@@ -134,8 +133,3 @@ def _coordinates(modes: Eigenpairs, weights: np.ndarray) -> np.ndarray:
             is_real = np.abs(vector.imag).max() <= 1e-12 * np.abs(vector).max()
             columns += [vector.real] if is_real else [vector.real, vector.imag]
     return np.column_stack(columns)
-
-
-@hookimpl
-def coarsegrain_geometries() -> list[type[GeometryBuilder]]:
-    return [Eigen]

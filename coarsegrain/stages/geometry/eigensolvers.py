@@ -6,7 +6,6 @@ from pydantic import PositiveInt
 
 from coarsegrain._util.errors import ConvergenceError, InputError
 from coarsegrain.core.eigensolver import Eigensolver
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.linalg.eigen.direct import krylov
 from coarsegrain.linalg.eigen.iterative import lobpcg, suits_lobpcg
 from coarsegrain.linalg.eigen.leading import leading
@@ -90,8 +89,3 @@ class Krylov(Estimating):
 
     def __call__(self, problem: Eigenproblem) -> Solution:
         return self._converged(problem, krylov(problem))
-
-
-@hookimpl
-def coarsegrain_eigensolvers() -> list[type[Eigensolver]]:
-    return [Auto, Dense, ShiftInvert, Lobpcg, Krylov]

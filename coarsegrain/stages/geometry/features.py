@@ -14,7 +14,6 @@ from coarsegrain._util.memory import require_memory
 from coarsegrain.core import features
 from coarsegrain.core.data import Geometry, Graph, Reduction, System
 from coarsegrain.core.distance import Euclidean
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Evaluator, GeometryBuilder
 from coarsegrain.core.verdict import Check
 from coarsegrain.io import NodeValues, node_labels
@@ -191,13 +190,3 @@ def _separating(classes: np.ndarray, squares: float) -> np.ndarray:
     """
     digits = (classes[:, None] >> np.arange(int(classes.max()).bit_length())) & 1
     return digits.astype(np.float32) * np.float32(2 * squares**0.5 or 1)
-
-
-@hookimpl
-def coarsegrain_geometries() -> list[type[GeometryBuilder]]:
-    return [Features]
-
-
-@hookimpl
-def coarsegrain_evaluators() -> list[type[Evaluator]]:
-    return [FeatureLoss]

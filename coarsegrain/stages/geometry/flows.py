@@ -2,7 +2,6 @@
 
 from coarsegrain.core.data import Geometry, Reduction, System
 from coarsegrain.core.distance import Euclidean
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import GeometryBuilder
 from coarsegrain.markov.lumpability import lumping_defect
 
@@ -19,8 +18,3 @@ class Flows(GeometryBuilder):
 
     def error(self, reduction: Reduction) -> float:
         return lumping_defect(reduction.system.matrix, reduction.partition.labels)
-
-
-@hookimpl
-def coarsegrain_geometries() -> list[type[GeometryBuilder]]:
-    return [Flows]

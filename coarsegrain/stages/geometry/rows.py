@@ -14,7 +14,7 @@ from coarsegrain.core import features
 from coarsegrain.core.blame import title
 from coarsegrain.core.data import Geometry, Reduction, System
 from coarsegrain.core.distance import KL, Euclidean
-from coarsegrain.core.registry import find, hookimpl
+from coarsegrain.core.registry import find
 from coarsegrain.core.stages import Distance, GeometryBuilder
 from coarsegrain.io import NodeValues, node_values
 from coarsegrain.linalg.algebra import plus_diagonal, scaled
@@ -188,8 +188,3 @@ def _strengths(block: sp.csr_array, start: int) -> np.ndarray:
 
 def _least(block: sp.csr_array, start: int) -> float:
     return block.data.min(initial=0)
-
-
-@hookimpl
-def coarsegrain_geometries() -> list[type[GeometryBuilder]]:
-    return [Rows]

@@ -12,7 +12,6 @@ from coarsegrain.core import features
 from coarsegrain.core.data import Geometry, Reduction, System
 from coarsegrain.core.distance import Euclidean
 from coarsegrain.core.lumping import lost_shares
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import GeometryBuilder
 from coarsegrain.linalg.algebra import laplacian
 from coarsegrain.linalg.eigen.modes import find_modes
@@ -48,8 +47,3 @@ class Symmetrised(GeometryBuilder):
     def error(self, reduction: Reduction) -> float:
         geometry = reduction.geometry
         return float(lost_shares(geometry.points, geometry.weights, reduction.partition.labels).max())
-
-
-@hookimpl
-def coarsegrain_geometries() -> list[type[GeometryBuilder]]:
-    return [Symmetrised]

@@ -18,7 +18,6 @@ from coarsegrain.cluster.splitting import reachable_size
 from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Geometry, Partition, Task
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.core.standard_charts import annealing_figures
 from coarsegrain.linalg.algebra import renumbered
@@ -89,8 +88,3 @@ class Annealing(Partitioner):
         else:
             phase = annealer.solve(reachable_size(annealer.point_set, size))
         return phase
-
-
-@hookimpl
-def coarsegrain_partitioners() -> list[type[Partitioner]]:
-    return [Annealing]

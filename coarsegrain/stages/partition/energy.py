@@ -6,7 +6,6 @@ import numpy as np
 
 from coarsegrain.core import features
 from coarsegrain.core.data import Task
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
 
 
@@ -28,8 +27,3 @@ class Energy(Partitioner):
         from coarsegrain.stages.partition.energy_levels import Coarsener
 
         return Coarsener(task, self.connected)
-
-
-@hookimpl
-def coarsegrain_partitioners() -> list[type[Partitioner]]:
-    return [Energy]

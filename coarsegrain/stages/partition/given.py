@@ -4,7 +4,6 @@ import numpy as np
 
 from coarsegrain._util.errors import SizeError
 from coarsegrain.core.data import Graph, Partition, Task
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.io import NodeValues, node_labels
 
@@ -43,8 +42,3 @@ def within_size(labels: np.ndarray, size: int, origin: str) -> np.ndarray:
             f"{origin} make {found:,} groups, more than the size of {size:,}; leave the size out", found
         )
     return labels
-
-
-@hookimpl
-def coarsegrain_partitioners() -> list[type[Partitioner]]:
-    return [Given]

@@ -8,7 +8,6 @@ from pydantic import Field
 from coarsegrain.cluster.kmeans import kmeans
 from coarsegrain.cluster.splitting import reachable_size
 from coarsegrain.core.data import Task
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
 
 
@@ -39,8 +38,3 @@ class KMeans(Partitioner):
 
     def partition(self, task: Task, size: int) -> np.ndarray:
         return self.prepare(task)(size)
-
-
-@hookimpl
-def coarsegrain_partitioners() -> list[type[Partitioner]]:
-    return [KMeans]

@@ -7,7 +7,6 @@ from coarsegrain._util.errors import InputError, SizeError
 from coarsegrain._util.run_log import note
 from coarsegrain.core import features
 from coarsegrain.core.data import Task
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.linalg.algebra import renumbered
 from coarsegrain.markov.lumpability import coarsest_lumping, value_classes
@@ -57,8 +56,3 @@ class Lumpable(Partitioner):
             sums[np.abs(sums) <= self.precision * abs(system.matrix).sum(axis=1)] = 0
             return [sums, system.matrix.diagonal() * system.pencil.conserving, system.masses]
         return [jumps[0] / system.weights] if (jumps := system.pencil.jumps) else []
-
-
-@hookimpl
-def coarsegrain_partitioners() -> list[type[Partitioner]]:
-    return [Lumpable]

@@ -7,7 +7,6 @@ import numpy as np
 from coarsegrain.core import features
 from coarsegrain.core.data import Task
 from coarsegrain.core.kinetics import start_of
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.metastable import MetastableSets
@@ -40,8 +39,3 @@ class Metastable(Partitioner):
 
     def partition(self, task: Task, size: int) -> np.ndarray:
         return self.prepare(task)(size)
-
-
-@hookimpl
-def coarsegrain_partitioners() -> list[type[Partitioner]]:
-    return [Metastable]

@@ -12,7 +12,6 @@ from coarsegrain._util.run_log import note
 from coarsegrain.cluster.optimal import OptimalSplits
 from coarsegrain.core import features
 from coarsegrain.core.data import Partition, Task
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.linalg.algebra import renumbered
 from coarsegrain.stages.partition.given import within_size
@@ -194,8 +193,3 @@ def _edges(values: np.ndarray, count: int) -> np.ndarray:
     """A vector that is constant up to rounding is not binned on its noise."""
     low, high = values.min(), values.max()
     return np.linspace(low, high, count + 1 if high - low > ROUNDING * max(-low, high) else 2)
-
-
-@hookimpl
-def coarsegrain_partitioners() -> list[type[Partitioner]]:
-    return [Optimal, Intervals, IntervalsKMeans, EqualComponents]

@@ -4,7 +4,6 @@ import numpy as np
 
 from coarsegrain.core import features
 from coarsegrain.core.data import Quotas, Task
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.multilevel.regions.embedding import Embedding, of_modes, of_points
 from coarsegrain.multilevel.regions.start import regions
@@ -61,8 +60,3 @@ def _embedding(task: Task, size: int) -> Embedding | None:
         if slow.any()
         else None
     )
-
-
-@hookimpl
-def coarsegrain_partitioners() -> list[type[Partitioner]]:
-    return [Regions]

@@ -7,7 +7,6 @@ import numpy as np
 
 from coarsegrain.core import features
 from coarsegrain.core.data import Geometry, Partition, Projector, System
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import ProjectorBuilder, Structure
 from coarsegrain.linalg.algebra import indicator
 
@@ -44,8 +43,3 @@ class Mean(ProjectorBuilder):
         averages = type(system.structure).semi_projectors is Structure.semi_projectors
         is_own = hard and averages and np.allclose(weights, system.weights, rtol=1e-12, atol=0)
         return projector if is_own else replace(projector, weights=None)
-
-
-@hookimpl
-def coarsegrain_projectors() -> list[type[ProjectorBuilder]]:
-    return [Mean]

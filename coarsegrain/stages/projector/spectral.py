@@ -10,7 +10,6 @@ from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.core import features
 from coarsegrain.core.data import Geometry, Partition, Projector, System
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import ProjectorBuilder
 from coarsegrain.linalg.algebra import indicator, scaled
 from coarsegrain.linalg.eigen.modes import find_modes
@@ -84,8 +83,3 @@ def _modes(geometry: Geometry, least: int) -> Eigenpairs:
     if (count := len(geometry.modes.values)) < least:
         raise InputError(f"the projector needs eigenpair {least}, and the geometry has {count}")
     return geometry.modes
-
-
-@hookimpl
-def coarsegrain_projectors() -> list[type[ProjectorBuilder]]:
-    return [Exact, Invariant]

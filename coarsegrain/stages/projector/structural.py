@@ -2,7 +2,6 @@
 
 from coarsegrain.core import features
 from coarsegrain.core.data import Geometry, Partition, Projector, System
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import ProjectorBuilder
 from coarsegrain.linalg.algebra import indicator
 
@@ -16,8 +15,3 @@ class Structural(ProjectorBuilder):
 
     def build(self, system: System, geometry: Geometry, partition: Partition) -> Projector:
         return system.structure.semi_projectors(indicator(partition.labels), system.weights)
-
-
-@hookimpl
-def coarsegrain_projectors() -> list[type[ProjectorBuilder]]:
-    return [Structural]

@@ -7,7 +7,6 @@ from coarsegrain._util.run_log import note
 from coarsegrain.core import features
 from coarsegrain.core.data import Reduction, System
 from coarsegrain.core.kinetics import lumping_of
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Reducer
 from coarsegrain.markov.calibrated import calibration
 from coarsegrain.stages.reduce.laplacian import ERROR_MEANING, calibrated_laplacian, laplacian_error
@@ -93,8 +92,3 @@ def _calibrated_chain(lumped: Reduction) -> Reduction:
         "caution": "The eigenvalues are fitted, so they say nothing about the groups.",
     }
     return replace(unchanged, matrix=found.matrix, details=details)
-
-
-@hookimpl
-def coarsegrain_reducers() -> list[type[Reducer]]:
-    return [Calibrated]

@@ -1,7 +1,6 @@
 """The reduction of both papers."""
 
 from coarsegrain.core.data import Reduction
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Reducer
 
 
@@ -13,8 +12,3 @@ class Galerkin(Reducer):
 
     def reduce(self, lumped: Reduction) -> Reduction:
         return lumped
-
-
-@hookimpl
-def coarsegrain_reducers() -> list[type[Reducer]]:
-    return [Galerkin]

@@ -11,7 +11,6 @@ from coarsegrain._util.run_log import note
 from coarsegrain.core import features
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.kinetics import lumping_of
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Reducer
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.passage import occupation_times
@@ -70,8 +69,3 @@ def _inverse_off_the_null_space(integrals: np.ndarray, small: Chain) -> np.ndarr
         return np.linalg.inv(bordered)[: small.size, : small.size] / scale
     except np.linalg.LinAlgError:
         raise InputError("these groups have no Hummer–Szabo matrix; use `reduce: calibrated`") from None
-
-
-@hookimpl
-def coarsegrain_reducers() -> list[type[Reducer]]:
-    return [HummerSzabo]

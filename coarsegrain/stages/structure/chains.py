@@ -12,8 +12,6 @@ from coarsegrain._util.errors import ConfigError, InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.core import features
 from coarsegrain.core.data import Graph, Reduction, System
-from coarsegrain.core.registry import hookimpl
-from coarsegrain.core.stages import Structure
 from coarsegrain.linalg.algebra import averaged, laplacian, plus_diagonal, row_sums, scaled, without_zeros
 from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
 from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, off_diagonal
@@ -281,8 +279,3 @@ def _is_close(block: sp.csr_array, start: int, other: sp.csr_array) -> bool:
         return False
     block, other = (each if each.has_sorted_indices else each.sorted_indices() for each in (block, other))
     return np.array_equal(block.indices, other.indices) and np.allclose(block.data, other.data, REVERSIBLE, 0)
-
-
-@hookimpl
-def coarsegrain_structures() -> list[type[Structure]]:
-    return [Stochastic, Generator]

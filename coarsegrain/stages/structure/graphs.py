@@ -10,7 +10,6 @@ import scipy.sparse as sp
 from coarsegrain._util.errors import InputError
 from coarsegrain.core import features
 from coarsegrain.core.data import Graph, Projector, Reduction, System
-from coarsegrain.core.registry import hookimpl
 from coarsegrain.core.stages import Structure
 from coarsegrain.linalg.algebra import laplacian, scaled
 from coarsegrain.linalg.blocks import Matrix, transposed
@@ -127,8 +126,3 @@ def _is_hermitian(graph: Graph) -> bool:
     if isinstance(matrix, sp.csr_array) and matrix.dtype.kind == "c":
         return relative_to_scale(abs(matrix - matrix.conj().T).max(), matrix) < 1e-14
     return not graph.directed
-
-
-@hookimpl
-def coarsegrain_structures() -> list[type[Structure]]:
-    return [Adjacency, Laplacian, GeneralMatrix]
