@@ -156,3 +156,13 @@ def test_masses_count_under_the_matrix_structure():
 def test_the_default_error_is_a_number_however_few_the_groups(family, size):
     case = families.FAMILIES[family](np.random.default_rng(0), 30)
     assert cg.coarsen(case.matrix, load=case.load, size=size).report["error"] >= 0
+
+
+@pytest.mark.parametrize("structure", ["laplacian", "stochastic"])
+def test_a_kernel_whose_weights_underflow(structure):
+    points = np.random.default_rng(0).normal(size=(300, 2))
+    points[:6] *= (np.array([29, 25, 20, 15, 12, 10]) / np.linalg.norm(points[:6], axis=1))[:, None]
+    kernel = np.exp(-((points[:, None] - points) ** 2).sum(axis=2)) - np.eye(300)
+    result = cg.coarsen(kernel, structure=structure, size=8)
+    assert result.size == 8 and result.report["structure"]["holds"]
+    assert "untrusted" not in result.report["geometry"]

@@ -102,3 +102,10 @@ def test_dense_panel_kernels():
     expected = right + left @ mixing
     add_times(left, mixing, right)
     np.testing.assert_allclose(right, expected)
+
+
+def test_a_symmetric_matrix_that_lost_a_mirror_image_to_underflow():
+    links = grid(20, 20) + from_edges(400, [399, 0], [5, 210], [1e-320, 1e-320], directed=True)
+    matrix, sides = laplacian(links), np.ones(400)
+    found = factorise(matrix, sides, symmetric=True).solve(np.arange(400.0))
+    np.testing.assert_allclose(found, np.linalg.solve(matrix.toarray() + np.eye(400), np.arange(400.0)))

@@ -11,6 +11,8 @@ from coarsegrain.linalg.simd import add_product, item, load, store, zeros
 
 STRIP = 32
 """Columns that one update handles at once. The entries are padded by as many."""
+LEAST_PIVOT = 1e-307
+"""The reciprocal of a smaller one may overflow, so its node is held at 0."""
 PANEL = 4
 """Right-hand sides that one solve handles at once."""
 
@@ -95,7 +97,7 @@ def eliminate(
             pivot = leak[low + k]
             for place in range(k + 1, length):
                 pivot += upper[np.uint64(row + place)]
-            pivots[low + k] = pivot
+            pivots[low + k] = pivot = 0.0 if abs(pivot) < LEAST_PIVOT else pivot
             inverse = 1 / pivot if pivot else 0.0
             for side in range(sides):
                 along = upper if side == 0 else lower

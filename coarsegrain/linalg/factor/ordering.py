@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.bfs import Levels, bfs_levels
+from coarsegrain.linalg.blocks import csr_view
 from coarsegrain.linalg.factor.minimum_degree import Ordering, minimum_degree
 
 WIDEST = 48
@@ -73,10 +74,17 @@ class Sparsity:
         return self.cheap_factor is None
 
 
+def _has_symmetric_pattern(matrix: sp.csr_array) -> bool:
+    """By a checksum. Underflow can take one of two mirror images, and the kernels index by the pattern."""
+    marks = np.random.default_rng(0).integers(2**32, size=matrix.shape[0], dtype=np.uint32)
+    pattern = csr_view(np.ones(matrix.nnz, np.uint32), matrix.indices, matrix.indptr, matrix.shape[1])
+    return np.array_equal(pattern @ marks, marks @ pattern)
+
+
 def _analyse(matrix: sp.csr_array, operations: float, symmetric: bool) -> SymbolicFactor | None:
     """The factor's pattern for that of K + Kᵀ, or None if it would take more than `operations`."""
     size = matrix.shape[0]
-    if not symmetric:
+    if not (symmetric and _has_symmetric_pattern(matrix)):
         matrix = sp.csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
         matrix = matrix + matrix.T
     if size <= DENSE_SIZE:

@@ -117,7 +117,7 @@ class ChainStructure(Oriented):
         spread = None if origins is None else origins / origins.sum() + UNREACHED / graph.size
         run = long_run(stiffness, classes, shape, spread)
         flux = scaled(off_diagonal(matrix) if self.continuous else matrix, run.masses)
-        hermitian = shape is not None
+        hermitian = shape is not None and run.masses.min() > LIGHTEST  # raised masses unbalance their links
         if not run.masses.all():
             flux = without_zeros(flux)
         elif not hermitian:
