@@ -211,7 +211,7 @@ def _least_squares(
         targets, sources = np.c_[targets, loads.averages], np.c_[sources, loads.sources]
         norms = np.c_[norms, entries / sizes]
     energies, importance = (targets * sources).sum(axis=0), (norms * targets**2).sum(axis=0)
-    shift = SHIFT * (rates.max() if len(rates) else (energies / (graph.masses @ targets**2)).min())
+    shift = SHIFT * (energies / (graph.masses @ targets**2)).max()
     sources = sources + shift * masses * targets
     energies = (targets * sources).sum(axis=0)
 
@@ -278,7 +278,7 @@ def _newton_step(
 
     ∂ log μ_k / ∂ log w_ab = w_ab (u_k(a) − u_k(b))² / μ_k, and an edge yields to the modes that strain it.
     """
-    count, edges = len(wanted), len(weights)
+    edges = len(weights)
 
     def energies(span: slice) -> np.ndarray:
         return weights[span, None] * (shapes[graph.tails[span]] - shapes[graph.heads[span]]) ** 2

@@ -110,6 +110,14 @@ def test_resistances_between_nodes_that_stay_alone():
     assert np.median(errors) < 0.01
 
 
+def test_nodes_that_stay_alone_beside_weights_of_any_size():
+    links = from_edges(
+        41, np.zeros(40), np.arange(1, 41), 10 ** np.random.default_rng(0).uniform(-280, 0, 40)
+    )
+    result = cg.coarsen(links, size=30, constraints={"alone": [3, 5, 8]})
+    assert max(result.report["eigenvalues"]["fitted"]["shift"]) < 0.01
+
+
 def test_potentials_of_a_sharded_graph_with_two_components():
     matrix = sp.csr_array(laplacian(sp.block_diag([random_graph(40), path(9)])))
     currents = np.zeros((49, 2))

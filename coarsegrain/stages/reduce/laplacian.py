@@ -13,7 +13,7 @@ from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Selection
 from coarsegrain.linalg.potentials import centred, potentials
-from coarsegrain.markov.responses import Responses, fitted_links
+from coarsegrain.markov.responses import RESOLVED, Responses, fitted_links
 
 ERROR_MEANING = "largest shift of a kept eigenvalue, or share of a kept mode that group averages lose"
 MOST_LOADS = 256
@@ -72,14 +72,23 @@ def _factors_without_modes(reduction: Reduction, shares: np.ndarray) -> np.ndarr
     )
     fields = centred(pencil, fields)
     for _ in range(3):
-        currents = weights * fields / np.abs(fields).max()
+        currents = weights * fields
         fields = potentials(pencil, currents)
-    currents = reduction.projector.R @ currents
-    found, true = (
-        np.bincount(parts, (currents * each).sum(axis=1))
-        for each in (potentials(small, currents), reduction.projector.L @ fields)
+        sizes = np.bincount(pencil.components, np.abs(fields).sum(axis=1)).clip(1e-300)[
+            pencil.components, None
+        ]
+        currents, fields = currents / sizes, fields / sizes
+    currents, averages = reduction.projector.R @ currents, reduction.projector.L @ fields
+    found, true, held, whole = (
+        np.bincount(parts, each.sum(axis=1))
+        for each in (
+            currents * potentials(small, currents),
+            currents * averages,
+            small.weights[:, None] * averages**2,
+            reduction.projector.R @ (weights * fields**2),
+        )
     )
-    known = idle & (found > 0) & (true > 0)
+    known = idle & (held > RESOLVED * whole) & (found > 0) & (true > 0)
     return np.divide(found, true, out=np.ones(len(idle)), where=known)[parts]
 
 
@@ -106,4 +115,5 @@ def _loads(reduction: Reduction) -> Responses | None:
         loads = np.zeros((len(labels), columns.stop - columns.start))
         loads[alone] = currents[:, columns]
         averages[:, columns] = reduction.projector.L @ potentials(pencil, loads)
-    return Responses(sources, averages)
+    peaks = np.abs(averages).max(axis=0)
+    return Responses(sources / peaks, averages / peaks)
