@@ -62,7 +62,7 @@ def _energy(block: sp.csr_array, start: int, left: np.ndarray, right: np.ndarray
 def with_contracted(problem: Eigenproblem, found: Solution, solver: Solver) -> Solution:
     """`found`, with its untrusted slow modes taken from the graph whose strong links are contracted."""
     found = found[np.argsort(np.abs(found.rates), kind="stable")]
-    blurred = ~problem.trusted(found) & (np.abs(found.rates) < BLURRED * problem.radius)
+    blurred = ~problem.trusted(found) & (np.abs(found.rates) < BLURRED * problem.radius + found.errors)
     links = -off_diagonal(problem.pencil.matrix)
     # Sums over clusters are right only if the flux is balanced, as it is in a chain's stationary weights.
     if not blurred.any() or np.any(links.sum(axis=0) > (1 + 1e-8) * problem.diagonal + 1e-270):

@@ -41,17 +41,23 @@ def automatic(problem: Eigenproblem) -> Solution:
             if not problem.lacking(rough, problem.converged(rough)):
                 return rough
         return leading(replace(problem, tolerance=None))
+
+    def lacking(found: Solution) -> int:
+        return problem.lacking(found, problem.converged(found))
+
     sparsity, found = problem.pencil.sparsity, None
     with suppress(ConvergenceError):
         if suits_lobpcg(problem):  # only a long graph crowds the end of a symmetric spectrum badly
             brief = not problem.laplacian and problem.size > CORRIDOR * sparsity.levels.widest
             found = lobpcg(problem, steps=15 if brief and not sparsity.fills_in else 400)
         else:
-            found = krylov(problem, steps=3000 if sparsity.fills_in else 100)
-        if problem.laplacian and problem.lacking(found, problem.converged(found)):
+            found = krylov(problem, steps=400 if sparsity.fills_in else 100)
+        if problem.laplacian and lacking(found):
             found = with_contracted(problem, found, automatic)
-    if found is None or (problem.lacking(found, problem.converged(found)) and sparsity.feasible_factor):
+    if found is None or (lacking(found) and sparsity.feasible_factor):
         return leading(problem)
+    if lacking(found) and not suits_lobpcg(problem):  # nothing else is left, so it may take its time
+        return min(found, krylov(problem), key=lacking)
     return found
 
 
