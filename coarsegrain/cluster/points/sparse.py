@@ -22,7 +22,7 @@ from coarsegrain.linalg.simd import LANES
 
 _TOP_ENTRIES = 48
 _SEARCH_WORK = 1 << 24
-_SETTLED = 2e-4
+_SETTLED, _WORTHWHILE = 2e-4, 1e-3
 _MOST_MOVING = 0.7
 _MOST_GROWTH = 0.5
 _DENSE, _FAINT = 0.1, 0.02
@@ -135,7 +135,7 @@ class SparsePointSet(SparseRows):
             if not willing.any() and active.all():
                 break
             willing &= self._admitted(labels, runners_up, costs)
-            draws = rng.random(len(labels))
+            draws, before = rng.random(len(labels)), spread
             draws[costs.argmin()] = 0
             while (moving := willing & (draws < move_probability)).any():
                 moved = kept_alive(labels, np.where(moving, runners_up, labels), self.weights)
@@ -145,7 +145,10 @@ class SparsePointSet(SparseRows):
                     break
                 move_probability /= 2
             move_probability = min(1.5 * move_probability, _MOST_MOVING)
-            if active.all() and -costs[willing].sum() < _SETTLED * spread * min(1, self.points.nnz / 1e5):
+            # The costlier a sweep, the more it must promise, and the more it must have saved.
+            promise = -costs[willing].sum() > _SETTLED * spread * min(1, self.points.nnz / 1e5)
+            paid = before - spread > _WORTHWHILE * spread * min(1, self.points.nnz / 5e6)
+            if active.all() and not (promise and paid):
                 break
             active = willing if sweep % 2 == 0 and willing.any() else np.ones(len(labels), bool)
         return labels
