@@ -93,7 +93,7 @@ def test_pagerank_of_a_graph_that_is_mostly_dead_ends():
 def test_a_queue_whose_masses_underflow_keeps_its_real_slow_rates(n, up, down, continuous):
     matrix = chains.birth_death(n, up, down) - continuous * sp.eye_array(n)
     exact = up + down - 2 * np.sqrt(up * down) * np.cos(np.pi * np.arange(1, 4) / n)
-    np.testing.assert_allclose(cg.eigenpairs(matrix, count=3).rates, exact, rtol=2e-3)
+    np.testing.assert_allclose(cg.eigenpairs(matrix, count=3).rates, exact, rtol=1e-6)
     report = cg.coarsen(matrix, size=4).report
     assert report["system"]["reversible"] and report["structure"]["holds"]
 

@@ -23,6 +23,7 @@ MESH_LEVEL = 0.05
 """In a mesh, no breadth-first level holds more than this share of the nodes."""
 POLYNOMIAL_STEPS = 60
 """A Laplacian that takes longer has tight clusters, which multigrid handles and a diagonal does not."""
+FOLDED_STEPS = 25
 SWEEPS = 60
 SETTLED = 0.02
 
@@ -35,7 +36,10 @@ def suits_lobpcg(problem: Eigenproblem) -> bool:
 def lobpcg(problem: Eigenproblem, multigrid: bool | None = None, steps: int = 1000) -> Solution:
     """The leading modes, as far as `steps` can find them. By default the graph decides on `multigrid`."""
     if problem.aim == "modulus" and not multigrid and _has_like_ends(problem):
-        return _end(problem, 1, False, steps, fold=abs(problem.pencil.origin))
+        # This stalls where the modes reach the middle of the spectrum, as a star's do.
+        found = _end(problem, 1, False, min(steps, FOLDED_STEPS), fold=abs(problem.pencil.origin))
+        if not problem.lacking(found, problem.converged(found)):
+            return found
     found = _end(problem, -1 if problem.aim == "largest" else 1, multigrid, steps)
     if problem.aim != "modulus":
         return found

@@ -167,10 +167,10 @@ def _iterate(problem: Eigenproblem, operator: Operator, effort: Effort, partners
     space = Arnoldi(operator.apply, start, capacity, draw, operator.dtype, operator.locked)
     due = width + (problem.count if targets is None else len(targets))
     # Lanczos's short recurrence keeps the basis orthogonal until a Ritz pair is nearly exact (Paige 1980).
-    lanczos = operator.hermitian and operator.locked is None and operator.tolerance >= 1e-6
+    short, lanczos = operator.hermitian and operator.locked is None and operator.tolerance >= 1e-6, False
     while True:
         space.step(lanczos)
-        steps -= 1
+        steps, lanczos = steps - 1, False
         if (used := space.used) < due and not space.full:
             continue
         due = used + used**2 * (5 if operator.hermitian else 100) // size  # a look costs used³
@@ -187,7 +187,7 @@ def _iterate(problem: Eigenproblem, operator: Operator, effort: Effort, partners
         remainders = space.coupling @ vectors
         residuals = np.linalg.norm(remainders, axis=0)
         converged = residuals <= operator.tolerance * sizes * (crowding if operator.hermitian else 1)
-        lanczos &= bool(residuals.min() > 1e-7 * sizes.max()) and not space.full and due < used + 2 * width
+        lanczos = short = short and bool(residuals.min() > 1e-7 * sizes.max()) and not space.full
         if converged.all() or steps <= 0:
             polish = (
                 remainders * (operator.inverse & converged) / np.where(abs(values) < sizes, np.inf, values)
