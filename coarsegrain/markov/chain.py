@@ -40,6 +40,13 @@ class Chain:
         self.pencil, self.stiffness, self.weights = pencil, pencil.matrix, pencil.weights
         self.size, self.continuous = len(pencil.weights), pencil.origin == 0
 
+    @classmethod
+    def both_ways(cls, counts: sp.csr_array) -> "Chain":
+        """The reversible chain that counts each transition in both directions."""
+        flux = sp.csr_array(counts + counts.T)
+        totals = flux.sum(axis=1)
+        return cls(Pencil(laplacian(flux), np.where(totals > 0, totals, 1), True, "smallest", True, 1, -1))
+
     def like(self, matrix: sp.csr_array, weights: np.ndarray) -> "Chain":
         """The chain of another P or Q, which is reversible under `weights` if this one is."""
         flux = scaled(matrix, weights)

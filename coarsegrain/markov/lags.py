@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.sparse as sp
 
-from coarsegrain.linalg.algebra import laplacian
-from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.counting import count_matrix, frame_pairs
 from coarsegrain.markov.lumping import leading_modes
@@ -24,9 +21,7 @@ def implied_timescales(runs: Sequence[np.ndarray], size: int, seed: int) -> dict
     """
     found = {}
     for lag in round_numbers(longest_lag(runs)):
-        counts = count_matrix(*frame_pairs(runs, lag), size)
-        flux = sp.csr_array(counts + counts.T)
-        chain = Chain(Pencil(laplacian(flux), np.maximum(flux.sum(axis=1), 1), True, "smallest", True, 1, -1))
+        chain = Chain.both_ways(count_matrix(*frame_pairs(runs, lag), size))
         found[lag] = lag * chain.timescales(leading_modes(chain.pencil, SCANNED_MODES, seed).rates)
         if found[lag].max(initial=0) < 2 * lag:
             break

@@ -41,6 +41,35 @@ def test_the_ends_of_a_run_neither_absorb_nor_get_a_group(lag):
     assert np.allclose(result.masses, np.bincount(result.macrostates(frames)) / len(frames), atol=0.03)
 
 
+@pytest.mark.parametrize("pieces", [1, 3, 40])
+def test_a_basin_that_the_last_run_ends_in_keeps_the_mass_of_its_frames(pieces):
+    body, basin = chains.walk(BLOCKS, 7600), 20 + np.random.default_rng(0).integers(3, size=400)
+    frames = np.r_[body[:3000], basin[:2], body[3000:], basin[2:]]
+    result = cg.coarsen(np.array_split(frames, pieces), size=4, load={"lag": 10})
+    assert result.masses[result.labels[-1]] == pytest.approx(0.05, abs=0.01)
+
+
+def test_runs_from_one_start_still_find_the_equilibrium():
+    matrix = chains.dense(chains.coupled_blocks([4, 4, 4], 0.15))
+    rng, steps = np.random.default_rng(0), [np.zeros(3000, int)]
+    for _ in range(20):
+        steps.append((matrix.cumsum(axis=1)[steps[-1]] < rng.random((3000, 1))).sum(axis=1))
+    masses, truth = (
+        Stochastic().build(load(Load(), list(np.array(steps).T))).masses,
+        chains.stationary(matrix),
+    )
+    assert np.mean(np.array(steps) < 4) > 0.6 and masses[:4].sum() == pytest.approx(truth[:4].sum(), abs=0.05)
+
+
+def test_a_long_run_keeps_its_counts_and_a_driven_one_its_direction():
+    graph = load(Load(), chains.walk(BLOCKS, 60_000))
+    assert np.allclose(
+        Stochastic().build(graph).matrix.toarray(), chains.dense(chains.normalised(graph.matrix))
+    )
+    ring = Stochastic().build(load(Load(), np.repeat([0, 1, 2, 0, 1], 10)))
+    assert not ring.matrix[1, 0] and np.allclose(ring.masses, [0.4, 0.4, 0.2], atol=0.02)
+
+
 def test_a_listed_state_that_was_never_visited_does_not_absorb():
     result = cg.coarsen(chains.walk(BLOCKS, 2000), size=3, load={"nodes": {"node": list(range(14))}})
     assert len(result.nodes) == 14 and result.report["system"]["closed_classes"] == 1
@@ -127,7 +156,9 @@ def test_hp35_follows_its_trajectory(size, bounds):
 
 
 @needs_data
-@pytest.mark.parametrize("length", [30_000, 100_000])
-def test_the_start_of_hp35_has_the_masses_of_its_frames(length):
-    result = cg.coarsen(hp35()[:length], size=4, load={"lag": 50})
-    assert np.allclose(result.masses, np.bincount(result.macrostates(hp35()[:length])) / length, atol=0.1)
+@pytest.mark.parametrize(("count", "length"), [(1, 10_000), (1, 60_000), (1, 100_000), (30, 2000)])
+def test_pieces_of_hp35_have_the_masses_of_their_frames(count, length):
+    runs = list(hp35()[: count * length].reshape(count, -1))
+    result = cg.coarsen(runs, size=4, load={"lag": 50})
+    seen = np.bincount(result.macrostates(np.concatenate(runs))) / (count * length)
+    assert np.allclose(result.masses, seen, atol=0.015)
