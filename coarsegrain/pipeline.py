@@ -37,17 +37,10 @@ def run(config: Config, data: Any = None) -> Result:
         check_destination(config.output, inputs_of(config))
     with recording() as journal, config.backend.session():
         system = build_system(config, load_graph(config, data))
-        plan = planned(config, system)
-        try:
-            trials = _trials(plan, system)
-        except search.ToleranceError:
-            if not search.may_lump_exactly(config, plan):
-                raise
-            trials = []
-        failed = not trials or (trials[-1].size == system.graph.size and system.classes is not None)
-        if failed and search.may_lump_exactly(config, plan):
-            plan = planned(search.exact_lumping(config, system), system)
-            trials = _trials(plan, system)
+        plan, trials = _trials(config, system)
+        if exact := search.exact_alternative(config, plan, system, trials):
+            plan, trials = _trials(exact, system)
+        search.require_tolerance(trials, plan.tolerance)
         levels = [_finish(plan, trial) for trial in (trials if plan.tolerance is None else trials[-1:])]
     result = run_result(levels, {trial.size: trial.error for trial in trials}, journal)
     if config.output:
@@ -76,8 +69,9 @@ def build_geometry(plan: Plan, system: System) -> Geometry:
         )
 
 
-def _trials(plan: Plan, system: System) -> list[Any]:
-    """An `Attempt` for each size that was asked for; or the trials of the search, the chosen attempt last."""
+def _trials(config: Config, system: System) -> tuple[Plan, list[Any]]:
+    """The plan, and an `Attempt` for each size asked for; or the search's trials, the chosen attempt last."""
+    plan = planned(config, system)
     geometry = build_geometry(plan, system)
     with stage("partition"):
         split = constraints.prepare(
@@ -85,8 +79,8 @@ def _trials(plan: Plan, system: System) -> list[Any]:
         )
     attempt = partial(_attempt, plan, system, geometry, split)
     if plan.tolerance is None:
-        return [attempt(size) for size in plan.sizes(system.graph.size) or [0]]
-    return search.smallest(attempt, plan.tolerance, system.graph.size)
+        return plan, [attempt(size) for size in plan.sizes(system.graph.size) or [0]]
+    return plan, search.smallest(attempt, plan.tolerance, system.graph.size)
 
 
 def _attempt(

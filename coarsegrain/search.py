@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -15,10 +15,9 @@ from coarsegrain._util.run_log import note
 from coarsegrain.config.model import Config, Plan
 from coarsegrain.core import features
 from coarsegrain.core.data import System
+from coarsegrain.core.registry import find
 from coarsegrain.linalg.pencil import Eigenpairs
 from coarsegrain.stages.partition.allocation import among_components, carriers
-from coarsegrain.stages.partition.lumpable import Lumpable
-from coarsegrain.stages.partition.metastable import Metastable
 
 FIRST_SIZE = 32
 RESOLUTION = 1.02
@@ -35,23 +34,20 @@ class Trial:
     error: float
 
 
-class ToleranceError(InputError):
-    """No size meets the tolerance."""
+def exact_alternative(config: Config, plan: Plan, system: System, trials: Sequence[Trial]) -> Config | None:
+    """The config of the structure's `exact_partition`, if the search failed or saved nothing of its classes.
 
-
-def may_lump_exactly(config: Config, plan: Plan) -> bool:
-    """Whether an exact lumping may stand in for a search that saves no state: for a chain's usual groups."""
-    is_usual = config.partition is None or isinstance(config.partition, Metastable)
-    has_modes = {features.CHAIN, features.EIGENPAIRS} <= plan.structure.provided() | plan.geometry.provided()
-    return plan.tolerance is not None and is_usual and has_modes and not plan.backend.sharded
-
-
-def exact_lumping(config: Config, system: System) -> Config:
-    """The config of the exact lumping that keeps the user's classes apart, or else the chain's own.
-
-    The eigenvalues of a drifting chain may be too sensitive for any groups to keep, but this has no error.
+    The eigenvalues of a drifting chain may be too sensitive for any groups to keep, but that has no error.
+    It keeps the user's classes apart, or else the system's own.
     """
-    note("No smaller size keeps the eigenvalues within the tolerance, so the chain was lumped exactly.")
+    structure, best = plan.structure, trials[-1]
+    is_usual = not config.partition or config.partition.name in structure.prefers.get("partition", ())
+    has_modes = features.EIGENPAIRS in plan.geometry.provided()
+    if not (structure.exact_partition and plan.tolerance and is_usual and has_modes) or plan.backend.sharded:
+        return None
+    if best.error <= plan.tolerance and (best.size < system.graph.size or system.classes is None):
+        return None
+    note("No smaller size keeps the eigenvalues within the tolerance, so the nodes were lumped exactly.")
     rules = config.constraints
     if rules.within is None and not rules.alone and not system.fates:
         classes = np.arange(system.graph.size) if system.classes is None else system.classes
@@ -59,24 +55,31 @@ def exact_lumping(config: Config, system: System) -> Config:
     evaluate = config.evaluate and [
         each for each in config.evaluate if features.EIGENPAIRS not in each.needed()
     ]
-    changes = {"partition": Lumpable(), "geometry": None, "projector": None, "tolerance": None}
+    partition = find("partition", structure.exact_partition)()
+    changes = {"partition": partition, "geometry": None, "projector": None, "tolerance": None}
     return config.model_copy(update=changes | {"constraints": rules, "evaluate": evaluate})
+
+
+def require_tolerance(trials: Sequence[Trial], tolerance: float | None) -> None:
+    if tolerance is not None and not trials[-1].error <= tolerance:
+        raise InputError(
+            f"no size meets tolerance {tolerance:g}: the least error found is "
+            f"{min(trial.error for trial in trials):.3g}; "
+            "raise the tolerance, or choose another partition or projector"
+        )
 
 
 def smallest(attempt: Callable[[int], Trial], tolerance: float, nodes: int) -> list[Trial]:
     """Every trial made in search of the least size whose error is at most `tolerance`.
 
     The last is the chosen one, as `attempt` returned it. The others keep only their size and error.
+    If even `nodes` groups fail, so does the last.
     """
     search = _Search(attempt, tolerance)
     size = min(FIRST_SIZE, nodes)
     while not search.passes(size):
         if size == nodes:
-            least = min(search.errors.values())
-            raise ToleranceError(
-                f"no size meets tolerance {tolerance:g}: the least error found is {least:.3g}; "
-                "raise the tolerance, or choose another partition or projector"
-            )
+            return list(search.trials.values())
         size = min(nodes, max(search.least, search.extrapolated(size)))
     search.narrow()
     while search.tries_lower():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import coarsegrain as cg
 from coarsegrain._util.errors import InputError, SizeError
 from coarsegrain.core.data import Graph
-from coarsegrain.search import Trial, smallest, suggested_sizes
+from coarsegrain.search import Trial, require_tolerance, smallest, suggested_sizes
 from coarsegrain.stages.geometry import eigen
 from coarsegrain.stages.structure.chains import Stochastic
 from coarsegrain.stages.structure.graphs import Laplacian
@@ -49,7 +49,7 @@ def test_the_search_starts_from_what_the_constraints_allow():
 
 def test_a_tolerance_out_of_reach_gives_the_least_error():
     with pytest.raises(InputError, match="least error found is 0.5"):
-        smallest(lambda size: Trial(size, 0.5), 0.1, 1000)
+        require_tolerance(smallest(lambda size: Trial(size, 0.5), 0.1, 1000), 0.1)
 
 
 def test_only_the_chosen_trial_is_kept_alive():

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import scipy.sparse as sp
@@ -247,6 +247,9 @@ class Structure(Component):
     """Says which matrix stands for the graph, and what a reduced one must satisfy."""
 
     stage = "structure"
+    exact_partition: ClassVar[str] = ""
+    """The partition that loses nothing of it and sets its own size. It stands in where the default one, or
+    one that the structure `prefers`, meets no `tolerance` on the eigenvalues."""
 
     def build(self, graph: Graph) -> System:
         raise NotImplementedError

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 import coarsegrain as cg
 from coarsegrain._util.errors import InputError
+from coarsegrain.core.registry import registry
 from coarsegrain.markov.lumpability import coarsest_lumping, lumping_defect
+from coarsegrain.plugin import Partitioner, Stochastic
 from tests import chains
 from tests.graphs import DATA, needs_data, same_partition
 
@@ -68,6 +70,25 @@ def test_the_die_is_exact_from_any_start(options, size):
 def test_a_tolerance_that_no_search_meets_gets_the_exact_lumping():
     result = cg.coarsen(DIE, tolerance=1e-9, constraints={"alone": [7]})
     assert result.size == 5 and result.report["error"] == 0 and "lumped exactly" in str(result)
+
+
+def test_a_structure_declares_its_exact_partition(request):
+    class Folded(Partitioner):
+        name = "folded-die"
+
+        def sets_size(self):
+            return True
+
+        def partition(self, task, size):
+            return np.array([0, 1, 2, 3, 2, 2, 2, 4, 2, 2, 2, 2, 2])
+
+    class Die(Stochastic):
+        exact_partition = "folded-die"
+
+    cg.register(Folded)
+    request.addfinalizer(registry.cache_clear)
+    options = {"tolerance": 1e-9, "constraints": {"alone": [7]}}
+    assert cg.coarsen(DIE, structure=Die(), **options).config["partition"]["method"] == "folded-die"
 
 
 def test_a_size_that_is_too_small_is_refused():

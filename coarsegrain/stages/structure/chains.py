@@ -44,6 +44,7 @@ class ChainStructure(Oriented):
         "reduce": ["calibrated"],
         "evaluate": [{"method": "kinetics", "passages": "if-cheap"}],
     }
+    exact_partition = "lumpable"
     blockwise = True
     continuous: ClassVar[bool]
 
