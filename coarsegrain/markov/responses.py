@@ -81,7 +81,7 @@ def fitted_links(
         _Quotient.of(links, masses),
     )
     # Only the components that a mode or a load reaches take part.
-    reach = masses * (shapes**2).sum(axis=1) + (np.abs(loads.sources).sum(axis=1) if loads else 0)
+    reach = masses * (shapes**2).sum(axis=1) + (loads.sources.any(axis=1) if loads else 0)
     reached = (np.bincount(graph.parts, reach) > 1e-6)[graph.parts]
     weights, edges = graph.summed.copy(), reached[graph.tails]
     if edges.any():

@@ -116,5 +116,4 @@ def _loads(reduction: Reduction) -> Responses | None:
         loads[alone] = currents[:, columns]
         averages[:, columns] = reduction.projector.L @ potentials(pencil, loads)
     peaks = np.abs(averages).max(axis=0)
-    seen = np.abs(averages[labels[alone]]).max(axis=0) > 1e-14 * peaks  # above the rounding of far potentials
-    return Responses(sources[:, seen] / peaks[seen], averages[:, seen] / peaks[seen]) if seen.any() else None
+    return Responses(sources / peaks, averages / peaks)
