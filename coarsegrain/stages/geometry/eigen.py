@@ -17,6 +17,7 @@ from coarsegrain.core.eigensolver import Eigensolver
 from coarsegrain.core.paths import FilePath
 from coarsegrain.core.shifts import largest_shift, lumped_shifts
 from coarsegrain.core.stages import GeometryBuilder
+from coarsegrain.linalg.eigen.lobpcg import HUGE
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Selection
 from coarsegrain.stages.geometry.cache import cached_modes
@@ -54,7 +55,8 @@ class Eigen(GeometryBuilder):
     """On the Laplacian of over 10,000 nodes, stop once the eigenvalues are right to this share. By default
     5e-5 under `regions`; otherwise they converge fully."""
     spare: bool | None = None
-    """On a Laplacian, also find half as many modes again, to test the result on. True under `regions`."""
+    """On a Laplacian, also find half as many modes again (two above four million nodes), to test the result
+    on. True under `regions`."""
     _count_from_size: bool = PrivateAttr(False)
 
     @field_validator("ranks", "near", mode="before")
@@ -95,9 +97,8 @@ class Eigen(GeometryBuilder):
         selection = Selection(self.count, tuple(self.ranks or ()), tuple(self.near or ()), self.side)
         selection = replace(selection, optional=self._count_from_size)
         if self.count and features.LAPLACIAN in system.structure.provided():
-            selection = replace(
-                selection, tolerance=self.accuracy, spare=-(self.count // -2) * bool(self.spare)
-            )
+            spare = min(-(self.count // -2), 2 if system.graph.size > HUGE else self.count)
+            selection = replace(selection, tolerance=self.accuracy, spare=spare * bool(self.spare))
         n = system.graph.size
         count = min(self.count or 1, n)
         require_memory(24.0 * n * count, f"finding {count:,} eigenvectors of {n:,} nodes", "ask for fewer")
