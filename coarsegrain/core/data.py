@@ -241,6 +241,8 @@ class Reduction:
     """The shifts of `matrix`, once `final_shifts` has measured them."""
     lumping: Lumping | None = None
     """What a chain's reducer found out about the groups, so that the evaluators need not find it again."""
+    enforced: bool = False
+    """The structure moved `matrix` onto its rules, so it is no longer what the reducer aimed at."""
 
 
 class Structure(Component):

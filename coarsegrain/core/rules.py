@@ -14,6 +14,7 @@ from coarsegrain.linalg.algebra import scaled
 
 ROUNDING = 1e-8
 """A rule holds if it is broken by no more than this, relative to the matrix's scale."""
+_UNMOVED = 1e-12
 
 
 def enforce_rules(reduction: Reduction) -> Reduction:
@@ -33,13 +34,14 @@ def enforce_rules(reduction: Reduction) -> Reduction:
     after = sp.csr_array(after)
     moved = _norm(after - before) / (max(_norm(before), _norm(after)) or 1.0)
     details = beside({"enforced": {"moved": moved, "violations": broken}}, reduction.details)
-    if moved > ROUNDING:
-        note(f"The reduced matrix was moved by {percent(moved)} to keep the rules of {title(structure)}.")
+    if moved <= _UNMOVED:
+        return replace(reduction, details=details)
+    note(f"The reduced matrix was moved by {percent(moved)} to keep the rules of {title(structure)}.")
     if projector.weights is not None and reduction.system.pencil.hermitian:
         weighted = scaled(after, projector.weights)
         if _norm(weighted - weighted.conj().T) > ROUNDING * _norm(weighted):
             projector = replace(projector, weights=None)  # it is no longer self-adjoint in them
-    return replace(reduction, matrix=after, projector=projector, details=details)
+    return replace(reduction, matrix=after, projector=projector, details=details, enforced=True)
 
 
 def _norm(matrix: sp.csr_array) -> float:

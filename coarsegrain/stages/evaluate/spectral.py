@@ -59,6 +59,7 @@ class Eigenvalues(Evaluator):
                 "shift": final.relative,
                 "largest_shift": largest_shift(modes, final),
                 "caution": caution,
+                "enforced": reduction.enforced,
             }
         return _rounded(findings, modes.error) if modes.error else findings
 
@@ -79,7 +80,8 @@ class Eigenvalues(Evaluator):
         final, checks = findings.get("fitted", findings), []
         if np.isfinite(final["shift"]).any() or (len(final["shift"]) and np.isinf(final["largest_shift"])):
             question = "How far do the kept eigenvalues move?"
-            checks.append(Check(question, final["largest_shift"], SHIFT_LIMITS, fitted=final is not findings))
+            fitted = final is not findings and not final["enforced"]
+            checks.append(Check(question, final["largest_shift"], SHIFT_LIMITS, fitted))
         if stability := findings.get("stability"):
             question = "How far does the stable matrix move into instability?"
             checks.append(Check(question, stability["growth"], (0, 0, 0)))
@@ -145,6 +147,8 @@ def _described(selection: Selection, pencil: Pencil) -> str:
         ends = ["largest modulus", "smallest modulus"]
     elif pencil.conserving:
         ends = ["slowest", "fastest"]
+    elif pencil.leading == "smallest":
+        ends.reverse()
     ranks = selection.ranks or (1,)
     if selection.near or min(ranks) < 0 < max(ranks):
         return "nearest the given values" if selection.near else "both ends"

@@ -70,7 +70,8 @@ def test_the_reduced_matrix_is_the_signed_laplacian_of_the_net_weights():
     assert result.matrix.toarray() == pytest.approx(expected) and result.report["structure"]["holds"]
     moved = np.linalg.norm(expected - lumped) / np.linalg.norm(lumped)
     assert result.report["reduce"]["enforced"]["moved"] == pytest.approx(moved)
-    assert "was moved by" in str(result)
+    assert "was moved by" in str(result) and "smallest real part" in str(result)
+    assert result.report["verdict"]["grade"] in ("Rough", "Coarse")
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
