@@ -26,9 +26,9 @@ def draw(points, weights, masses, fills):
 
 draw(places, nx.to_numpy_array(graph, list(result.nodes)), np.ones(len(places)), colours[result.labels])
 draw(result.restrict(places) + [460, 0], result.graph.toarray(), result.masses, colours)
-kept, shift = result.report["geometry"]["count"], result.report["error"]
+off = result.report["behaviour"]["diffusion_error"]
 canvas.text(430, 140, "→", font_size=32)
 canvas.text(200, 300, f"Les Misérables: {len(places)} characters", fill=INK, font_size=14)
-caption = f"{result.size} groups; the {kept} slowest eigenvalues move by at most {shift:.1%}"
+caption = f"{result.size} groups; slow diffusion is off by {off:.1%}"
 canvas.text(640, 300, caption, fill=INK, font_size=14)
 Path(__file__).with_name("picture.svg").write_text(str(canvas), "utf-8")

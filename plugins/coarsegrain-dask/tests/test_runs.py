@@ -33,6 +33,19 @@ def test_spectral_coarse_graining(cluster, planted, sharded, structure):
     same_reduction(remote, whole, **settings)
 
 
+def test_a_laplacian_is_calibrated_there_by_default(cluster, planted, sharded):
+    pattern, whole = sharded(planted)
+    settings = {"geometry": {"count": 3}, "constraints": {"alone": [0, 1, 2]}}
+    remote = cg.coarsen(pattern, size=15, backend=cluster.backend(), **settings)
+    given = {"method": "given", "labels": remote.labels}
+    local = cg.coarsen(whole, partition=given, reduce="calibrated", **settings)
+    assert remote.report["chosen"]["reduce"] == "calibrated"
+    assert remote.matrix.toarray() == pytest.approx(local.matrix.toarray(), rel=0.02)
+    for section in ("behaviour", "groups"):
+        for key, value in local.report[section].items():
+            assert remote.report[section][key] == pytest.approx(value, abs=0.01)
+
+
 def test_a_chain_that_is_not_reversible(cluster, flows, sharded):
     pattern, whole = sharded(flows)
     settings = {"load": {"kind": "counts"}, "reduce": "galerkin"}
