@@ -9,7 +9,7 @@ import coarsegrain as cg
 from coarsegrain.report.svg import INK, MUTED, Canvas
 
 graph = nx.les_miserables_graph()
-result = cg.coarsen(graph, size=16)
+result = cg.coarsen(graph, size=10)
 layout = nx.spring_layout(graph, k=0.45, iterations=400, weight=None, seed=3)
 places = np.array([layout[name] for name in result.nodes])
 places = (places - places.min(axis=0)) / np.ptp(places, axis=0) * [360, 240] + 20

@@ -40,6 +40,13 @@ def test_any_graph_gets_connected_groups_of_any_size(n, density, share, seed):
     assert result.report["partition"].get("pooled") or groups_are_connected(links, result.labels)
 
 
+@pytest.mark.parametrize("size", [8, 12, 16])
+def test_the_communities_of_a_small_graph_survive_beside_its_modes(size):
+    graph = nx.les_miserables_graph()
+    best = nx.community.modularity(graph, nx.community.louvain_communities(graph, seed=0))
+    assert nx.community.modularity(graph, map(set, cg.coarsen(graph, size=size).members())) > 0.9 * best
+
+
 def test_groups_of_a_mesh_are_compact_and_even():
     links = grid(60, 50)
     result = cg.coarsen(links, size=30)

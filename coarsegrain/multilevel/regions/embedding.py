@@ -40,7 +40,7 @@ def of_modes(vectors: np.ndarray, rates: np.ndarray, masses: np.ndarray, size: i
     weights = (
         WARD * smooth * extents
         + WORTH / size**2
-        + EMPHASIS * (1 if alone else min(3 * size / len(masses), 1) ** 5)
+        + EMPHASIS * (1 if alone else min(2 * size / len(masses), 1) ** 4.5)
     )
     return Embedding(vectors, np.sqrt(weights / squares), 1 + size / GROUPS_PER_RESOLUTION * smooth.sum())
 
