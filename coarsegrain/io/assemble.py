@@ -13,14 +13,14 @@ from coarsegrain._util.threads import parallel_map
 from coarsegrain.core.data import Graph, Kind
 from coarsegrain.io.checks import require_entries, require_nodes, require_square
 from coarsegrain.io.kinds import absolute_sum, cleaned, infer_kind
-from coarsegrain.io.names import objects
 from coarsegrain.io.reading import Reading, Trajectories
+from coarsegrain.io.sides import require_one_kind, two_sided
 from coarsegrain.io.source import ReadOptions
 from coarsegrain.io.trajectories import counted
 from coarsegrain.linalg.algebra import averaged, diagonal, plus_diagonal, scaled
-from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, sum_rows, transform, transposed
+from coarsegrain.linalg.blocks import Matrix, map_rows, sum_rows, transposed
+from coarsegrain.linalg.building import compressed
 from coarsegrain.linalg.symmetry import asymmetry, mirrored, mutual_pairs
-from coarsegrain.markov.row_sums import entry_counts
 
 CHAINS = ("transitions", "counts", "rates")
 
@@ -55,10 +55,12 @@ def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, op
     """
     if reading.weighted and not np.isfinite(4 * sum_rows(arcs, absolute_sum)):  # mirrored, and with degrees
         raise InputError("the weights are so large that their sum overflows; scale them down")
-    if options.bipartite is not None:
+    if options.bipartite is None and not reading.bipartite:
+        require_one_kind(reading, arcs, reverse, duplicates, options)
+    elif options.bipartite is not None:
         reading = replace(reading, bipartite=options.bipartite)
     if reading.bipartite:
-        reading, arcs, reverse = _two_sided(reading, arcs, reverse)
+        reading, arcs, reverse = two_sided(reading, arcs, reverse)
     nodes: Any = reading.nodes
     kind, sums = infer_kind(reading, arcs, reverse, options)
     if options.lag and kind not in ("transitions", "counts"):
@@ -119,38 +121,6 @@ def _oriented(
     return mirrored(arcs, reverse), is_chain or bool(asked)
 
 
-def submatrix(matrix: Matrix, rows: np.ndarray, columns: np.ndarray, size: int, shift: int = 0) -> Matrix:
-    """The masked rows and columns, the columns `shift` further on, padded to (size, size)."""
-    return transform(matrix, _cut, columns, size, shift, size - int(rows.sum()), by_row=[rows])
-
-
-def _cut(block: sp.csr_array, start: int, rows: Any, columns: Any, size: int, shift: int, more: int) -> Any:
-    is_last = len(rows) > 0 and start + len(rows) == len(columns)
-    block = block[rows][:, columns]
-    indptr = np.pad(block.indptr, (0, more * is_last), "edge")
-    return csr_view(block.data, block.indices + shift, indptr, size)
-
-
-def _two_sided(reading: Reading, arcs: Matrix, reverse: Matrix) -> tuple[Reading, Matrix, Matrix]:
-    """With separate nodes for the rows and the columns. If the two share names, all get a prefix."""
-    nodes, (left, right) = np.asarray(reading.nodes), reading.sides or entry_counts(arcs, reverse) > 0
-    titles = [reading.facts.get("columns", {}).get(end) for end in ("source", "target")]
-    titles = titles if set(map(type, titles)) == {str} and titles[0] != titles[1] else ["left", "right"]
-    if (left & right).any():
-        if reading.listed and "columns" not in reading.facts:
-            raise InputError("load.bipartite cannot tell the kinds; give the nodes an attribute `bipartite`")
-        sizes = [int((left := left | ~right).sum()), int(right.sum())]
-        names = objects([f"{titles[side]} {node}" for side in (0, 1) for node in nodes[(left, right)[side]]])
-        note(f"The two kinds of node share names, so they are now `{names[0]}`, `{names[-1]}` and so on.")
-        reverse = transposed(arcs := submatrix(arcs, left, right, len(names), sizes[0]))
-        reading, right = (
-            replace(reading, nodes=names, attributes={}, place=None),
-            np.repeat([False, True], sizes),
-        )
-    attributes = {"side": objects(titles)[right.astype(int)], **reading.attributes}
-    return replace(reading, listed=True, attributes=attributes, sides=(~right, right)), arcs, reverse
-
-
 def _first_signed(block: sp.sparray, start: int, kind: Kind) -> tuple[int, int, int, complex] | None:
     """Its index, row, column and value."""
     if block.dtype.kind != "c" and block.data.min(initial=0) >= 0:
@@ -181,16 +151,6 @@ def summed(reading: Reading, nodes: np.ndarray) -> tuple[sp.csr_array, sp.csr_ar
     return arcs, reverse[0] if reverse else arcs.T.tocsr(), int(duplicates)
 
 
-def compressed(entries: sp.coo_array, weighted: bool) -> sp.csr_array:
-    """A sorted CSR copy of COO entries, of any shape, in which repeats add up. Zeros stay."""
-    if not weighted and entries.dtype != bool:
-        return _pair_counts(entries)
-    kind = np.complex128 if entries.dtype.kind == "c" and entries.data.imag.any() else np.float64
-    data = (entries.data.real if kind is np.float64 else entries.data).astype(kind, copy=False)
-    index = sp.get_index_dtype(maxval=max(entries.nnz, *entries.shape))
-    return sp.csr_array((data, tuple(end.astype(index, copy=False) for end in entries.coords)), entries.shape)
-
-
 def entry_text(nodes: np.ndarray, row: int, column: int, value: complex) -> str:
     source, target = (" ".join(str(nodes[end]).split())[:40] for end in (row, column))
     return f"{source} -> {target} weighs {value:g}"
@@ -209,18 +169,3 @@ def _completed(matrix: sp.csr_array, symmetry: str, nodes: np.ndarray) -> sp.csr
             "disagree; declare it general, or keep one triangle"
         )
     return matrix + (image - twice)
-
-
-def _pair_counts(pairs: sp.coo_array) -> sp.csr_array:
-    """How often each pair occurs. One sort of packed keys is several times faster than SciPy's conversion."""
-    keys = np.left_shift(pairs.row, 32, dtype=np.int64)
-    keys |= pairs.col
-    keys.sort()
-    index = sp.get_index_dtype(maxval=len(keys))
-    indptr = np.searchsorted(keys, np.arange(pairs.shape[0] + 1, dtype=np.int64) << 32).astype(index)
-    indices, ones = keys.astype(np.int32).astype(index, copy=False), keys.view(np.float64)
-    ones.fill(1)
-    counts = csr_view(ones, indices, indptr, pairs.shape[1])
-    counts.has_sorted_indices = True
-    counts.sum_duplicates()
-    return counts

@@ -13,12 +13,10 @@ from coarsegrain.io.assemble import CHAINS
 from coarsegrain.io.cells import Cells, as_text, joined, matching, numbers, whole_numbers
 from coarsegrain.io.checks import choices, shown
 from coarsegrain.io.source import ReadOptions
-from coarsegrain.io.table import STAMP, Table, end_columns, is_number, plain, sample, with_role
+from coarsegrain.io.table import DATE, STAMP, Table, end_columns, is_number, plain, sample, with_role
 
 ROLES = ("source", "target", "weight")
 _CHOOSE = "set load.columns to [source, target] or [source, target, weight]"
-_DATE = r"(19|20)\d\d((0\d|1[012])([0-3]\d(\d{4}|\d{6})?)?)?(\.0)?"
-"""A year, or a date without separators, which may also be an amount."""
 
 
 def edge_columns(table: Table, options: ReadOptions) -> tuple[int, int, int | None]:
@@ -32,9 +30,6 @@ def edge_columns(table: Table, options: ReadOptions) -> tuple[int, int, int | No
         source, target = first if source is None else source, second if target is None else target
     if len({source, target, found.get("weight")}) < 3:
         raise InputError(f"one column is given two roles; {_CHOOSE}")
-    if options.bipartite is None and not is_konect(table) and _may_be_two_kinds(table, source, target):
-        cause = f"columns {_titles(table, source, target)} share numbers, but may count different things"
-        raise InputError(f"{cause}; set load.bipartite to true if they do, or to false for one kind of node")
     weight = found["weight"] if "weight" in found else _usual_weight(table, (source, target), options)
     return source, target, weight
 
@@ -96,7 +91,7 @@ def _usual_weight(table: Table, ends: tuple[int, int], options: ReadOptions) -> 
     )
     if len(likely) > 1:
         raise InputError(f"of columns {_titles(table, *likely[:6])}, any may be the weight; {_CHOOSE}")
-    if likely and not amounts and options.kind not in CHAINS and _may_be_clock(table, likely[0]):
+    if likely and not amounts and options.kind not in CHAINS and _may_be_clock(table, likely[0], ends):
         raise InputError(f"column {_titles(table, *likely)} may be a weight, or a time or an id; {_CHOOSE}")
     if likely and (header or likely != others):
         note(f"Column {_titles(table, *likely)} was taken for the weights; see load.columns.")
@@ -115,14 +110,14 @@ def _spread(table: Table, index: int) -> Cells:
     return cells if len(table) <= 20_000 else joined([cells[start : start + 500] for start in starts])
 
 
-def _times(table: Table, columns: Sequence[int], pattern: str = f"{STAMP}|{_DATE}") -> list[int]:
+def _times(table: Table, columns: Sequence[int], pattern: str = f"{STAMP}|{DATE}") -> list[int]:
     """Those of the columns that hold times throughout."""
     likely = [k for k in columns if re.fullmatch(pattern, next(filter(None, sample(table.columns[k])), ""))]
     return [k for k in likely if matching(as_text(_spread(table, k)), f"^({pattern})?$").all()]
 
 
-def _may_be_clock(table: Table, index: int) -> bool:
-    """Numbers that are named as seconds, or look like dates, or never fall, or number the rows."""
+def _may_be_clock(table: Table, index: int, ends: tuple[int, int]) -> bool:
+    """Numbers that are named or spread like times, or look like dates, or never fall, or number the rows."""
     if index in with_role(table.header or [], "duration"):
         return True
     with suppress(InputError), np.errstate(all="ignore"):  # reading the weights names a faulty line
@@ -130,8 +125,26 @@ def _may_be_clock(table: Table, index: int) -> bool:
         is_rising = (steps >= 0).all() and np.count_nonzero(steps) > 1
         is_counter = (np.diff(np.sort(values)) == 1).all()
         is_long = len(values) >= (5 if is_rising and is_counter else 8)
-        return bool((is_long and (is_rising or is_counter)) or _times(table, [index]))
+        is_log = isinstance(table.title(index), int) and _are_moments(values, table, ends)
+        return bool((is_long and (is_rising or is_counter)) or is_log or _times(table, [index]))
     return False
+
+
+def _are_moments(values: np.ndarray, table: Table, ends: tuple[int, int]) -> bool:
+    """Moments fill a period evenly, whereas amounts crowd at the low end.
+
+    So do weights that are drawn at random, but they are small, are not 0, and come once for each pair.
+    """
+    distinct = np.unique(values)
+    if len(distinct) <= 12 or distinct[0] < 0 or distinct[-1] <= 20:
+        return False
+    shares = (np.sort(values) - distinct[0]) / np.ptp(distinct)
+    unevenness = abs(shares - np.linspace(0, 1, len(values))).max() - 1.2 / len(values) ** 0.5
+    pairs = list(zip(*(sample(table.columns[end]) for end in ends), strict=True))
+    if distinct[0] == 0 or len(set(pairs)) < 0.8 * len(pairs):
+        return unevenness < 0.1
+    is_regular = np.allclose(gaps := np.diff(distinct), gaps[0]) and len(distinct) == len(values)
+    return is_regular or (unevenness < 0 and distinct[-1] > (101 if (distinct % 1).any() else 1000))
 
 
 def _may_be_trajectory(table: Table) -> bool:
@@ -168,21 +181,3 @@ def _is_rival(table: Table, kept: int, replaced: int, other: int, trusts_numbers
         return bool(is_triple)
     is_as_good = is_rising and likeness >= _overlap(end, usual) and loops <= np.count_nonzero(end == usual)
     return bool(is_triple or is_as_good or likeness > 1.5 * _overlap(end, usual))
-
-
-def _may_be_two_kinds(table: Table, source: int, target: int) -> bool:
-    """Two columns of numbers that meet, under the names of different things or each counted from 0 or 1."""
-    titles = [table.header[source], table.header[target]] if table.header else []
-    if end_columns(titles) or end_columns(titles[::-1]) or len(with_role(titles, "node")) == 2:
-        return False
-    left, right = (whole_numbers(_spread(table, index)) for index in (source, target))
-    if left is None or right is None or not (likeness := _overlap(left, right)):
-        return False
-    stems = {re.sub(r"\d|id$", "", plain(title)) for title in titles}
-    is_lopsided = likeness < 0.75 and (left < right).any() and (left > right).any()
-    if len(stems) == 2 and min(map(len, stems)) > 2:
-        are_ids = all(plain(title).endswith("id") for title in titles)
-        return bool(are_ids or with_role(titles, "thing") or is_lopsided or (left == right).any())
-    ends = (whole_numbers(table.columns[index].unique()) for index in (source, target))
-    is_counted = (each is not None and len(each) > max(4, 0.9 * each.max()) for each in ends)
-    return bool(is_lopsided) and len(table) >= 20 and all(is_counted)

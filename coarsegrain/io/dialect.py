@@ -21,6 +21,7 @@ from coarsegrain.io.table import (
     fitted,
     is_number,
     mostly_numbers,
+    with_role,
 )
 
 SAMPLE_LINES = 200
@@ -42,7 +43,9 @@ def text_table(text: Text, options: TableOptions) -> Table:
     if remarks and header is None and options.header is None:
         # NumPy and SNAP name the columns in the last comment.
         names = _cells(remarks[-1].strip().lstrip(marks), written)
-        header = names if len(names) == width and end_columns(names) else None
+        is_prose = re.search(r"(?i)\b(by|of|per|in|with|and|for|the)\b|:", remarks[-1])
+        has_roles = any(with_role(names[1:], role) for role in ("thing", "row", "duration")) and not is_prose
+        header = names if len(names) == width and (end_columns(names) or has_roles) else None
     fields = split(body, width, separator)
     fields.require_widths(width, width, f"{'the header has' if header else 'the others have'} {width}")
     kept = _used_columns(fields.columns, header or [""] * width)

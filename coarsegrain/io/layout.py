@@ -9,15 +9,16 @@ import numpy as np
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
-from coarsegrain.io.cells import as_text, joined, matching, named, numbers
-from coarsegrain.io.checks import refuse_first, shown
+from coarsegrain.io.cells import as_text, joined, matching, named, numbers, take
+from coarsegrain.io.checks import choices, refuse_first, shown
 from coarsegrain.io.columns import ROLES, edge_columns, holds_names, is_konect
 from coarsegrain.io.dense import is_matrix, matrix_reading
 from coarsegrain.io.reading import Reading, Trajectories, from_edges, with_directions, with_facts
 from coarsegrain.io.source import ReadOptions
-from coarsegrain.io.table import Table, arc_columns, plain, sample
+from coarsegrain.io.table import Table, arc_columns, plain, sample, with_role
 
 _DIRECTION = re.compile(r"(?i)\b(un-?|non-|not )?directed\b(\W*[:=]\W*(?:false|no|0)\b)?")
+_EDGE_TYPES = "directed", "undirected|mutual"
 
 
 def interpret_table(table: Table, options: ReadOptions) -> Reading | Trajectories:
@@ -27,11 +28,31 @@ def interpret_table(table: Table, options: ReadOptions) -> Reading | Trajectorie
         return _trajectory(table, options)
     if options.layout == "matrix" or (not (options.layout or options.columns) and is_matrix(table, options)):
         return matrix_reading(table, options)
-    edges = edge_list(table, columns := edge_columns(table, options), options)
+    columns = edge_columns(table, options)
+    if not len(table := one_relation(table, columns, options)):
+        raise InputError(f"no row belongs to {shown(options.key)}; correct load.key")
+    edges = edge_list(table, columns, options)
     if not begins_with_header(table, edges, options):
         return edges
     lines = {**table.facts.get("lines", {}), "data": len(table) - 1, "header": 1}
     return with_facts(edge_list(table.without_first_row(), columns, options), lines=lines)
+
+
+def one_relation(table: Table, columns: tuple[int, int, int | None], options: ReadOptions) -> Table:
+    """The rows that `load.key` chooses, if a column sorts them into relations, layers or slices."""
+    index = next((each for each in with_role(table.header or [], "relation") if each not in columns), None)
+    key = None if options.key == table.facts.get("key") else options.key  # which may have named a sheet
+    if index is None or key == "all" or (key is None and options.columns):
+        return table
+    cells = as_text(table.columns[index])
+    if key is None and len(names := cells.unique()) > 1:
+        advice = f"set load.key to one of {choices(names[:13])}, or load.columns to add them up"
+        raise InputError(f"column {shown(table.title(index))} holds several relations or times; {advice}")
+    if key is None:
+        return table
+    rows = np.flatnonzero(matching(cells, f"^{re.escape(key)}$"))
+    kept = [take(each, rows) for each in table.columns]
+    return replace(table, columns=kept, place=lambda row: table.place(rows[row]))
 
 
 def edge_list(table: Table, columns: tuple[int, int, int | None], options: ReadOptions) -> Reading:
@@ -55,8 +76,8 @@ def edge_list(table: Table, columns: tuple[int, int, int | None], options: ReadO
 def _declared_arcs(table: Table, form: str, ends: tuple[int, int]) -> np.ndarray | bool | None:
     """Whether the rows are arcs, as a column says in Gephi's way, or else a comment, or else the header."""
     for name, cells in zip(map(plain, table.header or []), table.columns, strict=False):
-        arc, edge = ("directed", "undirected|mutual") if name == "type" else ("true|1|yes", "false|0|no")
-        if name in ("type", "directed") and re.fullmatch(f"(?i){arc}|{edge}", str(cells[0])):
+        arc, edge = ("true|1|yes", "false|0|no") if name in ("directed", "isdirected") else _EDGE_TYPES
+        if re.fullmatch(f"(?i){arc}|{edge}", str(cells[0])) and re.search("type|direct", name):
             return ~matching(as_text(cells), f"(?i)^({edge})$")
     if form in ("sym", "asym"):
         return form == "asym"
@@ -69,8 +90,10 @@ def begins_with_header(table: Table, edges: Reading, options: ReadOptions) -> bo
     """For a first row that has the shape of an edge. It stops where both readings are plausible."""
     if table.header or table.typed or options.header is False or len(table) < 4:
         return False
-    words = [sample(cells[:1])[0] for cells in table.columns]
+    words = table.first_row()
     may_be, is_sure = _as_header(edges, words, table.facts.get("separator") != " ")
+    if words == ["0", "1", "2"] and len(table) > 8:  # pandas gives each of a column's floats a point
+        may_be = may_be or all("." in word for word in sample(table.columns[2][1:]))
     if may_be and not is_sure:
         advice = "set load.header to true or false" + ", or load.comments" * words[0].startswith(("#", "%"))
         raise InputError(f"{table.place(0)}: {shown(' '.join(words))} may be a header or an edge; {advice}")
@@ -94,15 +117,33 @@ def _as_header(edges: Reading, words: list[str], is_delimited: bool) -> tuple[An
     is_lone = is_leaf[sources[0]] and is_leaf[targets[0]]
     is_only = is_lone and np.count_nonzero(is_leaf[sources] & is_leaf[targets]) == 1
     if is_numbered:
-        is_repeated = sources[0] == sources[1] and targets[0] == targets[1]
-        is_odd = is_repeated or (is_leaf[sources[0]] and rows > 1.5 * len(nodes))
+        repeats = (np.diff(sources[:200]) == 0) & (np.diff(targets[:200]) == 0)
+        is_odd = (repeats[0] and not repeats[1:].any()) or (is_leaf[sources[0]] and rows > 1.5 * len(nodes))
+        is_odd = is_odd or (is_delimited and rows >= 20 and _stands_apart(sources, targets))
         return is_only or (is_odd and is_delimited and rows > 4) or rows == len(words), False
     # Such as x and y, or R's V1 and V2, above longer names of another make.
-    is_short = bool(re.fullmatch(r"\w \w|(\w)1 \1[2]", f"{first} {second}"))
+    is_short = bool(re.fullmatch(r"\w \w|(\w)(1 \1[2]|0 \1[1])", f"{first} {second}"))
     is_short = is_short and not any(re.fullmatch(r".{1,2}|\w\d+", name) for name in nodes[2:9])
     has_digits = [bool(re.search(r"\d", name)) for name in (first + second, *nodes[2:50])]
     is_odd = first[0] in "#%" or (not has_digits[0] and (is_only or all(has_digits[1:])))
     return is_lone and not edges.weighted and (is_short or is_odd), is_short
+
+
+def _stands_apart(sources: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether the first row joins the first two nodes although the order or the repeats of the rest say not.
+
+    A list that begins there is sorted, or goes on from the nodes that it has named, or to the next ones.
+    """
+    pairs = np.column_stack([sources[:8], targets[:8]])
+    is_sorted = any((np.diff(each) >= 0).all() for each in (*pairs.T, pairs.min(axis=1), pairs.max(axis=1)))
+    goes_on = all(pair.min() <= 2 * k or np.isin(pair, pairs[:k]).any() for k, pair in enumerate(pairs[:5]))
+    near = np.flatnonzero((sources < 20) | (targets < 20))[:5000]
+    ends = np.sort(np.column_stack([sources[near], targets[near]]))
+    _, which, counts = np.unique(
+        ends[ends[:, 0] != ends[:, 1]], axis=0, return_inverse=True, return_counts=True
+    )
+    others = set(np.delete(counts, which[:1]))
+    return not (is_sorted or goes_on) or (len(others) == 1 and counts[which[0]] not in others)
 
 
 def _note_lookalikes(nodes: np.ndarray) -> None:

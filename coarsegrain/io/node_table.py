@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
-from coarsegrain.io.assemble import submatrix, summed
+from coarsegrain.io.assemble import summed
 from coarsegrain.io.cells import as_text, numbers, text_cells, whole_table
 from coarsegrain.io.checks import about_file, library_reading, refuse_first, refuse_torch, shown
 from coarsegrain.io.formats.numbered import read_labels
@@ -24,6 +24,7 @@ from coarsegrain.io.options import NodeTable, has_names
 from coarsegrain.io.reading import Reading
 from coarsegrain.io.source import ReadOptions, Source, TableOptions
 from coarsegrain.io.table import Table, plain, with_role
+from coarsegrain.linalg.building import submatrix
 
 _MOST_CANDIDATES = 8
 

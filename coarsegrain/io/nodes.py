@@ -10,11 +10,12 @@ import numpy as np
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
-from coarsegrain.io.assemble import first_signed, submatrix, tally
+from coarsegrain.io.assemble import first_signed, tally
 from coarsegrain.io.checks import about_file, choices, shown
 from coarsegrain.io.names import find_names, objects, value_array
 from coarsegrain.io.options import Load, NodeTable, checked_node_values
 from coarsegrain.linalg.blocks import Sharded, stack_rows
+from coarsegrain.linalg.building import submatrix
 from coarsegrain.markov.counting import UNASSIGNED, relabelled
 from coarsegrain.markov.row_sums import row_counts
 

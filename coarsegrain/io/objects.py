@@ -15,7 +15,7 @@ from coarsegrain.io.networks import from_igraph, from_networkx
 from coarsegrain.io.options import has_names
 from coarsegrain.io.reading import Reading, Trajectories
 from coarsegrain.io.source import ReadOptions
-from coarsegrain.io.table import STAMP, Table, end_columns, mostly_numbers, with_role
+from coarsegrain.io.table import DATE, STAMP, Table, end_columns, mostly_numbers, with_role
 
 _ACCEPTED = (
     "a path, a SciPy sparse or NumPy array, a list of trajectories, a networkx or igraph graph, "
@@ -117,7 +117,7 @@ def _sequence(items: Sequence[Any], options: ReadOptions) -> Reading | Trajector
     lengths = set(map(len, items))
     if options.kind != "trajectory":
         is_listed = options.layout == "edges" or (not options.layout and isinstance(items[0], tuple))
-        if is_listed and lengths in ({2}, {3}):
+        if is_listed and (lengths in ({2}, {3}) or lengths in ({4}, {5}) and lengths != {len(items)}):
             return _rows(items, options)
         is_array = isinstance(items[0], np.ndarray)
         is_run = is_array and items[0].dtype.kind in "iu" and not (options.kind or options.layout)
@@ -133,14 +133,21 @@ def _rows(rows: Any, options: ReadOptions) -> Reading | Trajectories:
     """Rows in memory are ends and a weight, in that order."""
     import pandas as pd
 
+    from coarsegrain.io.cells import as_table
+
     if isinstance(rows[0][-1], Mapping):  # as networkx lists its edges
         rows = [(*row[:-1], row[-1].get("weight", 1)) for row in rows]
     frame = pd.DataFrame(rows).infer_objects()
-    last = list(map(str, frame.iloc[:200, -1]))
-    is_weight = mostly_numbers(last) and not all(re.fullmatch(STAMP, word) for word in last)
-    names = ["source", "target", "weight" if is_weight else "label"]
-    names = names[: frame.shape[1]] if frame.shape[1] <= 3 and not options.columns else [""] * frame.shape[1]
-    return _frame(frame.set_axis(names, axis=1), options.model_copy(update={"layout": "edges"}))
+    if frame.shape[1] in (2, 3) and not options.columns:
+        last, roles = frame.iloc[:, -1], {"source": 1, "target": 2}
+        words = list(map(str, last[:200]))
+        # A networkx multigraph numbers the edges of each pair from 0.
+        are_keys = words[0] == "0" and last.eq(frame.groupby([0, 1], sort=False).cumcount()).all()
+        is_weight = frame.shape[1] == 3 and mostly_numbers(words) and not are_keys
+        may_be_times = all(re.fullmatch(f"{STAMP}|{DATE}", word) for word in words)
+        chosen = roles if may_be_times else {**roles, "weight": 3 if is_weight else None}
+        options = options.model_copy(update={"columns": chosen})
+    return interpreted(replace(as_table(frame), header=None), options.model_copy(update={"layout": "edges"}))
 
 
 def _series(series: Any, options: ReadOptions) -> Reading | Trajectories:

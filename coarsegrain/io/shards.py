@@ -2,7 +2,8 @@
 
 import glob
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,18 +13,18 @@ import scipy.sparse as sp
 
 from coarsegrain._util.errors import InputError
 from coarsegrain.core.data import Graph
-from coarsegrain.io.assemble import compressed as compressed
 from coarsegrain.io.assemble import settled
-from coarsegrain.io.checks import about_file, choices
-from coarsegrain.io.loader import loader_for
+from coarsegrain.io.checks import about_file, choices, refuse_first
+from coarsegrain.io.loader import Loader, loader_for
 from coarsegrain.io.names import numbered, objects
 from coarsegrain.io.nodes import finished
 from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
-from coarsegrain.io.table import Table, end_columns, sample, with_role
+from coarsegrain.io.table import Table, end_columns, with_role
 from coarsegrain.linalg.algebra import without_zeros
 from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
+from coarsegrain.linalg.building import compressed as compressed
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +47,8 @@ class Shard:
     targets: np.ndarray
     weights: np.ndarray | None
     nodes: np.ndarray
-
-    def by_appearance(self) -> np.ndarray:
-        """The positions in `nodes`, in the order in which the rows first name them."""
-        ends = np.column_stack([self.sources, self.targets]).ravel()
-        return np.argsort(np.unique(ends, return_index=True)[1])
+    lines: Mapping[str, int]
+    """How many of the file's lines are data, headers, titles and comments."""
 
 
 def expanded(paths: Sequence[Path]) -> list[Path]:
@@ -76,7 +74,6 @@ def expanded(paths: Sequence[Path]) -> list[Path]:
 
 def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
     """None unless the files list edges."""
-    from coarsegrain.io.cells import whole_table
     from coarsegrain.io.columns import edge_columns
     from coarsegrain.io.layout import begins_with_header, edge_list
 
@@ -86,15 +83,13 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
         with about_file(path):
             source = Source(path, options)
             loader = options.format or loader_for(source)
-            if not loader.several_files:
-                return None
             try:
-                table = whole_table(loader.read(source))
+                table = _table(source, loader)
             except InputError:
                 if path == paths[-1] or source.head.strip().count(b"\n") or loader.name != "table":
                     raise
                 continue  # a header alone
-            if len(table.columns) < 2:
+            if table is None or len(table.columns) < 2:
                 return None
             if not len(table):
                 continue
@@ -102,8 +97,7 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
             # A declared number of edges counts those of all the files.
             table = replace(table, remarks=re.sub("(?i)edges:", "", table.remarks))
             first = edge_list(table, columns, options)
-            is_headed = begins_with_header(table, first, options)
-            header = [sample(cells[:1])[0] for cells in table.columns] if is_headed else table.header
+            header = table.first_row() if begins_with_header(table, first, options) else table.header
         name = options.path if isinstance(options.path, Path) else f"{paths[0]} and {len(paths) - 1:,} more"
         facts = {**first.facts, "path": str(name), "format": loader.name, "shards": len(paths)}
         facts.pop("lines", None)
@@ -114,39 +108,47 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
 
 
 def read_shard(path: Path, layout: ShardLayout) -> Shard:
-    from coarsegrain.io.cells import whole_table
-    from coarsegrain.io.layout import edge_list
+    from coarsegrain.io.layout import edge_list, one_relation
 
     with about_file(path):
         source = Source(path, layout.options.model_copy(update={"header": False}))
-        loader = layout.options.format or loader_for(source)
-        if not loader.several_files:
+        if (whole := _table(source, layout.options.format or loader_for(source))) is None:
             raise InputError("it is not a table of edges like the first file; leave it out of load.path")
-        table, header, columns = _aligned(whole_table(loader.read(source)), layout)
-        if not len(table):
-            nothing = np.empty(0, np.int32)
-            return Shard(nothing, nothing, None if columns[2] is None else np.empty(0), np.empty(0, np.int64))
-        table = replace(table, remarks=layout.remarks, header=header)
-        reading: Any = edge_list(table, columns, layout.options)
+        table, columns = _aligned(whole, layout)
+        if lines := Counter(whole.facts.get("lines", {})):
+            lines.update(data=len(table) - len(whole), header=len(whole) - len(table))
+        if not len(table := one_relation(table, columns, layout.options)):
+            nothing, weights = np.empty(0, np.int32), None if columns[2] is None else np.empty(0)
+            return Shard(nothing, nothing, weights, np.empty(0, np.int64), lines)
+        reading: Any = edge_list(replace(table, remarks=layout.remarks), columns, layout.options)
         if reading.directed != layout.said["directed"]:
             raise InputError("it and the first file differ on the edges' direction; set load.directed")
         entries = reading.matrix
-        if reading.weighted and not (finite := np.isfinite(entries.data)).all():
-            row = int(finite.argmin())
-            raise InputError(
-                f"{table.place(row)}: the weight is {entries.data[row]}; correct it or remove the row"
-            )
-    return Shard(entries.row, entries.col, entries.data if reading.weighted else None, reading.nodes)
+        refuse_first(
+            ~np.isfinite(entries.data),
+            lambda k: f"{reading.place(k)}: the weight is {entries.data[k]}; correct it or remove the row",
+        )
+    return Shard(entries.row, entries.col, entries.data if reading.weighted else None, reading.nodes, lines)
+
+
+def with_lines(layout: ShardLayout, counts: Iterable[Mapping[str, int]]) -> ShardLayout:
+    """With the sums of the shards' `lines` among its facts. Only text has lines."""
+    lines: Counter[str] = Counter()
+    for each in counts:
+        lines.update(each)
+    facts = {**layout.said["facts"], "lines": dict(lines)}
+    return replace(layout, said={**layout.said, "facts": facts}) if lines else layout
 
 
 def as_text(shard: Shard) -> Shard:
     """The shard as it reads among others whose names are not all integers."""
     if shard.nodes.dtype == object:
         return shard
-    order = shard.by_appearance()
+    ends = np.column_stack([shard.sources, shard.targets]).ravel()
+    order = np.argsort(np.unique(ends, return_index=True)[1])
     rank = np.argsort(order).astype(np.int32)
     names = objects(list(map(str, shard.nodes[order].tolist())))
-    return Shard(rank[shard.sources], rank[shard.targets], shard.weights, names)
+    return replace(shard, sources=rank[shard.sources], targets=rank[shard.targets], nodes=names)
 
 
 def united(names: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
@@ -166,6 +168,7 @@ def read_shards(paths: Sequence[Path], options: Load) -> Reading | None:
     if not (layout := shard_layout(paths, options)):
         return None
     shards = [read_shard(path, layout) for path in paths]
+    layout = with_lines(layout, (shard.lines for shard in shards))
     if any(shard.nodes.dtype == object for shard in shards):
         shards = list(map(as_text, shards))
     positions, nodes = united([shard.nodes for shard in shards])
@@ -186,6 +189,12 @@ def graph_of(arcs: Matrix, nodes: np.ndarray, rows: int, layout: ShardLayout, op
     return finished(graph, options)
 
 
+def _table(source: Source, loader: Loader) -> Table | None:
+    from coarsegrain.io.cells import whole_table
+
+    return whole_table(loader.read(source)) if loader.several_files else None
+
+
 def _holds_zeros(block: sp.csr_array, start: int) -> bool:
     return not block.data.all()
 
@@ -194,22 +203,20 @@ def _natural(path: Path) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", str(path)))]
 
 
-def _aligned(table: Table, layout: ShardLayout) -> tuple[Table, Any, tuple[int, int, int | None]]:
-    """The rows of data, their header, and where the first shard's columns are. Text need not repeat it."""
-    titles = table.header if table.typed else [str(cells[0]).strip() for cells in table.columns]
+def _aligned(table: Table, layout: ShardLayout) -> tuple[Table, tuple[int, int, int | None]]:
+    """The rows under their header, and where the first shard's columns are. Text need not repeat it."""
+    titles = (table.header or []) if table.typed else table.first_row()
     wanted = [layout.header[index] for index in layout.columns if index is not None] if layout.header else []
-    if titles and wanted and set(wanted) <= set(titles):
+    if wanted and set(wanted) <= set(titles):
         table = table if table.typed else table.without_first_row()
         source, target, *weight = map(titles.index, wanted)
         found = source, target, weight[0] if weight else None
-        return table, titles, layout.columns if titles == layout.header else found
-    is_header = (
-        titles and layout.options.header is None and end_columns(titles) and with_role(titles, "source")
-    )
+        return replace(table, header=titles), layout.columns if titles == layout.header else found
+    is_header = layout.options.header is None and end_columns(titles) and with_role(titles, "source")
     if (table.typed and wanted) or is_header or len(table.columns) != layout.width:
         known = choices(layout.header) if layout.header else f"{layout.width} without a header"
         raise InputError(
-            f"it begins with {choices(titles or [])}, and the first file's columns are {known}; "
+            f"it begins with {choices(titles)}, and the first file's columns are {known}; "
             "give every file the same columns"
         )
-    return table, layout.header, layout.columns
+    return replace(table, header=layout.header), layout.columns

@@ -19,6 +19,8 @@ NUMBER = r"(?i)^[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 _UNIX_TIME = r"([5-9]\d{8}|[12]\d{9})(\.\d*)?|1(\d{3}){4,6}(\.0)?|1\.\d+e\+?(0?9|12)"
 STAMP = rf"{_UNIX_TIME}|\d{{1,4}}([-/.]\d\d?[-/.]\d{{1,4}}([ T_].*)?|:\d\d(:\d\d.*)?)"
 """What can be nothing but a time."""
+DATE = r"(19|20)\d\d((0\d|1[012])([0-3]\d(\d{4}|\d{6})?)?)?(\.0)?"
+"""A year, or a date without separators, which may also be an amount."""
 
 _AFFIX = r"(?:node|vertex|state|id|n|v|name|label|index|idx)*"
 _WHEN = r"(date)?time(stamp|step)?|date|year|month|week|day|hour|frame|step|epoch|period|ts?|when|created.*"
@@ -31,15 +33,19 @@ _ROLES = {
     "key": r"(node|vertex|state|cell)s?(id|name|index)?|id|name|index",
     "row": rf"|unnamed0|(edge|link|row|record)?(id|index|no|nr|num|number)|row|{_WHEN}",
     "not a weight": rf".*(time|stamp|date|year|type|layer|colou?r|label|...id|index)"
-    rf"|(edge)?key|id|no|row|{_WHEN}",
-    "duration": r"(milli)?(seconds|secs?|ms|minutes|hours|days)|elapsed|tick",
+    rf"|slice|snapshot|relation|network|(edge)?key|id|no|row|{_WHEN}",
+    "duration": r"(milli)?(seconds|secs?|ms|minutes|hours|days)|tick|round|wave|season|iter(ation)?|yr"
+    r"|.*(time|stamp|elapsed|unix|epoch).*|(date|frame|step|day|week|month|year).+|.*edat"
+    r"|ts?(start|end|m?s|sec)|[er]id|unnamed\d+|seq",
+    "relation": r"(relation(ship)?|layer|network|predicate|slice|snapshot)(id|type|name)?",
     "thing": r"(item|movie|film|product|paper|article|book|song|track|page|doc|document|word|term|tag|event"
-    r"|group|project|course|venue|business|game|post|job|drug|disease|plant|site)s?(id|idx|index|no)?",
+    r"|group|project|course|venue|business|game|post|job|drug|disease|plant|site"
+    r"|store|shop|club|bill|sample|org|album|topic|skill|hotel|restaurant)s?(id|idx|index|no)?",
 }
 _PAIR = re.compile(r"u v|i j|(\D{2,})(1 \1[2]|a \1b|i \1j|u \1v)|\w+ (alter|friend|neighbou?r|partner)(id)?")
 _ARROWS = (
     r"(\w{3,})(er|or|ing) \1(ed|ee|ing)|parent child|pre post|sender re(ceiver|cipient)|regulator target"
-    "|predator prey|winner loser|exporter importer|lender borrower"
+    "|predator prey|winner loser|exporter importer|lender borrower|predecessor successor|upstream downstream"
 )
 """Pairs of words that make an edge an arc from the first to the second."""
 
@@ -92,7 +98,10 @@ def end_columns(header: Row) -> tuple[int, int] | None:
 
 def arc_columns(header: Row) -> tuple[int, int] | None:
     """The columns whose names say which way the edges run."""
-    words = [re.sub("(paper|patent|user|node|synaptic)?(id|name)?$", "", plain(name)) for name in header[:20]]
+    words = [
+        re.sub("(paper|patent|user|node|synaptic)?(id|name|doi|pmid)?$", "", plain(name))
+        for name in header[:20]
+    ]
     pairs = permutations(range(len(words)), 2)
     return next(((i, j) for i, j in pairs if re.fullmatch(_ARROWS, f"{words[i]} {words[j]}")), None)
 
@@ -223,6 +232,9 @@ class Table:
 
     def is_numeric(self, index: int) -> bool:
         return mostly_numbers(sample(self.columns[index]))
+
+    def first_row(self) -> list[str]:
+        return [sample(cells[:1])[0] for cells in self.columns]
 
     def without_first_row(self) -> "Table":
         columns = [cells[1:] for cells in self.columns]

@@ -40,7 +40,7 @@ def unit_sums(
     sums = np.array([row_sums(arcs), row_sums(reverse)])
     total = 100 if (abs(sums - 100) < 25).sum() > (abs(sums - 1) < 0.25).sum() else 1
     excess = np.where(sums == 0, 0, sums / total - 1)
-    if (abs(excess) > 0.25).mean(axis=1).min() > 0.5:
+    if ((excess > 0.25) | (excess < -0.5)).mean(axis=1).min() > 0.5:
         return None
     is_suspect = not is_chain and asymmetry(arcs, reverse) <= noise
     if (is_suspect and total > 1) or (not is_chain and (diagonal(arcs) == 1).all()):
@@ -50,6 +50,11 @@ def unit_sums(
     coarse, fine = step * (step < 0.2), step * (step < (0.2 if is_chain else 0.02))
     is_right = _is_rounding(excess, fine, counts, 1e-6, 1e-6 if is_suspect else 1e-3)
     is_near = abs(excess) <= np.clip(coarse * arcs.shape[0], 0.0101, 0.25)
+    links = np.concatenate([each[1] for each in map_rows(arcs, _entries, 2000)])
+    if 2 * np.count_nonzero(links <= 1.01 * coarse * total) > len(links):
+        # Entries that are mostly one step show that smaller ones became 0, and took much of a sum with them.
+        lost, gained = np.minimum(coarse * arcs.shape[0] / 2, 0.9), coarse * (1 + 1.5 * np.sqrt(counts))
+        is_near |= (-lost <= excess) & (excess <= gained)
     right, wrong = (is_right & (counts > 1)).sum(axis=1), (~is_right).sum(axis=1)
     # Equal weights that sum to 1 at most nodes are a lattice's.
     is_mostly = (right > wrong) & (wrong <= np.maximum(1, right // 10)) & (span[0] < span[1])

@@ -22,6 +22,8 @@ rng = np.random.default_rng(0)
 PAIRS = [(a, b) for a in range(1, 13) for b in range(a + 1, 13) if rng.random() < 0.4]
 RATINGS = [(u, i, 1 + u * i % 5) for u in range(1, 21) for i in range(1, 31) if (u + i) % 4 == 0]
 STATES = np.array([0, 1, 2, 3, 1, 2, 4, 3, 1, 4, 2, 3, 4, 1, 1, 2, 3, 3, 4, 5])
+SHUFFLED = rng.permutation([(a, b) for a in range(14) for b in range(a + 1, 14) if rng.random() < 0.5])
+LIKES = np.argwhere(rng.random((40, 40)) < 0.2) + 1
 
 
 def rows(line, head="", pairs=PAIRS):
@@ -123,6 +125,22 @@ def test_rows_above_a_late_header_are_not_titles(read):
         ("# a\nb 1.5\nc 2\n# b\nc 3\n", "comments"),
         ("# 1\r\n2\r\n3\r\n# 2\r\n3\r\n", "comments"),
         ("1 ann\n2 bob\n3 cy\n#\n1 2\n2 3\n", "comments"),
+        (rows(lambda k, a, b: f"{a} {b} {1 + k * k % 5}", pairs=LIKES), "bipartite"),
+        (rows("{a},{b}", pairs=LIKES[LIKES[:, 0] < 35]), "bipartite"),
+        (rows(lambda k, a, b: f"{a} {b * b}", pairs=LIKES), "bipartite"),
+        (rows("{a} {b} 3", "# user item rating\n"), "bipartite"),
+        (rows(lambda k, a, b: f"{a} {b} {k * 7919 % 3600 + 5}"), "columns"),
+        (rows(lambda k, a, b: f"{a} {b} {44000 + k * 37 % 300}"), "columns"),
+        (rows(lambda k, a, b: f"{a} {b} {1.5 + k * 37 % 101}", pairs=PAIRS * 3), "columns"),
+        (rows("{a},{b},{b}", "source,target,time_ms\n"), "columns"),
+        (rows("{a},{b},{b}", "source,target,frame_no\n"), "columns"),
+        (rows("{a},{b}", "0,1\n", SHUFFLED), "header"),
+        (
+            rows("{a},{b}", "0,1\n", [(a, b) for a in range(9) for b in range(9) if (a + b) % 3 == 2]),
+            "header",
+        ),
+        (rows("{a},{b},1.5", "0,1,2\n", [(0, b) for b in range(2, 12)]), "header"),
+        (rows(lambda k, a, b: f"{a},{b},r{k % 2}", "source,target,relation\n"), "key"),
         ("4 6\n1 2\n2 3 4\n1 4 5\n3 5 6\n", "format"),
     ],
 )
@@ -157,6 +175,8 @@ def test_the_option_decides(read):
         (rows("{a},{b},250%", "source,target,weight\n"), 2.5),
         (rows("{a} {b} 1+2j"), 1 + 2j),
         (rows("{a} {b} 1.125"), 1.125),
+        (rows("{a} {b} {k}", "# giver taker day\n"), 1),
+        (rows("{a} {b} 2.5", "# Ties by year\n"), 2.5),
     ],
 )
 def test_one_plausible_reading_is_taken(read, text, weight):
@@ -173,6 +193,34 @@ def test_ordinary_lists_are_not_refused(read, network, most):
     edges = dict(zip(network.edges, weights.tolist(), strict=True))
     assert read.arcs(rows(lambda k, a, b: f"{a} {b} {weights[k]}", pairs=edges)) == read.both_ways(edges)
     assert read.arcs([(a, b, {"weight": w}) for (a, b), w in edges.items()]) == read.both_ways(edges)
+
+
+def test_tuples_are_held_to_the_same_rules(read):
+    assert "load.bipartite" in read.refusal(RATINGS) and "load.bipartite" in read.refusal(
+        list(map(tuple, LIKES))
+    )
+    assert "load.columns" in read.refusal([(a, b, 2000 + a * b % 9) for a, b in PAIRS])
+    assert set(read.arcs([(a, b, 2.5, 1_600_000_000 + a) for a, b in PAIRS]).values()) == {2.5}
+    network = nx.MultiGraph(PAIRS + PAIRS[:3])
+    assert read.arcs(list(network.edges)) == read.arcs(network)
+
+
+def test_one_kind_is_not_taken_for_two(read):
+    assert read(rows("{a} {b}", pairs=[*PAIRS, PAIRS[0][::-1]])).size == 12
+    arcs = LIKES[LIKES[:, 0] != LIKES[:, 1]]
+    assert (
+        read(rows("{a} {b}", pairs=arcs)).size == read(rows("{a} {b}", pairs=LIKES), directed=True).size == 40
+    )
+    for number, part in enumerate(np.array_split(arcs, 3)):
+        read.file(rows("{a} {b}", pairs=part), f"sorted-{number}.txt")
+    assert read(read.folder / "sorted-*.txt").size == 40
+
+
+def test_a_key_chooses_among_the_layers_of_a_table(read):
+    text = "source,target,layer\na,b,1\nb,c,2\nc,d,1\n"
+    assert read.arcs(text, key="2") == {("b", "c"): 1, ("c", "b"): 1}
+    assert read(text, key="all").size == read(text, columns=[1, 2]).size == 4
+    assert "load.key" in read.refusal(text, key="3")
 
 
 @st.composite
@@ -325,6 +373,8 @@ def test_several_relations_networks_or_times_need_a_key(read, text, totals):
         ("Source,Target,Type\n1,2,Undirected\n2,3,Directed\n", {(1, 2): 1, (2, 1): 1, (2, 3): 1}),
         ("citing,cited\n2,1\n3,1\n", {(2, 1): 1, (3, 1): 1}),
         ("cited_paper_id,citing_paper_id\n1,2\n1,3\n", {(2, 1): 1, (3, 1): 1}),
+        ("citing_doi,cited_doi\nb,a\nc,a\n", {("b", "a"): 1, ("c", "a"): 1}),
+        ("from,to,direction\n2,1,directed\n3,1,directed\n", {(2, 1): 1, (3, 1): 1}),
         ("follower,followee\n2,1\n3,1\n", {(2, 1): 1, (3, 1): 1}),
         ("*Vertices 2\n*Edges\n1 2 2\n2 1 4\n", {(1, 2): 6, (2, 1): 6}),
         (
@@ -344,6 +394,7 @@ def test_several_relations_networks_or_times_need_a_key(read, text, totals):
         ),
         ("*Vertices 3 1\n*Matrix\n2 0\n", {(1, 2): 2, (2, 1): 2}),
         ("*Vertices 2\n*Arcs\n1: 1 2 5\n", {(1, 2): 5}),
+        ("*Vertices 2\n*Arcs\n1 : 1 2 5\n", {(1, 2): 5}),
         ("dtmc\n0 0 1/4\n0 1 3/4\n1 0 1\n", {(0, 0): 0.25, (0, 1): 0.75, (1, 0): 1}),
         ("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2 2.5\n", {(1, 2): 2.5}),
     ],

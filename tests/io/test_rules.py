@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
+from coarsegrain._util.errors import InputError
 from coarsegrain.io import Load, Reading, describe
 from coarsegrain.io.assemble import settled
 from coarsegrain.io.nodes import finished
@@ -216,6 +217,15 @@ def test_a_rounded_chain_stays_a_chain(read, size, form, total, turned):
     assert (graph.kind, graph.transposed) == ("transitions", turned)
     assert np.allclose(graph.matrix.sum(axis=1), 1, atol=1e-3)
     assert np.allclose(graph.matrix.toarray(), chain, atol=0.011)
+
+
+@pytest.mark.parametrize(("size", "decimals"), [(8, 1), (12, 1), (20, 1), (100, 2), (300, 2)])
+def test_a_coarsely_rounded_chain_is_never_a_graph(read, size, decimals):
+    chain = np.random.default_rng(size).dirichlet(np.ones(size), size).round(decimals)
+    try:
+        assert read(chain).kind == "transitions"
+    except InputError as refusal:
+        assert "load.kind" in str(refusal)
 
 
 @pytest.mark.parametrize("form", ["%.2f", "%.4f", "%.3g", "%.6g"])

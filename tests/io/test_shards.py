@@ -33,7 +33,15 @@ def test_any_split_gives_the_graph_of_one_file(tmp_path_factory, parts, every_he
     first = next(index for index, rows in enumerate(parts) if rows)
     texts = ["\n".join(header * (every_header or index <= first) + rows) for index, rows in enumerate(parts)]
     (folder / "whole.csv").write_text("\n".join(sum(parts, header)))
-    assert_same(load(Load(path=written(folder, *texts))), load(Load(path=folder / "whole.csv")))
+    found = load(Load(path=written(folder, *texts)))
+    assert_same(found, load(Load(path=folder / "whole.csv")))
+    headers = sum(text.count("source") for text in texts)
+    assert found.source["lines"] == {
+        "data": sum(map(len, parts)),
+        "header": headers,
+        "titles": 0,
+        "comments": 0,
+    }
 
 
 def test_a_folder_of_parquet_with_markers_and_an_empty_part(tmp_path):

@@ -23,8 +23,8 @@ Links = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 def read(source: Source) -> Reading:
     text, spans = source.text.without_comments("%#"), {}
-    if text.holds(":", "[") and re.search(rb"\n[ \t]*(\d+|\*\w+\s*):|[\d*]\]\s", text.data):
-        text, spans = text.replaced(r"\n[ \t]*\d+:", b"\n"), _spans(text)
+    if text.holds(":", "[") and re.search(rb"\n[ \t]*(\d+|\*\w+)[ \t]*:|[\d*]\]\s", text.data):
+        text, spans = text.replaced(r"\n[ \t]*\d+[ \t]*:", b"\n"), _spans(text)
     networks: list[tuple[str | None, list[Any]]] = []
     sections = list(_sections(text))
     for (before, name, _), section in zip([("", [], text), *sections], sections, strict=False):
@@ -64,7 +64,7 @@ def _spans(text: Text) -> dict[int, Spans]:
     for line, at in text.lines():
         if head := re.match(r'\s*\*\w*\s*(?::\s*(\d+)\s*"?([^"]*))?', line):
             names.setdefault(relation := head[1] or "", (head[2] or "").strip())
-        own = "".join(re.findall(r"^\s*(\d+):", line)) or relation
+        own = "".join(re.findall(r"^\s*(\d+)\s*:", line)) or relation
         times = re.findall(r"(\d+)(-?)(\d*)", "".join(re.findall(r"\[([-\d, *]+)\]", line)))
         spans[at.line] = tuple((first, last if dash else first) for first, dash, last in times)
         spans[at.line] = tuple((name, name) for name in (own, names.get(own)) if name) or spans[at.line]

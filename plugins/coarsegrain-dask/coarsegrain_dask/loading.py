@@ -70,7 +70,7 @@ def from_shards(cluster: Cluster, options: Load, blocks: int | None) -> Graph | 
         for path, place in zip(paths, cluster.places(len(paths)), strict=True)
     ]
     summaries = cluster.gather([cluster.submit(_summary, each, rank=FIRST) for each in parts])
-    counts, texts, said = zip(*summaries, strict=True)
+    counts, texts, lines, said = zip(*summaries, strict=True)
     for sentence in [*notes, *(each for own in said for each in own)]:
         note(sentence)
     census = _merged(cluster, [cluster.submit(_census, each, any(texts), rank=1) for each in parts])
@@ -80,7 +80,7 @@ def from_shards(cluster: Cluster, options: Load, blocks: int | None) -> Graph | 
     parts = [cluster.submit(_numbered, each, census) for each in parts]
     places = cluster.places(len(cuts) - 1)
     arcs = DaskMatrix(cluster, shuffled(cluster, parts, cuts, len(nodes), shards.compressed, places))
-    return shards.graph_of(arcs, nodes, sum(counts), layout, options)
+    return shards.graph_of(arcs, nodes, sum(counts), shards.with_lines(layout, lines), options)
 
 
 def _merged(cluster: Cluster, parts: Sequence[Future]) -> Future:
@@ -100,9 +100,9 @@ def _read(path: Path, layout: shards.ShardLayout) -> tuple[shards.Shard, list[st
     return _noted(shards.read_shard, path, layout)
 
 
-def _summary(read: tuple[shards.Shard, list[str]]) -> tuple[int, bool, list[str]]:
+def _summary(read: tuple[shards.Shard, list[str]]) -> tuple[int, bool, Any, list[str]]:
     shard, notes = read
-    return len(shard.sources), shard.nodes.dtype == object, notes
+    return len(shard.sources), shard.nodes.dtype == object, shard.lines, notes
 
 
 def _census(read: tuple[shards.Shard, list[str]], is_text: bool) -> Census:
