@@ -138,7 +138,7 @@ def test_shifts_eigenvector_errors_and_the_synchronisation_ratio():
 
 
 def test_a_mode_without_a_partner_is_reported_as_lost():
-    result = cg.coarsen(grid(7, 5), size=3, geometry={"count": 4})
+    result = cg.coarsen(grid(7, 5), size=3, geometry={"count": 4}, partition="energy")
     assert result.report["eigenvalues"]["shift"][2:] == [None, None]
     assert result.report["error"] is None and "lost" in str(result)
 
