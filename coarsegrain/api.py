@@ -156,6 +156,7 @@ def eigenpairs(
     side: Literal["right", "left"] = "right",
     solver: Choice[Component] = "auto",
     cache: File | None = None,
+    accuracy: float | None = None,
     structure: Choice[stages.Structure] | None = None,
     load: File | Mapping[str, Any] | None = None,
     backend: Any = None,
@@ -172,6 +173,7 @@ def eigenpairs(
         side: Which eigenvectors, of the matrix in row form.
         solver: The eigensolver.
         cache: A folder in which runs share the eigenpairs of equal problems.
+        accuracy: On a large Laplacian, stop once the eigenvalues are right to this share.
         structure: The matrix that stands for the input.
         load: How to read `data`.
         backend: Where the work runs.

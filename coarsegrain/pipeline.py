@@ -10,7 +10,7 @@ from coarsegrain._util.run_log import note, recording, stage
 from coarsegrain.config.choice import planned, with_structure
 from coarsegrain.config.model import Config, Plan
 from coarsegrain.core import contracts
-from coarsegrain.core.contracts import running
+from coarsegrain.core.blame import blaming, running
 from coarsegrain.core.data import Geometry, Graph, Partition, Reduction, System
 from coarsegrain.core.lumping import lumped
 from coarsegrain.core.paths import inputs_of
@@ -98,7 +98,7 @@ def _attempt(
         judge: GeometryBuilder | Reducer = plan.geometry
         if plan.reduce.error_meaning(system):
             reduction, judge = _reduced(plan, reduction), plan.reduce
-        with stage("evaluate"), contracts.blaming(judge):
+        with stage("evaluate"), blaming(judge):
             error = judge.error(reduction)
     return Attempt(partition.size, error, size, reduction, journal.notes)
 

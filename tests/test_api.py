@@ -25,7 +25,9 @@ def test_every_key_of_a_config_is_a_keyword():
     keys = set(Config.model_fields)
     assert parameters(cg.coarsen) - {"data", "dotted"} == keys - {"sweep"}
     assert set(Overrides.__annotations__) == keys
-    assert parameters(cg.eigenpairs) >= set(Eigen.model_fields)
+    assert parameters(cg.eigenpairs) >= Eigen.model_fields.keys() - {
+        "spare"
+    }  # spare modes serve only a reduction
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from coarsegrain._util.errors import ConfigError, InputError
 from coarsegrain.config.model import SIZE_KEYS, Config, Plan
 from coarsegrain.core import features
+from coarsegrain.core.blame import title
 from coarsegrain.core.component import Component
-from coarsegrain.core.contracts import title
 from coarsegrain.core.data import Graph, System
 from coarsegrain.core.features import Feature
 from coarsegrain.core.registry import components, find

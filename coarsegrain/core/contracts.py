@@ -8,8 +8,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.core.blame import blaming, require
-from coarsegrain.core.blame import running as running
-from coarsegrain.core.blame import title as title
 from coarsegrain.core.component import Component
 from coarsegrain.core.data import Geometry, Partition, Projector, Reduction, System, Task
 from coarsegrain.core.stages import Partitioner

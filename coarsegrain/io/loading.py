@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from coarsegrain._util.errors import InputError
-from coarsegrain.core.contracts import blaming
+from coarsegrain.core.blame import blaming
 from coarsegrain.core.data import Graph
 from coarsegrain.io.assemble import assemble
 from coarsegrain.io.checks import about_file

@@ -11,8 +11,8 @@ from coarsegrain._util.plain import beside, free_key, plain
 from coarsegrain._util.run_log import RunLog
 from coarsegrain._util.version import __version__
 from coarsegrain.config.model import Plan
+from coarsegrain.core.blame import blaming, title
 from coarsegrain.core.charts import Chart, Tree, as_data, from_data
-from coarsegrain.core.contracts import blaming, title
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.lumping import flux_between
 from coarsegrain.core.verdict import Check, verdict

@@ -134,12 +134,12 @@ def test_sweeps_of_sparse_rows_keep_their_statistics(kind, name, monkeypatch):
 
 @each_distance
 @pytest.mark.parametrize("kind", ["sparse", "sharded"])
-def test_the_best_rival_of_a_sparse_row_is_that_of_brute_force(kind, name):
+def test_the_best_other_group_of_a_sparse_row_is_that_of_brute_force(kind, name):
     before = rows.distortion(name, POINTS, WEIGHTS, LABELS)
-    for point, (rival, cost) in enumerate(zip(*point_set(kind, name).runners_up(LABELS), strict=True)):
+    for point, (other, cost) in enumerate(zip(*point_set(kind, name).runners_up(LABELS), strict=True)):
         others = set(range(3)) - {LABELS[point]}
         rises = {k: rows.distortion(name, POINTS, WEIGHTS, moved(LABELS, point, k)) - before for k in others}
-        assert cost == pytest.approx(rises[rival]) and cost < min(rises.values()) + 1e-4
+        assert cost == pytest.approx(rises[other]) and cost < min(rises.values()) + 1e-4
 
 
 @pytest.mark.parametrize(
@@ -174,3 +174,10 @@ def test_no_single_move_improves_settled_groups(kind, name, seed, size):
         rows.distortion(name, points, weights, moved(labels, i, k)) for i in range(12) for k in range(size)
     )
     assert rows.distortion(name, points, weights, labels) <= best * (1 + 1e-3)
+
+
+def test_a_group_of_one_row_does_not_draw_all_the_others():
+    points, _ = rows.random_rows(3000, 3000, 0.004)
+    found, labels = point_set("sparse", "kl", points, np.ones(3000)), np.r_[100, np.arange(2999) % 100]
+    refined = found.refine(labels, 1)
+    assert np.count_nonzero(refined == 100) <= 2 and np.count_nonzero(refined != labels) > 0

@@ -95,14 +95,16 @@ def test_overrides_replace_the_size_and_resolve_paths_from_the_working_folder(tm
 @pytest.mark.parametrize(
     "data, settings, chosen",
     [
-        (UNDIRECTED, {}, "laplacian eigen energy structural galerkin"),
+        (UNDIRECTED, {}, "laplacian eigen regions structural calibrated"),
+        (UNDIRECTED, {"partition": "energy"}, "laplacian eigen energy structural galerkin"),
+        (UNDIRECTED, {"reduce": "galerkin"}, "laplacian eigen energy structural galerkin"),
         (DIRECTED, {}, "adjacency rows annealing mean galerkin"),
         (CHAIN, {}, "stochastic eigen metastable structural calibrated"),
         (CHAIN - sp.eye_array(30), {}, "generator eigen metastable structural calibrated"),
         (DIRECTED - 2 * DIRECTED.T, {}, "matrix eigen kmeans structural galerkin"),
         (UNDIRECTED, {"geometry": "rows"}, "adjacency rows annealing mean galerkin"),
         (UNDIRECTED, {"structure": "adjacency"}, "adjacency eigen kmeans structural galerkin"),
-        (UNDIRECTED, {"reduce": "calibrated"}, "stochastic eigen metastable structural calibrated"),
+        (UNDIRECTED, {"reduce": "calibrated"}, "laplacian eigen regions structural calibrated"),
         (DIRECTED, {"structure": "laplacian"}, "laplacian eigen kmeans structural galerkin"),
         (DIRECTED, {"partition": "optimal"}, "adjacency eigen optimal structural galerkin"),
     ],

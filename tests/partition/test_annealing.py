@@ -293,3 +293,9 @@ def test_memberships_and_centres_outlive_components_and_constraints(constraints)
     assert (shares.max(axis=1) < 0.9).sum() > 10 and result.centres.shape[0] == 12
     for node in constraints.get("alone", ()):
         assert shares[node].max() == 1 and np.count_nonzero(shares[:, result.labels[node]]) == 1
+
+
+def test_a_surplus_of_many_groups_is_merged_in_a_few_rounds():
+    annealing = {"method": "annealing", "cycles": 1}
+    result = cg.coarsen(planted(6000, 60_000, 16)[0], size=1000, partition=annealing)
+    assert 1 <= sum(step["event"] == "merge" for step in result.report["partition"]["path"]) <= 4

@@ -8,7 +8,7 @@ from coarsegrain.cluster.points.dense import DensePointSet, offsets
 from coarsegrain.linalg.chunks import each, spans, summed
 
 LEAST_WIDTH = 33
-_MOST_RIVALS = 1024
+_MOST_CANDIDATES = 1024
 _PAIRS_AT_ONCE = 1 << 20
 _SPAN = 1 << 15
 _SWEEPS_WORTH_A_SEARCH = 4
@@ -59,19 +59,19 @@ class WidePointSet(DensePointSet):
         In many dimensions a point's best centre is often not among the few that a sweep tries.
         """
         centres, counts = self.centres(labels), np.bincount(labels)
-        rivals = self._neighbours(centres, _MOST_RIVALS)[0]
+        candidates = self._neighbours(centres, _MOST_CANDIDATES)[0]
         order, ends, moved = np.argsort(labels, kind="stable"), np.cumsum(counts), labels.copy()
         rounded = centres.astype(self.points.dtype)
 
         def reassign(group: int) -> None:
-            # Seen from the group's own centre, near rivals lose no digits to cancellation.
-            others = rounded[rivals[group]] - rounded[group]
+            # Seen from the group's own centre, near candidates lose no digits to cancellation.
+            others = rounded[candidates[group]] - rounded[group]
             halves = np.einsum("ij,ij->i", others, others) / 2
             members = order[ends[group] - counts[group] : ends[group]]
-            for part in spans(len(members), _PAIRS_AT_ONCE // _MOST_RIVALS):
+            for part in spans(len(members), _PAIRS_AT_ONCE // _MOST_CANDIDATES):
                 gains = (self.points[members[part]] - rounded[group]) @ others.T
                 gains -= halves
-                moved[members[part]] = rivals[group, gains.argmax(axis=1)]
+                moved[members[part]] = candidates[group, gains.argmax(axis=1)]
             if (moved[members] != group).all():  # no group may end up empty
                 moved[members] = group
 
