@@ -20,6 +20,8 @@ _OR_ELSE = "or set load.layout to matrix to match them by label, or load.columns
 
 def is_matrix(table: Table, options: ReadOptions) -> bool:
     header, width = table.header, len(table.columns)
+    if header and not header[0] and width <= 4 < len(table) / 2 and not options.bipartite:
+        return False  # edges beside pandas' index, which may look like labels under the header 0, 1
     if _labels_in_header(table) is not None or _has_numbered_header(table):
         return True
     if is_konect(table):

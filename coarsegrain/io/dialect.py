@@ -29,6 +29,8 @@ SAMPLE_BYTES = 1 << 18
 _SEPARATORS = "\t;,|"
 _DECIMAL = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
 _RULER = re.compile(r"[-=:+]{4,}")
+_TELLING = "thing", "row", "duration"
+"""The roles of column names that change a reading."""
 _COLUMNS = "  "
 """Two spaces or more, between names that hold single ones."""
 
@@ -43,8 +45,7 @@ def text_table(text: Text, options: TableOptions) -> Table:
     if remarks and header is None and options.header is None:
         # NumPy and SNAP name the columns in the last comment.
         names = _cells(remarks[-1].strip().lstrip(marks), written)
-        is_prose = re.search(r"(?i)\b(by|of|per|in|with|and|for|the)\b|:", remarks[-1])
-        has_roles = any(with_role(names[1:], role) for role in ("thing", "row", "duration")) and not is_prose
+        has_roles = with_role(names[:1], "actor") and any(with_role(names[1:], role) for role in _TELLING)
         header = names if len(names) == width and (end_columns(names) or has_roles) else None
     fields = split(body, width, separator)
     fields.require_widths(width, width, f"{'the header has' if header else 'the others have'} {width}")

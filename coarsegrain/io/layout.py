@@ -41,14 +41,16 @@ def interpret_table(table: Table, options: ReadOptions) -> Reading | Trajectorie
 def one_relation(table: Table, columns: tuple[int, int, int | None], options: ReadOptions) -> Table:
     """The rows that `load.key` chooses, if a column sorts them into relations, layers or slices."""
     index = next((each for each in with_role(table.header or [], "relation") if each not in columns), None)
-    key = None if options.key == table.facts.get("key") else options.key  # which may have named a sheet
-    if index is None or key == "all" or (key is None and options.columns):
+    sheet = table.facts.get("key")  # a workbook's key is 'sheet:relation'
+    key = (options.key or "").partition(":")[2] if sheet else options.key
+    if index is None or key == "all":
         return table
     cells = as_text(table.columns[index])
-    if key is None and len(names := cells.unique()) > 1:
-        advice = f"set load.key to one of {choices(names[:13])}, or load.columns to add them up"
-        raise InputError(f"column {shown(table.title(index))} holds several relations or times; {advice}")
-    if key is None:
+    if not key and len(names := cells.unique().to_pylist()) > 1:
+        keys = choices(f"{sheet}:{name}" if sheet else name for name in ["all", *names])
+        cause = f"column {shown(table.title(index))} holds several relations or times"
+        raise InputError(f"{cause}; set load.key to one of {keys}")
+    if not key:
         return table
     rows = np.flatnonzero(matching(cells, f"^{re.escape(key)}$"))
     kept = [take(each, rows) for each in table.columns]

@@ -34,8 +34,8 @@ class Declared:
             raise InputError(f"line {line}: {cause}; give each node an id of its own")
         self.nodes[name] = attributes
 
-    def reading(self, options: ReadOptions, label: str | None) -> Reading:
-        """The attribute `label` names the nodes if all have it and all differ."""
+    def reading(self, options: ReadOptions, naming: Sequence[str]) -> Reading:
+        """The first attribute of `naming` that the file has names the nodes, if all have it and all differ."""
         is_attribute = options.key and any(options.key in edge[2] for edge in self.edges)
         spans = [edge[5] for edge in self.edges]
         edges = list(compress(self.edges, chosen_slice(spans, "all" if is_attribute else options.key)))
@@ -44,11 +44,11 @@ class Declared:
         is_arc = [self.directed if edge[4] is None else edge[4] for edge in edges]
         found = with_directions(found, np.array(is_arc, bool))
         ids = name_array(self.nodes, from_text=True)
-        labels = [row.get(label or "") for row in self.nodes.values()]
+        label = next((name for name in naming if any(name in row for row in self.nodes.values())), "")
+        labels = [row.get(label) for row in self.nodes.values()]
         if len(set(labels) - {None, ""}) < len(labels):
             return replace(found, nodes=ids)
-        attributes = {"id": ids, **found.attributes}
-        return replace(found, nodes=name_array(labels, True), attributes=attributes)
+        return replace(found, nodes=name_array(labels, True), attributes={"id": ids, **found.attributes})
 
 
 def chosen_network(networks: Sequence[tuple[Any, Any]], options: ReadOptions) -> tuple[Any, ReadOptions]:

@@ -110,8 +110,7 @@ def _as_numbers(nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
     numbers = values.astype(float) if values.dtype.kind in "biuf" else np.array(list(map(number, values)))
     if not (finite := np.isfinite(numbers)).all():
         row = finite.argmin()
-        cause = "no value" if _absent(values)[row] else f"the value {shown(values[row])}"
-        raise InputError(f"node {shown(nodes[row])} has {cause}; give a finite number")
+        raise InputError(f"node {shown(nodes[row])} has the value {shown(values[row])}; give a finite number")
     return numbers
 
 

@@ -117,7 +117,7 @@ def _sequence(items: Sequence[Any], options: ReadOptions) -> Reading | Trajector
     lengths = set(map(len, items))
     if options.kind != "trajectory":
         is_listed = options.layout == "edges" or (not options.layout and isinstance(items[0], tuple))
-        if is_listed and (lengths in ({2}, {3}) or lengths in ({4}, {5}) and lengths != {len(items)}):
+        if is_listed and (lengths <= {2, 3} or lengths in ({4}, {5}) and lengths != {len(items)}):
             return _rows(items, options)
         is_array = isinstance(items[0], np.ndarray)
         is_run = is_array and items[0].dtype.kind in "iu" and not (options.kind or options.layout)
@@ -135,7 +135,7 @@ def _rows(rows: Any, options: ReadOptions) -> Reading | Trajectories:
 
     from coarsegrain.io.cells import as_table
 
-    if isinstance(rows[0][-1], Mapping):  # as networkx lists its edges
+    if all(isinstance(row[-1], Mapping) for row in rows):  # as networkx lists its edges
         rows = [(*row[:-1], row[-1].get("weight", 1)) for row in rows]
     frame = pd.DataFrame(rows).infer_objects()
     if frame.shape[1] in (2, 3) and not options.columns:

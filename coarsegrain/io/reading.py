@@ -75,12 +75,9 @@ def with_directions(edges: Reading, is_arc: np.ndarray, parallel: bool = True) -
     """
     (sources, targets), values, place = edges.matrix.coords, edges.matrix.data, edges.place
     if is_arc.any() and not is_arc.all():
-        rows = np.append(np.arange(len(values)), again := np.flatnonzero(~is_arc & (sources != targets)))
-        sources, targets, values = (
-            np.append(sources, targets[again]),
-            np.append(targets, sources[again]),
-            values[rows],
-        )
+        again = np.flatnonzero(~is_arc & (sources != targets))
+        sources, targets = np.append(sources, targets[again]), np.append(targets, sources[again])
+        values = values[rows := np.append(np.arange(len(values)), again)]
         edges = replace(edges, place=place and (lambda entry: place(rows[entry])))
     elif parallel and not is_arc.any():
         sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)

@@ -38,6 +38,7 @@ _ROLES = {
     r"|.*(time|stamp|elapsed|unix|epoch).*|(date|frame|step|day|week|month|year).+|.*edat"
     r"|ts?(start|end|m?s|sec)|[er]id|unnamed\d+|seq",
     "relation": r"(relation(ship)?|layer|network|predicate|slice|snapshot)(id|type|name)?",
+    "actor": r"(node|vertex|user|person|customer|author|actor|member|giver|from|source|[aiu])(id)?\d?",
     "thing": r"(item|movie|film|product|paper|article|book|song|track|page|doc|document|word|term|tag|event"
     r"|group|project|course|venue|business|game|post|job|drug|disease|plant|site"
     r"|store|shop|club|bill|sample|org|album|topic|skill|hotel|restaurant)s?(id|idx|index|no)?",

@@ -176,7 +176,9 @@ def test_the_option_decides(read):
         (rows("{a} {b} 1+2j"), 1 + 2j),
         (rows("{a} {b} 1.125"), 1.125),
         (rows("{a} {b} {k}", "# giver taker day\n"), 1),
-        (rows("{a} {b} 2.5", "# Ties by year\n"), 2.5),
+        (rows("{a} {b} 2.5", "# updated last week\n"), 2.5),
+        (rows("{k},{a},{b},2.5", ",0,1,2\n"), 2.5),
+        (rows("{k},{a},{b}", ",0,1\n"), 1),
     ],
 )
 def test_one_plausible_reading_is_taken(read, text, weight):
@@ -201,6 +203,7 @@ def test_tuples_are_held_to_the_same_rules(read):
     )
     assert "load.columns" in read.refusal([(a, b, 2000 + a * b % 9) for a, b in PAIRS])
     assert set(read.arcs([(a, b, 2.5, 1_600_000_000 + a) for a, b in PAIRS]).values()) == {2.5}
+    assert "empty" in read.refusal([(1, 2), (2, 3, 5.0), (3, 1, 2.0)])
     network = nx.MultiGraph(PAIRS + PAIRS[:3])
     assert read.arcs(list(network.edges)) == read.arcs(network)
 
@@ -219,7 +222,9 @@ def test_one_kind_is_not_taken_for_two(read):
 def test_a_key_chooses_among_the_layers_of_a_table(read):
     text = "source,target,layer\na,b,1\nb,c,2\nc,d,1\n"
     assert read.arcs(text, key="2") == {("b", "c"): 1, ("c", "b"): 1}
-    assert read(text, key="all").size == read(text, columns=[1, 2]).size == 4
+    assert read(text, key="all").size == 4 and "load.key" in read.refusal(text, columns=[1, 2])
+    book = saved(pd.read_csv(io.StringIO(text)).to_excel)
+    assert "'Sheet1:2'" in read.refusal(book, "a.xlsx") and read(book, "a.xlsx", key="Sheet1:2").size == 2
     assert "load.key" in read.refusal(text, key="3")
 
 

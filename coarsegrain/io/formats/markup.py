@@ -20,13 +20,12 @@ def read_graphml(source: Source) -> Reading:
     graph, options = chosen_network(_Reader().parse(source), source.options)
     # igraph and yEd make up the ids n0, n1, ... and keep the names in an attribute.
     is_made_up = all(re.fullmatch(r"n\d+(::n\d+)*", name) for name in graph.nodes)
-    label = "name" if any("name" in values for values in graph.nodes.values()) else "label"
-    return graph.reading(options, label if is_made_up else None)
+    return graph.reading(options, ("name", "label") if is_made_up else ())
 
 
 def read_gexf(source: Source) -> Reading:
     graph, options = chosen_network(_Reader().parse(source), source.options)
-    return graph.reading(options, "label")
+    return graph.reading(options, ("label",))
 
 
 def _spans(element: dict[str, Any]) -> Spans:
@@ -140,8 +139,7 @@ def read_gml(source: Source) -> Reading:
             graphs.append((values.get("name", values.get("label")), graph))
             graph = Declared()
     graph, options = chosen_network(graphs, source.options)
-    is_labelled = any("label" in values for values in graph.nodes.values())
-    return graph.reading(options, "label" if is_labelled else "name")
+    return graph.reading(options, ("label", "name"))
 
 
 def _lists(text: str) -> Iterator[tuple[tuple[str, ...], int, dict[str, Any]]]:

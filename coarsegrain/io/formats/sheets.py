@@ -73,7 +73,7 @@ def read_workbook(source: Source) -> Table:
         names = [sheet.title for sheet in book.worksheets]
         tables = [name for name in names if _holds_table(book[name])] or names[:1]
         likely = [name for name in tables if plain(name) in ("edges", "links", "edgelist")] or tables
-        sheet = book[chosen_key(names, likely, source.options.key, "sheet")]
+        sheet = book[chosen_key(names, likely, (source.options.key or "").partition(":")[0] or None, "sheet")]
         sheet.reset_dimensions()
         cells = list(sheet.rows)
         formulas = [(i, j) for i, row in enumerate(cells) for j, at in enumerate(row) if at.data_type == "f"]
