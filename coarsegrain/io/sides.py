@@ -51,21 +51,21 @@ def require_one_kind(
     left, right = (nodes[each > 0] for each in degrees)
     if left[0] > right[-1] or right[0] > left[-1]:
         return
-    loops, stems = np.count_nonzero(diagonal(arcs)), {re.sub(r"\d|id$", "", plain(name)) for name in names}
+    stems = {re.sub(r"\d|id$", "", plain(name)) for name in names}
     shared = (min(left[-1], right[-1]) - float(max(left[0], right[0])) + 1) / (
         nodes[-1] - float(nodes[0]) + 1
     )
     are_counted = [len(each) > max(4, 0.9 * each[-1]) and arcs.nnz >= 20 for each in (left, right)]
     if len(stems) == 2 and min(map(len, stems)) > 2:
         are_things = with_role(names, "thing") or all(plain(name).endswith("id") for name in names)
-        is_doubtful = are_things or loops or (shared < 0.75 and _runs_both_ways(arcs))
+        is_doubtful = are_things or diagonal(arcs).any() or (shared < 0.75 and _runs_both_ways(arcs))
     elif shared < 0.75:
         is_doubtful = are_counted[0] and _runs_both_ways(arcs)
         is_doubtful = is_doubtful and (are_counted[1] or _meet_by_chance(arcs, reverse, degrees))
     else:
         is_said = options.kind not in (None, "graph") or options.directed is not None
         may_be_ratings = not (is_said or repeats) and 2 * arcs.nnz < len(nodes) ** 2 and _has_few_values(arcs)
-        is_doubtful = loops and all(are_counted) and (shared < 0.95 or may_be_ratings)
+        is_doubtful = all(are_counted) and (shared < 0.95 or may_be_ratings) and diagonal(arcs).any()
         is_doubtful = is_doubtful and _meet_by_chance(arcs, reverse, degrees) and _runs_both_ways(arcs)
     if is_doubtful:
         cause = f"columns {' and '.join(map(shown, titles))} share numbers, but may count different things"

@@ -93,6 +93,7 @@ class ReadOptions(TableOptions):
 MEMORY_PER_BYTE = 8
 """Reading takes about this many times the size of the text."""
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_SOLID = re.compile(rb"[^\x00-\x1e ]")
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Text:
     def lines(self) -> Iterator[tuple[str, Text]]:
         """Each line that is not blank, with the text that begins at it."""
         here = self
-        while solid := re.compile(rb"[^\x00-\x1e ]").search(self.data, here.start):
+        while solid := _SOLID.search(self.data, here.start):
             start = max(self.data.rfind(b"\n", here.start, solid.start()) + 1, here.start)
             at = Text(self.data, start, here.line + self.data.count(b"\n", here.start, start))
             here = at.next()

@@ -53,6 +53,8 @@ _ARROWS = (
 
 def is_number(word: str) -> bool:
     """Whether a person would take it for one, in any convention."""
+    if word.isidentifier() or word.replace(".", "", 1).isdecimal():  # most words, and far faster
+        return not word.isidentifier() or word.lower() in ("nan", "inf", "infinity")
     word = re.sub(r"(?<=\d)[,.' \xa0\u202f](?=\d{3}\b)|^[$€£]|\s?%$|/\d+$", "", word.strip())
     word = re.sub(r"(?<=\d)[dD](?=[+-]\d)", "e", word).replace(",", ".").replace("\u2212", "-")
     return bool(re.match(NUMBER, word) or re.fullmatch(r"\(?-?\d[\d.e+-]*(j|[+-][\d.e-]+i)\)?", word))

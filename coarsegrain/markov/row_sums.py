@@ -50,8 +50,7 @@ def unit_sums(
     coarse, fine = step * (step < 0.2), step * (step < (0.2 if is_chain else 0.02))
     is_right = _is_rounding(excess, fine, counts, 1e-6, 1e-6 if is_suspect else 1e-3)
     is_near = abs(excess) <= np.clip(coarse * arcs.shape[0], 0.0101, 0.25)
-    links = np.concatenate([each[1] for each in map_rows(arcs, _entries, 2000)])
-    if 2 * np.count_nonzero(links <= 1.01 * coarse * total) > len(links):
+    if span[0] <= 1.01 * coarse * total and _is_mostly_below(arcs, 1.01 * coarse * total):
         # Entries that are mostly one step show that smaller ones became 0, and took much of a sum with them.
         lost, gained = np.minimum(coarse * arcs.shape[0] / 2, 0.9), coarse * (1 + 1.5 * np.sqrt(counts))
         is_near |= (-lost <= excess) & (excess <= gained)
@@ -112,6 +111,11 @@ def _is_rounding(excess: np.ndarray, step: Any, counts: np.ndarray, noise: Any, 
     both_ways = ((excess > noise).any(axis=1) & (excess < -noise).any(axis=1))[:, None]
     likely, strict = step * (1 + 1.5 * np.sqrt(counts)) + slack, 0.499 * step * counts + noise
     return abs(excess) <= np.where(both_ways, likely, strict)
+
+
+def _is_mostly_below(arcs: Matrix, limit: float) -> bool:
+    links = np.concatenate([each[1] for each in map_rows(arcs, _entries, 2000)])
+    return bool(2 * np.count_nonzero(links <= limit) > len(links))
 
 
 def _last_digit(arcs: Matrix, largest: Any, noise: float, least_places: int) -> Any:
