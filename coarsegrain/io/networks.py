@@ -35,7 +35,7 @@ class Declared:
         self.nodes[name] = attributes
 
     def reading(self, options: ReadOptions, naming: Sequence[str]) -> Reading:
-        """The first attribute of `naming` that the file has names the nodes, if all have it and all differ."""
+        """The first attribute of `naming` in the file names the nodes, if all have it and all differ."""
         is_attribute = options.key and any(options.key in edge[2] for edge in self.edges)
         spans = [edge[5] for edge in self.edges]
         edges = list(compress(self.edges, chosen_slice(spans, "all" if is_attribute else options.key)))
