@@ -9,7 +9,6 @@ from coarsegrain.markov.calibration import Fates, JointDistributions, Timescales
 from coarsegrain.markov.chapman_kolmogorov import FEW_GROUPS
 from coarsegrain.markov.flux_scaling import FluxScaling, PeriodicFluxScaling
 from coarsegrain.markov.lumping import Lumping
-from coarsegrain.markov.responses import fitted_links
 
 MOST_PERIODIC_PAIRS = 1000
 MOST_DENSE_GROUPS = 2000
@@ -17,7 +16,7 @@ NOTABLE_MEMORY = 0.01
 """From this total variation between the trajectories and the full chain, its timescales are no target."""
 NOTABLE_SHARE = 0.1
 """From this share of the states in groups without mass, their fates are fitted."""
-SHORTENINGS = (1, 0.5, 0.25)
+SHORTENINGS = (1, 0.7, 0.45, 0.25)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +40,7 @@ def calibration(lumping: Lumping) -> Calibration:
     family = FluxScaling(lumping.lumped)
     if not family.adjustable:
         return Calibration(lumping.matrix)
-    if is_periodic := lumping.test.period > 1 and family.count <= MOST_PERIODIC_PAIRS:
+    if lumping.test.period > 1 and family.count <= MOST_PERIODIC_PAIRS:
         family = PeriodicFluxScaling(lumping.lumped)
     timescales = Timescales(lumping, family)
     joints = JointDistributions(lumping, family) if lumping.size <= FEW_GROUPS else None
@@ -50,34 +49,12 @@ def calibration(lumping: Lumping) -> Calibration:
     has_descent = descent and descent.passing[lumping.labels].mean() > NOTABLE_SHARE
     fates = Fates(lumping, family, descent) if descent and has_descent else None
     modes = timescales.modes[:0] if memory else timescales.modes
-    if lumping.full.pencil.hermitian and not (joints or fates or is_periodic):
-        fitted = _by_responses(lumping, family, modes)
-    else:
-        aims = timescales if len(modes) else None, joints, fates
-        fitted = fitted_setting(family, [aim for aim in aims if aim])
+    aims = timescales if len(modes) else None, joints, fates
+    fitted = fitted_setting(family, [aim for aim in aims if aim])
     for share in SHORTENINGS if fitted.any() else ():
         setting = family.feasible(share * fitted)
         matrix = family.matrix(setting)
-        if memory or fates or _beats_lumping(lumping, matrix):
+        if memory or fates or lumping.error(matrix) < lumping.error(lumping.matrix):
             misfit = timescales.measured(setting)[-1] if len(modes) else np.empty(0)
             return Calibration(matrix, modes, np.expm1(-misfit), float(np.exp(setting[-1])), memory)
     return Calibration(lumping.matrix)
-
-
-def _by_responses(lumping: Lumping, family: FluxScaling, modes: np.ndarray) -> np.ndarray:
-    """The setting of the fit that graphs get, for a reversible chain with many groups."""
-    vectors, rates = lumping.modes.vectors[:, modes], lumping.modes.rates[modes]
-    averages = lumping.means @ vectors / np.sqrt(lumping.full.weights @ vectors**2)
-    links = fitted_links(-lumping.lumped.stiffness, lumping.weights, rates, averages, seed=lumping.seed)[0]
-    return np.r_[np.log(links[family.first, family.second] / family.exchanged), 0]
-
-
-def _beats_lumping(lumping: Lumping, matrix: sp.csr_array) -> bool:
-    """Many groups have borders that the walk recrosses, and no chain is right both then and later.
-
-    They are judged from the fastest kept timescale on.
-    """
-    test, scales = lumping.test, lumping.full.timescales(lumping.modes.rates)
-    judged = test.times >= min(scales.min(initial=np.inf), test.times[-1]) * (lumping.size > FEW_GROUPS)
-    fitted, plain = (test.distances(lumping.joint(each))[judged].max() for each in (matrix, lumping.matrix))
-    return bool(fitted < plain)

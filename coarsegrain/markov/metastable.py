@@ -1,5 +1,6 @@
 """Groups for a Markov chain: k-means on its slow modes, and on the fates of the states in transit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +22,8 @@ RARE_FATE = 0.1
 """Each fate counts alike, down to this share of the norm of the commonest."""
 MOST_FOR_TRANSIT = 0.6
 """The share of the groups that may go to states of negligible mass."""
+GROUPS_A_MODE = 3
+"""With more, borders lie inside the metastable sets, and k-means lays them without regard to the flux."""
 MOST_CORNERS = 24
 FURTHER_MODES = 12
 SWEEPS = 50
@@ -43,6 +46,8 @@ class MetastableSets:
     settled: np.ndarray | None = None
     """(n,) True on the states of one class that needs only one group."""
     seed: int = 0
+    merged: Callable[[int], np.ndarray] | None = None
+    """For a reversible chain, from a size to the labels (n,) that shift the modes' rates least."""
 
     def __call__(self, size: int, least_mass: float = 0.0) -> np.ndarray:
         """No group is spent on less than the share `least_mass` of the weight, while there is a choice."""
@@ -125,6 +130,8 @@ class MetastableSets:
     def _core_groups(self, points: np.ndarray, core: np.ndarray, size: int) -> np.ndarray:
         rates, weights = self.modes.rates, self.weights[core]
         if self.chain.continuous or size < 4 or not len(rates) or abs(rates[0] - 2) > 1e-9:
+            if self.merged and size > GROUPS_A_MODE * (len(rates) + 1):
+                return renumbered(self.merged(size)[core])
             return self._within_classes(clustered(points, weights, size, self.seed), points, core, size)
         # At period 2 both phases get the same regions. Staggered ones would mix in a step.
         columns, rates = real_modes(self.modes, self.weights, size - 1)

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -121,3 +122,19 @@ def test_every_published_file_reduces_to_a_chain(name, setting, tmp_path):
     result = cg.open_result(tmp_path / "out")
     assert result.matrix.shape == (5, 5) and result.masses.sum() == pytest.approx(1)
     chains.assert_valid(result.matrix, result.masses, name in ("cluster.sm.tra", "ktn9_generator.mtx"))
+
+
+def test_many_groups_on_a_reversible_chain_keep_its_timescales():
+    matrix = chains.four_wells(40)
+    result, plain = (cg.coarsen(matrix, size=120, partition=each) for each in ("metastable", "kmeans"))
+    assert result.report["error"] < 0.75 * plain.report["error"]
+    assert np.allclose(chains.timescales(result.matrix, 10), chains.timescales(matrix, 10), rtol=0.03)
+
+
+def test_many_calibrated_groups_are_no_worse_than_lumped_ones():
+    graph = nx.to_scipy_sparse_array(nx.powerlaw_cluster_graph(300, 3, 0.3, seed=0), dtype=float)
+    walk, result = chains.normalised(graph), cg.coarsen(graph, size=30, structure="stochastic")
+    lumped = result.L @ walk @ result.R.T
+    assert chains.worst_error(walk, result.labels, result.matrix) <= 1.01 * chains.worst_error(
+        walk, result.labels, lumped
+    )

@@ -10,6 +10,7 @@ from coarsegrain.core.kinetics import start_of
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.metastable import MetastableSets
+from coarsegrain.stages.partition.energy import Energy
 
 SLIGHT, WELL_SAMPLED = 0.1, 200
 """A set is hardly visited with under this share of the mean group's frames, and under so many lags."""
@@ -19,7 +20,8 @@ class Metastable(Partitioner):
     """Weighted k-means on a chain's slow modes.
 
     Transient states, and those of negligible stationary mass, are grouped by where they lead and how soon.
-    No group is spent on states that a trajectory hardly visited.
+    No group is spent on states that a trajectory hardly visited. A reversible chain with many more groups
+    than modes gets those of `energy`.
     """
 
     name = "metastable"
@@ -30,10 +32,12 @@ class Metastable(Partitioner):
         system, chain = task.system, Chain(task.system.pencil)
         assert task.geometry.modes is not None
         ends = system.classes if system.fates and system.classes is not None else chain.classes
+        frames = sum(map(len, system.graph.trajectories))
+        merged = Energy().prepare(task) if system.pencil.hermitian and not frames else None
         sets = MetastableSets(
-            chain, task.geometry.modes, ends, start_of(system), task.classes, task.settled, task.seed
+            chain, task.geometry.modes, ends, start_of(system), task.classes, task.settled, task.seed, merged
         )
-        if frames := sum(map(len, system.graph.trajectories)):
+        if frames:
             return lambda size: sets(size, min(SLIGHT / size, WELL_SAMPLED * system.graph.lag / frames))
         return sets
 
