@@ -33,7 +33,7 @@ MOST_TIMES, MOST_SOURCES = 20, 16
 NORM = 4
 LONGEST_STEP = 1.5
 NUDGE = 1e-6
-CHEAP_SIZE = 100
+CHEAP_SIZE = 250
 THOROUGH, BRIEF = (60, 9), (8, 3)
 """Rounds, and tries in a round: up to `CHEAP_SIZE` groups, and beyond."""
 
@@ -146,6 +146,8 @@ class Timescales:
 
     def _slowest(self, chain: Chain, count: int, left: bool) -> tuple[np.ndarray, np.ndarray]:
         """At least `count` rates and vectors. A conjugate pair is not cut."""
+        if chain.size <= FEW_GROUPS and (whole := chain.whole_spectrum) and len(whole[0]) >= count:
+            return whole[0], whole[1 + left]
         pencil = replace(chain.pencil, leading="smallest")
         found = leading_modes(pencil, count, self.lumping.seed, "left" if left else "right", widen=not left)
         if len(found.rates) < count:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import eig
 from scipy.sparse.linalg import cg, gcrotmk
 
 from coarsegrain._util.errors import ConvergenceError
@@ -21,6 +22,8 @@ Solver = Callable[[np.ndarray], np.ndarray]
 
 EVEN_WEIGHTS = 1e6
 """Conjugate gradients weigh each state's residual, so they need weights within this ratio."""
+SHARP = 1e-9
+"""LAPACK gives six digits of a rate that, over its condition number, is this share of the fastest."""
 
 
 def decay_rates(pencil: Pencil, rates: np.ndarray) -> np.ndarray:
@@ -77,6 +80,21 @@ class Chain:
     def dense(self) -> np.ndarray:
         """−A, whole."""
         return -self.apply(np.eye(self.size))
+
+    @cached_property
+    def whole_spectrum(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """The rates that are not 0, slowest first, and their right and left vectors, by one LAPACK call.
+
+        None where that cannot resolve them, since they lie decades apart or are sensitive.
+        """
+        roots = np.sqrt(self.weights)[:, None]
+        rates, left, right = eig(-self.dense() * roots / roots.T, left=True)
+        kept = np.argsort(rates.real, kind="stable")[self.classes.max() + 1 :]
+        rates, left, right = rates[kept], left[:, kept].conj(), right[:, kept]
+        sharpness = rates.real * np.abs((left * right).sum(axis=0))
+        if not np.all(sharpness > SHARP * self.exit_rates.max()):
+            return None
+        return rates, right / roots, left * roots
 
     def apply(self, signals: np.ndarray) -> np.ndarray:
         """A X."""

@@ -134,7 +134,6 @@ def test_many_groups_on_a_reversible_chain_keep_its_timescales():
 def test_many_calibrated_groups_are_no_worse_than_lumped_ones():
     graph = nx.to_scipy_sparse_array(nx.powerlaw_cluster_graph(300, 3, 0.3, seed=0), dtype=float)
     walk, result = chains.normalised(graph), cg.coarsen(graph, size=30, structure="stochastic")
-    lumped = result.L @ walk @ result.R.T
-    assert chains.worst_error(walk, result.labels, result.matrix) <= 1.01 * chains.worst_error(
-        walk, result.labels, lumped
-    )
+    both = result.matrix, result.L @ walk @ result.R.T
+    fitted, lumped = (chains.worst_error(walk, result.labels, each) for each in both)
+    assert fitted <= 1.01 * lumped
