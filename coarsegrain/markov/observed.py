@@ -105,8 +105,7 @@ def bootstrap(lumping: Lumping, groups: Sequence[int]) -> Spread | None:
     tallies = block_counts(before, after, size, blocks).reshape(blocks, -1)
     draws = np.random.default_rng(lumping.seed).multinomial(blocks, np.full(blocks, 1 / blocks), RESAMPLES)
     counts = (np.vstack([np.ones(blocks), draws]) @ tallies).reshape(-1, size, size)
-    if lumping.full.pencil.hermitian:
-        counts = (counts + counts.swapaxes(1, 2)) / 2
+    counts -= (1 - _kept_current(lumping)) * (counts - counts.swapaxes(1, 2)) / 2
     # A trace of the whole chain's flux keeps a resample irreducible where it misses a rare transition.
     members = indicator(cells)
     flux = abs(members.T @ lumping.full.stiffness @ members).toarray()
@@ -117,6 +116,17 @@ def bootstrap(lumping: Lumping, groups: Sequence[int]) -> Spread | None:
         ends = [np.quantile(each, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0) for each in ratios]
     timescales, masses, passages = (np.moveaxis(each, 0, -1) for each in ends)
     return Spread(timescales, masses, passages, blocks)
+
+
+def _kept_current(lumping: Lumping) -> float:
+    """The share of the runs' net current between groups that their chain has kept, as resamples must too."""
+    full, (before, after) = lumping.full, frame_pairs(lumping.runs, lumping.lag)
+    departures, arrivals = (np.bincount(each, minlength=full.size) for each in (before, after))
+    seen, kept = (
+        np.linalg.norm(np.bincount(lumping.labels, surplus))
+        for surplus in (departures - arrivals, (departures / full.weights) @ full.stiffness)
+    )
+    return 0.0 if full.pencil.hermitian else min(float(kept / seen), 1.0) if seen else 1.0
 
 
 def _cells(lumping: Lumping) -> np.ndarray:

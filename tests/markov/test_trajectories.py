@@ -162,3 +162,5 @@ def test_pieces_of_hp35_have_the_masses_of_their_frames(count, length):
     result = cg.coarsen(runs, size=4, load={"lag": 50})
     seen = np.bincount(result.macrostates(np.concatenate(runs))) / (count * length)
     assert np.allclose(result.masses, seen, atol=0.015)
+    low, high = np.array(result.report["kinetics"]["masses"]["interval"]).T
+    assert np.all((low < seen) & (seen < high) & (high - low < 0.6))
