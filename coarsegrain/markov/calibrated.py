@@ -34,8 +34,8 @@ class Calibration:
 def calibration(lumping: Lumping) -> Calibration:
     """The fit, shortened if need be until it does better than plain lumping in the test.
 
-    The test starts from the stationary masses and trusts the full chain, so it has no say where the fit
-    follows the fates of states without mass, or a trajectory that contradicts the full chain.
+    The test starts from the stationary masses, so the misfit of the fates of states without mass is added
+    to it. It trusts the full chain, so it has no say where a trajectory contradicts that.
     """
     family = FluxScaling(lumping.lumped)
     if not family.adjustable:
@@ -51,10 +51,14 @@ def calibration(lumping: Lumping) -> Calibration:
     modes = timescales.modes[:0] if memory else timescales.modes
     aims = timescales if len(modes) else None, joints, fates
     fitted = fitted_setting(family, [aim for aim in aims if aim])
+
+    def error(setting: np.ndarray, matrix: sp.csr_array) -> float:
+        return lumping.error(matrix) + (fates(setting).cost if fates else 0)
+
     for share in SHORTENINGS if fitted.any() else ():
         setting = family.feasible(share * fitted)
         matrix = family.matrix(setting)
-        if memory or fates or lumping.error(matrix) < lumping.error(lumping.matrix):
+        if memory or error(setting, matrix) < error(0 * setting, lumping.matrix):
             misfit = timescales.measured(setting)[-1] if len(modes) else np.empty(0)
             return Calibration(matrix, modes, np.expm1(-misfit), float(np.exp(setting[-1])), memory)
     return Calibration(lumping.matrix)

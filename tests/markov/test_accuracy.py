@@ -137,3 +137,9 @@ def test_many_calibrated_groups_are_no_worse_than_lumped_ones():
     both = result.matrix, result.L @ walk @ result.R.T
     fitted, lumped = (chains.worst_error(walk, result.labels, each) for each in both)
     assert fitted <= 1.01 * lumped
+
+
+def test_the_empty_tail_of_a_queue_is_not_fitted_at_the_cost_of_its_head():
+    matrix = chains.birth_death(200, 0.25, 0.4)
+    result = cg.coarsen(matrix, size=70)
+    assert chains.worst_error(matrix, result.labels, result.matrix) < 0.03
