@@ -4,8 +4,6 @@ Groups are flat, so the summed weights make the quotient several times too stiff
 group averages y, the reduced Laplacian K̃ should satisfy (K̃ + σ W̃)⁻¹ (λ + σ) W̃ y ≈ y. The logarithms of the
 weights are fitted to that by least squares. This matches shapes as well as rates, which is why it carries
 over to modes that were not fitted. A few Newton steps then remove what is left of the shifts.
-
-A reversible chain is the same problem, with its flux as weights and its stationary masses as W̃.
 """
 
 from collections.abc import Callable

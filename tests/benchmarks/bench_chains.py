@@ -267,4 +267,25 @@ def coverage(seed):
         yield {"chain": name, "frames": length, **{key: f"{count}%" for key, count in hits.items()}}
 
 
-TABLES = [published, wells, against_deeptime, worst_times, cell_fates, lumpable, villin, coverage, million]
+def many_groups(seed):
+    """Reversible chains in 200 groups: the default partition beside `regions` and `kmeans`"""
+    walks = {"four wells": chains.four_wells(64)}
+    walks |= {name: DATA / f"loukas/{name}.mtx" for name in ("airfoil", "minnesota")}
+    for (name, data), partition in product(walks.items(), ("metastable", "regions", "kmeans")):
+        run = partial(cg.coarsen, data, size=200, structure="stochastic", partition=partition, seed=seed)
+        seconds, result = timed(run)
+        test, scales = (result.report["kinetics"][key] for key in ("chapman_kolmogorov", "timescales"))
+        misses = np.abs(np.divide(scales["reduced"], scales["full"]) - 1)
+        yield {
+            "walk": name,
+            "partition": partition,
+            "shift before calibration": result.report["error"],
+            "worst of 10 timescales": f"{misses[:10].max():.1%}",
+            "CK error": test["error"],
+            "galerkin's": test["lumped_error"],
+            "seconds": seconds,
+        }
+
+
+TABLES = [published, wells, against_deeptime, worst_times, cell_fates, lumpable, villin, coverage]
+TABLES += [many_groups, million]
