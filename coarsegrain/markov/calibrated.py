@@ -16,6 +16,8 @@ NOTABLE_MEMORY = 0.01
 """From this total variation between the trajectories and the full chain, its timescales are no target."""
 NOTABLE_SHARE = 0.1
 """From this share of the states in groups without mass, their fates are fitted."""
+SLOWEST_SHARE = 0.25
+"""Of the modes, for a second fit. Without joint distributions, the faster ones can spoil the short times."""
 SHORTENINGS = (1, 0.7, 0.45, 0.25)
 
 
@@ -32,7 +34,7 @@ class Calibration:
 
 
 def calibration(lumping: Lumping) -> Calibration:
-    """The fit, shortened if need be until it does better than plain lumping in the test.
+    """The fit, to fewer modes and shortened if need be, until it does better than plain lumping in the test.
 
     The test starts from the stationary masses, so the misfit of the fates of states without mass is added
     to it. It trusts the full chain, so it has no say where a trajectory contradicts that.
@@ -42,23 +44,24 @@ def calibration(lumping: Lumping) -> Calibration:
         return Calibration(lumping.matrix)
     if lumping.test.period > 1 and family.count <= MOST_PERIODIC_PAIRS:
         family = PeriodicFluxScaling(lumping.lumped)
-    timescales = Timescales(lumping, family)
     joints = JointDistributions(lumping, family) if lumping.size <= FEW_GROUPS else None
     memory = joints.memory if joints and joints.memory > NOTABLE_MEMORY else 0.0
     descent = lumping.descent if lumping.size <= MOST_DENSE_GROUPS else None
     has_descent = descent and descent.passing[lumping.labels].mean() > NOTABLE_SHARE
     fates = Fates(lumping, family, descent) if descent and has_descent else None
-    modes = timescales.modes[:0] if memory else timescales.modes
-    aims = timescales if len(modes) else None, joints, fates
-    fitted = fitted_setting(family, [aim for aim in aims if aim])
 
     def error(setting: np.ndarray, matrix: sp.csr_array) -> float:
         return lumping.error(matrix) + (fates(setting).cost if fates else 0)
 
-    for share in SHORTENINGS if fitted.any() else ():
-        setting = family.feasible(share * fitted)
-        matrix = family.matrix(setting)
-        if memory or error(setting, matrix) < error(0 * setting, lumping.matrix):
-            misfit = timescales.measured(setting)[-1] if len(modes) else np.empty(0)
-            return Calibration(matrix, modes, np.expm1(-misfit), float(np.exp(setting[-1])), memory)
+    for share, shortenings in ((1, SHORTENINGS),) if joints else ((1, (1,)), (SLOWEST_SHARE, SHORTENINGS)):
+        timescales = Timescales(lumping, family, 0 if memory else share)
+        modes = timescales.modes
+        aims = timescales if len(modes) else None, joints, fates
+        fitted = fitted_setting(family, [aim for aim in aims if aim])
+        for length in shortenings if fitted.any() else ():
+            setting = family.feasible(length * fitted)
+            matrix = family.matrix(setting)
+            if memory or error(setting, matrix) < error(0 * setting, lumping.matrix):
+                misfit = timescales.measured(setting)[-1] if len(modes) else np.empty(0)
+                return Calibration(matrix, modes, np.expm1(-misfit), float(np.exp(setting[-1])), memory)
     return Calibration(lumping.matrix)

@@ -106,9 +106,12 @@ def _current(setting: np.ndarray) -> Misfit:
 
 
 class Timescales:
-    """The slow modes that the groups can hold, each paired with the reduced mode of the same rank."""
+    """The slow modes that the groups can hold, each paired with the reduced mode of the same rank.
 
-    def __init__(self, lumping: Lumping, family: FluxScaling) -> None:
+    Only the slowest `share` of them is fitted.
+    """
+
+    def __init__(self, lumping: Lumping, family: FluxScaling, share: float) -> None:
         self.lumping, self.family, lumped = lumping, family, lumping.lumped
         vectors, rates = lumping.modes.vectors[:, : lumping.size - 1], lumping.modes.rates[: lumping.size - 1]
         scales = lumped.timescales(rates)
@@ -122,6 +125,7 @@ class Timescales:
         held = np.flatnonzero((kept > RESOLVED) & smooth)
         held = held[np.argsort(rates.real[held], kind="stable")][: lumped.size - lumped.classes.max() - 1]
         lasting = np.isfinite(scales[held]) & (lumped.continuous | (scales[held] > 1 / FASTEST_DECAY))
+        lasting &= np.cumsum(lasting) <= np.ceil(share * lasting.sum())
         self.modes, self.ranks = held[lasting], np.flatnonzero(lasting)
         self.targets = scales[self.modes]
         self.prices = TIMESCALE_PRICE * (0.02 / (0.02 + np.maximum(1 - kept[self.modes], 0))) ** 0.5
