@@ -107,7 +107,7 @@ def _end(
         wanted = problem.needed(values)
         if problem.rough:
             history.append(values)
-            close = (_errors_to_come(history) <= problem.tolerances(len(values))) & (values > BLURRED)
+            close = (_errors_to_come(history) <= problem.tolerances(values)) & (values > BLURRED)
             close[wanted - 1] &= _has_settled(history)
             converged |= close
         if beyond is not None:  # the first mode that falls short must be seen to do so
@@ -154,7 +154,7 @@ def _end(
     each(restore, problem.size)
     errors = (np.where(converged, 0, norms) + ROUNDING) * abs(unit)
     if problem.rough:  # a value that was close took no more steps, so only the tolerance is known of it
-        errors += converged * 0.99 * problem.tolerances(len(values)) * values * unit
+        errors += converged * 0.99 * problem.tolerances(values) * values * unit
     found = Solution.of("lobpcg", (values[:kept] * unit, vectors), errors[:kept])
     if not slow:
         return found

@@ -113,7 +113,7 @@ def _counted(
         return modes[:count], modes[count:total]
     rates = np.array([mode.rate for mode in modes])
     error = modes[count - 1].error
-    noise = _noise(whole, rates) + error + min(modes[count].error, 10 * error)
+    noise = _noise(whole, rates) + error + min(modes[count].error, 2 * error)
     wider = count + int(np.cumprod(ties(rates[count:], rates[count - 1], noise=noise)).sum())
     if wider > limit:
         note(f"The last of the {count} modes shares its eigenvalue with many others, which are left out.")

@@ -91,9 +91,10 @@ class Eigenproblem:
         graph = self.pencil.conserving and self.laplacian and self.pencil.hermitian and self.aim == "smallest"
         return bool(self.tolerance and graph and self.strictness == 1)
 
-    def tolerances(self, count: int) -> np.ndarray:
-        """(count,) for the first modes of a rough problem."""
-        return (self.tolerance or 0.0) * np.where(np.arange(count) < self.firm, 1, 100)
+    def tolerances(self, rates: np.ndarray) -> np.ndarray:
+        """(k,) for the first rates of a rough problem. Those that may tie with a firm one are firm too."""
+        firm = rates <= (1 + 100 * (self.tolerance or 0)) * rates[: self.firm].max(initial=0)
+        return (self.tolerance or 0) * np.where(firm, 1, 100)
 
     @property
     def size(self) -> int:
@@ -229,7 +230,7 @@ class Eigenproblem:
         if not self.laplacian:  # then a rate near zero has only an absolute accuracy
             scale = self.scale(sizes[errors <= 1e-6 * sizes])
             sizes = np.where(sizes <= 10 * errors, 0.1 * scale, np.maximum(sizes, 3 * BLURRED * scale))
-        return errors <= (self.tolerances(len(rates)) if self.rough else self.accuracy) * sizes
+        return errors <= (self.tolerances(rates) if self.rough else self.accuracy) * sizes
 
     def lacking(self, found: Solution, good: np.ndarray) -> int:
         """How many of the first `count` modes are missing, are not `good`, or rank behind one that is not."""
