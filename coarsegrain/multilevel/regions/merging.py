@@ -58,7 +58,9 @@ def _limits(costs: np.ndarray, parts: np.ndarray, room: np.ndarray) -> np.ndarra
     keys = np.sort(parts.astype(np.int64) << 32 | costs.view(np.int32))
     offsets = np.arange(len(room)) << 32
     first, last = np.searchsorted(keys, offsets), np.searchsorted(keys, offsets | NEVER.view(np.int32))
-    ranks = (PACE * np.minimum(room, last - first)).astype(np.int64)
+    # Among very many nodes, any of the cheapest few will do for the last merges, which saves several rounds.
+    ranks = np.maximum(PACE * np.minimum(room, last - first), np.minimum(3 * room, (last - first - 256) / 16))
+    ranks = ranks.astype(np.int64)
     chosen = keys[np.minimum(first + ranks, len(keys) - 1)].astype(np.int32).view(np.float32)
     return np.where(last > first, chosen, NEVER)
 

@@ -7,13 +7,13 @@ import scipy.sparse as sp
 
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.lumping import mode_averages
-from coarsegrain.core.shifts import final_shifts, reduced_pencil
+from coarsegrain.core.shifts import final_shifts, lumped_shifts, reduced_pencil
 from coarsegrain.linalg.algebra import indicator, laplacian, scaled
 from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Selection
 from coarsegrain.linalg.potentials import centred, potentials
-from coarsegrain.markov.responses import RESOLVED, Responses, fitted_links
+from coarsegrain.markov.responses import CLOSE, RESOLVED, Responses, fitted_links
 
 ERROR_MEANING = "largest shift of a kept eigenvalue, or share of a kept mode that group averages lose"
 MOST_LOADS = 256
@@ -30,11 +30,20 @@ def calibrated_laplacian(lumped: Reduction) -> Reduction:
     links, loads = scaled(lumped.lumped, -masses), _loads(lumped)
     if (factors := _factors_without_modes(lumped, masses * (averages**2).sum(axis=1))) is not None:
         links = scaled(links, factors)
+    elif not loads and _is_already_right(lumped, masses @ averages**2):
+        return replace(lumped, details={"calibrated": False})
     links, fitted = fitted_links(links, masses, modes.rates, averages, loads, lumped.seed)
     if not links.nnz or not (len(fitted) or loads or factors is not None):
         return replace(lumped, details={"calibrated": False})
     details = {"calibrated": True, "fitted_modes": fitted + 1}
     return replace(lumped, matrix=sp.csr_array(scaled(laplacian(links), 1 / masses)), details=details)
+
+
+def _is_already_right(lumped: Reduction, held: np.ndarray) -> bool:
+    """As it is where the modes sit on nodes that are groups of their own."""
+    if lumped.geometry.modes is None or held.min(initial=1) < 1 - 10 * CLOSE:
+        return False
+    return bool(lumped_shifts(lumped).relative.max(initial=0) < CLOSE)
 
 
 def laplacian_error(reduction: Reduction) -> float:
