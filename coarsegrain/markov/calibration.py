@@ -54,10 +54,10 @@ class Misfit:
 Aim = Callable[[np.ndarray], Misfit]
 
 
-def fitted_setting(family: FluxScaling, aims: list[Aim]) -> np.ndarray:
-    """(p + 1,) the setting of least cost that is found from the plainly lumped chain."""
+def fitted_setting(family: FluxScaling, aims: list[Aim], setting: np.ndarray) -> np.ndarray:
+    """(p + 1,) the setting of least cost that is found from this one. Zeros are the plainly lumped chain."""
     rounds, tries = THOROUGH if family.size <= CHEAP_SIZE else BRIEF
-    setting, damping, stalls, aims = np.zeros(family.count), 0.01, 0, [_current, *aims]
+    damping, stalls, aims = 0.01, 0, [_current, *aims]
     misfits = [aim(setting) for aim in aims]
     for _ in range(rounds):
         if (cost := sum(each.cost for each in misfits)) < 1e-10:

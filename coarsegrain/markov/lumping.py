@@ -26,7 +26,7 @@ class Descent:
     """Where the states of negligible mass lead. Basins are the sets of groups that hold the walk longer."""
 
     passing: np.ndarray
-    """(m,) True on the groups that hold only such states."""
+    """(m,) True on the groups of such states."""
     basins: np.ndarray
     """(m, b) True on each basin's groups."""
     fates: np.ndarray
@@ -116,13 +116,14 @@ class Lumping:
         """None if no state has a negligible mass. Those of a trajectory are only poorly sampled."""
         if self.runs or (transit := find_transit(self.full, self.modes)) is None:
             return None
-        passing = np.bincount(self.labels, ~transit.passing) == 0
+        passing = transit.passing_groups(self.labels)
         homes = np.full(self.size, -1)
         homes[~passing] = self.joined(min(transit.lasting + 1, MOST_BASINS), ~passing)
         basins = homes[:, None] == np.arange(homes.max() + 1)
         solve, marks = self.full.solver(~passing[self.labels]), basins[self.labels]
         times = solve(np.ones((self.full.size, 1)))[:, 0]
-        return Descent(passing, basins, self.full.on_entry(solve, marks), times, transit.on_entry(marks))
+        fates = self.full.on_entry(solve, marks)
+        return Descent(passing, basins, fates, times, transit.on_entry(fates))
 
     def joined(self, count: int, groups: np.ndarray) -> np.ndarray:
         """Labels that join the `groups` (a mask) into at most `count` sets, by the slowest modes."""

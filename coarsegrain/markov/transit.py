@@ -33,6 +33,12 @@ class Transit:
     """How many of the leading modes outlast the transit."""
     solve: Solver
 
+    def passing_groups(self, labels: np.ndarray) -> np.ndarray:
+        """(m,) True on the groups that are as light, on average, and hold no part of a light basin."""
+        weights = _relative_weights(self.chain)
+        weights[(weights < NEGLIGIBLE) & ~self.passing] = np.inf
+        return np.bincount(labels, weights) < NEGLIGIBLE * np.bincount(labels)
+
     def on_entry(self, signals: np.ndarray) -> np.ndarray:
         """The expected value of `signals` (n, k) where the walk enters the core."""
         return self.chain.on_entry(self.solve, signals * ~self.passing[:, None])
@@ -43,9 +49,7 @@ def find_transit(chain: Chain, modes: Eigenpairs) -> Transit | None:
 
     None if no state is negligible, or if the chain is periodic, since the entry does not show the phase.
     """
-    homes = chain.classes + 1
-    totals, sizes = np.bincount(homes, chain.weights)[homes], np.bincount(homes)[homes]
-    passing = chain.weights * sizes < NEGLIGIBLE * totals
+    passing = _relative_weights(chain) < NEGLIGIBLE
     timescales = chain.timescales(modes.rates)
     if not passing.any() or np.isinf(timescales[np.abs(modes.rates) > 0.1]).any():
         return None
@@ -68,3 +72,9 @@ def find_transit(chain: Chain, modes: Eigenpairs) -> Transit | None:
         except ConvergenceError:  # they hold basins beyond the known modes
             return None
         duration = float(np.median(transit.times[passing]))
+
+
+def _relative_weights(chain: Chain) -> np.ndarray:
+    """(n,) over the mean in the state's class."""
+    homes = chain.classes + 1
+    return chain.weights * np.bincount(homes)[homes] / np.bincount(homes, chain.weights)[homes]

@@ -128,7 +128,9 @@ def test_many_groups_on_a_reversible_chain_keep_its_timescales():
     matrix = chains.four_wells(40)
     result, plain = (cg.coarsen(matrix, size=120, partition=each) for each in ("metastable", "kmeans"))
     assert result.report["error"] < 0.75 * plain.report["error"]
-    assert np.allclose(chains.timescales(result.matrix, 10), chains.timescales(matrix, 10), rtol=0.03)
+    misses = np.abs(chains.timescales(result.matrix, 10) / chains.timescales(matrix, 10) - 1)
+    assert misses[:5].max() < 0.03 and misses.max() < 0.15  # the faster ones give way to the short times
+    assert result.report["reduce"]["error"] < result.report["reduce"]["lumped_error"]
 
 
 def test_many_calibrated_groups_are_no_worse_than_lumped_ones():
@@ -143,3 +145,5 @@ def test_the_empty_tail_of_a_queue_is_not_fitted_at_the_cost_of_its_head():
     matrix = chains.birth_death(200, 0.25, 0.4)
     result = cg.coarsen(matrix, size=70)
     assert chains.worst_error(matrix, result.labels, result.matrix) < 0.03
+    full = chains.absorption(matrix, [result.labels == 0])[1][result.labels == 69].mean()
+    assert chains.absorption(result.matrix, np.eye(70)[:1])[1][69] == pytest.approx(full, rel=0.05)

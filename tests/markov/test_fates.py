@@ -150,4 +150,4 @@ def test_a_long_queue_keeps_its_order_and_the_time_to_empty(n):
     result = cg.coarsen(matrix, size=10)
     assert np.count_nonzero(np.diff(result.labels)) == 9
     full = chains.absorption(matrix, [result.labels == 0])[1][result.labels == 9].mean()
-    assert chains.absorption(result.matrix, np.eye(10)[:1])[1][9] == pytest.approx(full, rel=0.1)
+    assert chains.absorption(result.matrix, np.eye(10)[:1])[1][9] == pytest.approx(full, rel=0.05)
