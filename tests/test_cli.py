@@ -16,7 +16,7 @@ def test_a_run_says_what_it_read_chose_and_moved(tmp_path):
     for words in (
         "77 nodes, 254 edges",
         "structure laplacian",
-        "partition energy",
+        "partition regions",
         "to 10 groups",
         "Eigenvalue",
     ):
