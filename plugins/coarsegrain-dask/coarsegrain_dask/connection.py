@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import dask
 from distributed import Client
@@ -35,9 +36,21 @@ def connected(options: Dask) -> Iterator[Cluster]:
         yield cluster
 
 
+class _Client(Client):
+    """Dask leaves a client that could not connect to the garbage collector, which can deadlock the next."""
+
+    def start(self, **settings: Any) -> None:
+        try:
+            super().start(**settings)
+        except BaseException:
+            self.close(timeout=10)
+            self._loop_runner.stop()  # `close` skips it where the attempt has closed the client itself
+            raise
+
+
 def _client(address: str, timeout: float) -> Client:
     try:
-        return Client(address, timeout=timeout, set_as_default=False, name="coarsegrain")
+        return _Client(address, timeout=timeout, set_as_default=False, name="coarsegrain")
     except (OSError, TimeoutError) as fault:
         cause = str(fault.__cause__ or fault).rpartition(">: ")[2] or "timed out"
         raise InputError(

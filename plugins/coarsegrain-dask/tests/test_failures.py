@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from itertools import count
 
@@ -119,8 +120,10 @@ def test_an_unreachable_scheduler(planted):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        before = set(threading.enumerate())
         with pytest.raises(InputError, match=f"no Dask scheduler answers at {address}"):
             cg.coarsen(planted, size=4, backend={"method": "dask", "address": address, "timeout": 0.3})
+        assert "IO loop" not in [thread.name for thread in set(threading.enumerate()) - before]
 
 
 @pytest.mark.parametrize(
