@@ -15,6 +15,7 @@ import scipy.sparse as sp
 import coarsegrain as cg
 from coarsegrain import plugin
 from coarsegrain.cli.scaffold import KINDS
+from coarsegrain.config.help import option_help
 from coarsegrain.core.registry import HOOKS, components, is_built_in, provider_of, registry
 from coarsegrain.testing import check_component, checks_for, sample_inputs
 from tests.command import command
@@ -120,10 +121,8 @@ def test_built_ins_keep_their_contracts(check):
 
 
 def test_every_option_has_help():
-    fields = [
-        (each.name, *field) for s in HOOKS for each in components(s) for field in each.model_fields.items()
-    ]
-    assert not [(name, option) for name, option, field in fields if not field.description]
+    offered = [each for stage in HOOKS for each in components(stage)]
+    assert not [each.name for each in offered if option_help(each).keys() != each.model_fields.keys()]
 
 
 class Unseeded(Stripes):

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, cast
@@ -20,6 +21,7 @@ import numba
 import numpy as np
 from numba.core import caching, types
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 _LIBRARIES = sys.stdlib_module_names | {"llvmlite", "numba", "numpy", "scipy"}
 
@@ -63,7 +65,14 @@ class _DependencyCache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         self._open(signature)
-        if (compiled := super().load_overload(signature, context)) is None:
+        # numba would first load all that it needs to compile, which takes longer than a small run.
+        # Machine code only needs its runtime, and the secret of its string hashes.
+        rtsys.initialize(context)
+        import_module("numba.cpython.hashing")
+        compiled = None
+        with suppress(OSError):
+            compiled = self._load_overload(signature, context)
+        if compiled is None:
             _announce("That makes the first use of each method slow; later runs skip it.")
         return compiled
 

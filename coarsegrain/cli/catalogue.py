@@ -8,6 +8,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from coarsegrain._util.errors import InputError
+from coarsegrain.config.help import option_help
 from coarsegrain.config.model import Config
 from coarsegrain.core.component import Component
 from coarsegrain.core.registry import PROJECT, is_built_in, registry, suggestion
@@ -82,6 +83,7 @@ def _help(component: Any) -> list[str]:
 
 
 def _options(model: Any) -> Iterator[tuple[str, str, str, str]]:
+    meanings = option_help(model)
     for option, field in model.model_fields.items():
         value = None if field.is_required() else field.get_default(call_default_factory=True)
         if isinstance(value, Component):
@@ -94,7 +96,7 @@ def _options(model: Any) -> Iterator[tuple[str, str, str, str]]:
             option,
             " or ".join(dict.fromkeys(_kinds(field.annotation))),
             default,
-            " ".join((field.description or "").split()),
+            " ".join(meanings.get(option, "").split()),
         )
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from coarsegrain.config.help import option_help
 from coarsegrain.config.model import Config
 from coarsegrain.core.registry import HOOKS, components
 
@@ -16,6 +17,12 @@ class _Generator(GenerateJsonSchema):
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
         return {}
+
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        described, meanings = super().model_schema(schema), option_help(schema["cls"])
+        for option in meanings.keys() & described.get("properties", {}):
+            described["properties"][option]["description"] = meanings[option]
+        return described
 
     def list_schema(self, schema: Any) -> dict[str, Any]:
         listed = super().list_schema(schema)

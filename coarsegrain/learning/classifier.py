@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import logsumexp
 
 from coarsegrain.learning.propagation import smooth
 from coarsegrain.linalg.algebra import indicator
@@ -111,6 +110,8 @@ class _Ridge:
 
     def _calibrated(self, scores: np.ndarray, nodes: np.ndarray, priors: np.ndarray) -> tuple[float, float]:
         """The least cross-entropy of softmax(factor · scores + priors), and its factor."""
+        from scipy.special import logsumexp  # slow to import
+
         factors = _SHARPNESS / 2 / (scores.std() or 1.0)
         logits = factors[:, None, None] * scores + priors
         losses = (logsumexp(logits, axis=2) - logits[:, np.arange(len(nodes)), self.labels[nodes]]).mean(

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from pydantic import Field
-from scipy.special import xlogy
 
 from coarsegrain.plugin import Distance, Sweep, features, hookimpl
 
@@ -21,6 +20,8 @@ class JensenShannon(Distance):
     """The base of the logarithm."""
 
     def to_centres(self, points: Any, centres: np.ndarray) -> np.ndarray:
+        from scipy.special import xlogy  # every run imports a plugin, so slow imports wait
+
         # Where x is 0 the term is z log 2 / 2, so only the stored entries need a correction.
         entries = sp.coo_array(points)
         x = entries.data
