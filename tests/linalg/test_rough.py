@@ -21,7 +21,10 @@ def path_rates(n):
     return 2 - 2 * np.cos(np.pi * np.arange(n) / n)
 
 
-@pytest.mark.parametrize(("sides", "solver"), [((130, 101), "condensation"), ((26, 23, 21), "lobpcg")])
+@pytest.mark.parametrize(
+    ("sides", "solver"),
+    [((130, 101), "condensation"), ((420, 330), "condensation"), ((26, 23, 21), "lobpcg")],
+)
 def test_grids_against_their_closed_form(sides, solver):
     found = find_modes(pencil(grid(*sides)), Selection(10, spare=5, tolerance=5e-5))
     true = np.sort(sum(np.ix_(*map(path_rates, sides))).ravel())[1:16]

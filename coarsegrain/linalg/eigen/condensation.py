@@ -21,14 +21,16 @@ from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.linalg.simd import add_product, aligned, load, store, zeros
 from coarsegrain.linalg.spmm import WIDE
 
-NODES_PER_MODE = 300
+NODES_PER_MODE = 450
+"""A smaller graph would hardly shrink."""
+SUPERNODES_PER_MODE = 50
 SINGLE_PRECISION = 1e-7
 WIDEST_RANGE = 1e-4
 """The least ratio of the first rate to the last that single precision can hold."""
 
 
 def condensed(problem: Eigenproblem) -> Solution:
-    """For a symmetric, conserving pencil with several times `NODES_PER_MODE` nodes for each mode.
+    """For a symmetric, conserving pencil with at least `NODES_PER_MODE` nodes for each mode.
 
     It finds no mode if their rates span too many decades.
     """
@@ -36,7 +38,7 @@ def condensed(problem: Eigenproblem) -> Solution:
     order, rank, first = factor.plan[:3]
     masses = problem.weights[order] / problem.weights.sum()
     lumped, pin = masses.copy(), rank[factor.pinned[0]]
-    kept = _kept_supernodes(factor, lumped, pin, NODES_PER_MODE * count)
+    kept = _kept_supernodes(factor, lumped, SUPERNODES_PER_MODE * (count + 2))
     steps = np.flatnonzero(np.repeat(kept, np.diff(first)))
     lumped = masses.copy()
     _pass_masses(factor.plan, factor.upper, kept, lumped)
@@ -67,14 +69,18 @@ def condensed(problem: Eigenproblem) -> Solution:
     return Solution.of("condensation", (rates, vectors), errors * rates)
 
 
-def _kept_supernodes(factor: Factor, masses: np.ndarray, pin: int, count: int) -> np.ndarray:
-    """Those with about `count` of the slowest nodes, and all that are eliminated into them."""
-    _, _, first, owner, *_ = factor.plan
+def _kept_supernodes(factor: Factor, masses: np.ndarray, count: int) -> np.ndarray:
+    """The `count` slowest ones, and all that they are eliminated into.
+
+    Nodes are not what counts: on a mesh, thousands of them lie on the few widest separators.
+    """
+    first = factor.plan[2]
     _pass_masses(factor.plan, factor.upper, np.zeros(len(first) - 1, bool), masses)
     with np.errstate(divide="ignore"):
         times = np.maximum.reduceat(masses / factor.pivots, first[:-1])
+    least = np.partition(times, -min(count, len(times)))[-min(count, len(times))]
     _pass_times(factor.plan, times)
-    return times >= np.partition(times[owner], -count)[-count]
+    return times >= least
 
 
 def _trailing(factor: Factor, kept: np.ndarray, steps: np.ndarray) -> Factor:

@@ -36,7 +36,7 @@ def automatic(problem: Eigenproblem) -> Solution:
     if not problem.local:
         return lobpcg(problem, multigrid=False) if suits_lobpcg(problem) else krylov(problem)
     if not isinstance(problem.aim, str) or _inverse_is_cheapest(problem):
-        if problem.rough and problem.size >= 1.5 * NODES_PER_MODE * problem.count:
+        if problem.rough and problem.size >= NODES_PER_MODE * problem.count:
             rough = condensed(problem)
             if not problem.lacking(rough, problem.converged(rough)):
                 return rough
