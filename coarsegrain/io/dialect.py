@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import islice, takewhile
 from statistics import mode
 from typing import Any
@@ -29,6 +30,8 @@ SAMPLE_BYTES = 1 << 18
 _SEPARATORS = "\t;,|"
 _DECIMAL = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
 _RULER = re.compile(r"[-=:+]{4,}")
+_FOOTER = re.compile(rb"\n(\(\d+ rows?( affected)?\)|\d+ rows? (selected|in set).*|\[\d+ rows x \d+ columns\])\s*\Z")
+"""As databases and pandas print it."""
 _TELLING = "thing", "row", "duration"
 """The roles of column names that change a reading."""
 _COLUMNS = "  "
@@ -38,6 +41,8 @@ _COLUMNS = "  "
 def text_table(text: Text, options: TableOptions) -> Table:
     marks = "#%" if options.comments is None else options.comments
     text, written = _with_separator(_without_dictionaries(text), options.separator, marks)
+    if footer := _FOOTER.search(text.data, max(len(text.data) - 60, text.start)):
+        text = replace(text, data=text.data[: footer.start() + 1])
     plain, comments = _without_comments(text, written, marks, options.comments is None)
     plain, separator = unquoted(plain, written)
     top, body, header, width, lines = _top(plain, separator, written != BLANKS, options.header)
@@ -56,7 +61,7 @@ def text_table(text: Text, options: TableOptions) -> Table:
         fields.place,
         options.decimal or (";" if written == ";" else None),
         remarks="\n".join(remarks),
-        facts={"separator": written, "lines": {"data": len(fields), **lines, "comments": comments}},
+        facts={"separator": written, "lines": {"data": len(fields), **lines, "comments": comments + bool(footer)}},
     )
 
 

@@ -341,6 +341,20 @@ def test_a_formula_without_a_value_is_refused(read):
     assert "has no value" in read.refusal(with_values(0), "a.xlsx")
 
 
+@pytest.mark.parametrize("mark", ["# t={}", "% Layer {}", "#snapshot: {}", "# year 200{}"])
+def test_times_under_comments_are_not_added_up_unasked(read, mark):
+    text = "".join(rows("{a} {b}", mark.format(time) + "\n") for time in (1, 2))
+    assert "load.comments" in read.refusal(text)
+    assert read(text, comments="#%").matrix.sum() == 4 * len(PAIRS)
+    assert read(rows("{a} {b}", mark.format(1) + "\n")).matrix.sum() == 2 * len(PAIRS)
+
+
+@pytest.mark.parametrize("footer", ["(27 rows)\n\n", "\n27 rows selected.", "\n[27 rows x 2 columns]\n"])
+@pytest.mark.parametrize(("line", "head"), [("{a} {b}", ""), (" {a} | {b}", " source | target\n-----+-----\n")])
+def test_a_printed_count_of_rows_is_no_edge(read, footer, line, head):
+    assert read.arcs(rows(line, head) + footer) == read.arcs(rows("{a} {b}"))
+
+
 GEXF = """<gexf><graph><attributes class="edge"><attribute id="weight" title="Weight"/></attributes>
 <node id="a"/><node id="b"/><node id="c"/><edge source="a" target="b"><attvalues>
 <attvalue for="weight" value="90" start="2001" end="2003"/><attvalue for="weight" value="2" timestamp="2004"/>
@@ -355,6 +369,11 @@ GRAPH = '<graph id="{}"><node id="a"/><node id="b"/><edge source="a" target="b" 
         ('*Vertices 3\n*Arcs :2 "fears"\n*Arcs\n1: 1 2 1\n2: 1 3 5\n', {"1": 1, "fears": 5, "all": 6}),
         ("*Vertices 3\n*Arcs\n1 2 1 [1-9]\n1 3 5 [3,8-*]\n", {"2": 1, "3": 6, "10": 5}),
         ("*Network a\n*Vertices 2\n*Arcs\n1 2 1\n*Network b\n*Vertices 2\n*Arcs\n1 2 5\n", {"a": 1, "2": 5}),
+        (
+            '<gexf><graph><node id="a"/><node id="b"/><edge source="a" target="b" kind="likes"/>'
+            '<edge source="a" target="b" kind="fears" weight="5"/></graph></gexf>',
+            {"likes": 2, "fears": 10, "all": 12},
+        ),
         (GEXF, {"2001": 180, "2002": 182, "2004": 6, "all": 186}),
         (f"<graphml>{GRAPH.format('g', 1)}{GRAPH.format('h', 5)}</graphml>", {"g": 2, "h": 10}),
         ("graph [ node [ id 1 ] edge [ source 1 target 1 ] ] graph [ node [ id 1 ] ]", {"1": 1, "2": 0}),

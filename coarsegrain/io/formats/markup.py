@@ -29,9 +29,9 @@ def read_gexf(source: Source) -> Reading:
 
 
 def _spans(element: dict[str, Any]) -> Spans:
-    """The times of a GEXF element."""
+    """The times of a GEXF element, or else its relation."""
     if _TIMES.isdisjoint(element):
-        return ()
+        return ((element["kind"],) * 2,) if element.get("kind") else ()
     moments = re.findall(r"[^<>\[\],\s]+", element.get("timestamp", element.get("timestamps", "")))
     span = tuple(element.get(end, element.get(f"{end}open", "")) for end in ("start", "end"))
     spans = re.findall(r"\[([^,]*),\s*([^\]]*)", element.get("intervals", "")) + [span] * any(span)

@@ -21,9 +21,11 @@ _NOT_TABLES = {
     rb'\s*(\{\s*"|\[\s*[{"]|\[\s*\[\s*[\d"])': "JSON; save the graph as GraphML or CSV",
     rb"\s*(strict )?(di)?graph\b.*\{\s": "DOT; save the graph as GraphML or CSV",
 }
+_SLICE = rb"[#%] *(t|time|step|frame|day|year|slice|snapshot|layer|network|graph)[ :=]*\d[-\d.]*:?"
 _LOOKALIKES = {
     "LGL": (".lgl", rb"(# \S+\s*\n)+([^#\s,;][^\s,;]*( \S+)?\s*\n)+# \S+\s*\n\S"),
     "TGF": (".tgf", rb"([^#%\n].*\n)+#\s*\n[^#]"),
+    "several times or layers": ("", rb"(?is)(?:.*?\n)?" + _SLICE + rb"\n[^#%].*?\n[#%] *\1\W*\d"),
     "a hypergraph or a list of neighbours": (".hgr .hmetis .patoh .adjlist", rb"(?!)"),
 }
 """Formats whose lines look like edges, by suffix and by how they begin."""
@@ -37,8 +39,8 @@ def read_table(source: Source) -> Table:
         is_alike = source.suffix in suffixes.split() or re.match(start, source.text.data[: 1 << 16])
         if is_alike and source.options.comments is None and not source.rows:
             raise InputError(
-                f"it looks like {name}, whose lines are not all edges; save the graph as GraphML or CSV, "
-                "or set load.comments to '#' if it does list edges"
+                f"it looks like {name}, and not one list of edges; save one graph as GraphML or CSV, "
+                "or set load.comments to '#%' to read every other line as an edge"
             )
     return text_table(source.text, source.options)
 
