@@ -28,16 +28,16 @@ def quotient(links: sp.csr_array, labels: np.ndarray, members: tuple[np.ndarray,
     """Qᵀ A Q (m, m) without its diagonal, for `members_of(labels)`. The columns of a row are not sorted."""
     starts, nodes = members
     size = len(starts) - 1
-    lengths = np.zeros(size + 1, np.int32)
+    lengths, degrees = np.zeros(size + 1, np.int32), np.diff(links.indptr)[nodes]
 
     def rows_of(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        # Only the pages that are written take memory.
-        indices, weights = np.empty(links.nnz + 1, np.int32), np.empty(links.nnz + 1, links.dtype)
+        room = degrees[starts[rows.start] : starts[rows.stop]].sum() + 1
+        indices, weights = np.empty(room, np.int32), np.empty(room, links.dtype)
         used = _sum_rows(
             links.indptr, links.indices, links.data, labels, starts, nodes, rows.start, rows.stop,
             np.full(size, -1, np.int32), lengths, indices, weights,
         )  # fmt: skip
-        return indices[:used].copy(), weights[:used].copy()
+        return indices[:used], weights[:used]
 
     indices, weights = map(np.concatenate, zip(*parallel_map(rows_of, row_tasks(size)), strict=True))
     return csr_view(weights, indices, np.cumsum(lengths, dtype=np.int32), size)

@@ -6,14 +6,16 @@ import numpy as np
 
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
+from coarsegrain.linalg.simd import prefetch
 from coarsegrain.multilevel.contraction import row_tasks
-from coarsegrain.multilevel.regions.level import COUNT, MASS, Level, add, gather, spread
+from coarsegrain.multilevel.regions.level import COUNT, MASS, VOLUME, Level, add, gather, spread
 
 PACE = 0.8
 """The share of a part's surplus nodes that may merge in one round."""
 RELAXATION, FEW_NODES = 0.085, 20.0
 """The weight of the relaxation time, and the mass below which it counts for less."""
 LEAST_SLACK = 1e-5
+AHEAD = np.uint64(24)
 NEVER = np.float32(3e38)
 
 
@@ -65,29 +67,39 @@ def _limits(costs: np.ndarray, parts: np.ndarray, room: np.ndarray) -> np.ndarra
     return np.where(last > first, chosen, NEVER)
 
 
-@kernel
-def _cost(link, totals, points, node, group_totals, centres, group):  # type: ignore[no-untyped-def]
+@kernel(inline="always")
+def _price(added, link):  # type: ignore[no-untyped-def]
     """Under 1: the inverse of the resolution at which a merge pays. Above: 1 + its loss at resolution 1.
 
-    A resolution below 1 would grow one giant group. The cost also counts the pair's relaxation time, its
-    reduced mass over its link, so that spare groups go to loosely attached sets and not to cuts in the core.
+    A resolution below 1 would grow one giant group.
     """
-    mass = 1 / (1 / totals[node, MASS] + 1 / group_totals[group, MASS])
-    added = spread(totals, points, node, group_totals, centres, group) + RELAXATION * mass * mass / (
-        mass + FEW_NODES
-    )
     return np.float32(added / link if added < link else min(1 + added - link, 1e38))
+
+
+@kernel(inline="always")
+def _relaxation(mass, other):  # type: ignore[no-untyped-def]
+    """A pair's reduced mass, whose ratio to its link is its relaxation time.
+
+    It is added to the spread, so that spare groups go to loosely attached sets and not to cuts in the core.
+    """
+    reduced = mass * (other / (mass + other))
+    return RELAXATION * reduced * reduced / (reduced + FEW_NODES)
 
 
 @kernel
 def _cheapest(indptr, indices, weights, totals, points, parts, room, cap, first, last, costs):  # type: ignore[no-untyped-def]
+    end = np.uint64(len(indices) - 1)
     for row in range(first, last):
         node, best = np.uint32(row), NEVER
         if room[parts[node]] > 0:
             for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
                 other = np.uint32(indices[entry])
-                if totals[node, COUNT] + totals[other, COUNT] <= cap:
-                    best = min(best, _cost(weights[entry], totals, points, node, totals, points, other))
+                prefetch(totals, 3 * np.int64(indices[min(entry + AHEAD, end)]))
+                # The volumes bound the spread from below, which spares reading most points.
+                link, slow = weights[entry], _relaxation(totals[node, MASS], totals[other, MASS])
+                bound = _price(totals[node, VOLUME] * totals[other, VOLUME] + slow, link)
+                if bound < best and totals[node, COUNT] + totals[other, COUNT] <= cap:
+                    best = min(best, _price(spread(totals, points, node, totals, points, other) + slow, link))
         costs[node] = best
 
 
@@ -101,14 +113,20 @@ def _merge(  # type: ignore[no-untyped-def]
         node, part = np.uint32(row), parts[row]
         if costs[node] > limits[part] or room[part] <= 0 or cluster_totals[node, COUNT] > totals[node, COUNT]:
             continue
-        best, target = NEVER, node
-        for place in range(gather(indptr, indices, weights, node, labels, sums, touched)):
+        best, target = np.float32(min(limits[part] * slack, NEVER)), node
+        count = gather(indptr, indices, weights, node, labels, sums, touched)
+        for place in range(count):
+            prefetch(cluster_totals, 3 * np.int64(touched[place]))
+        for place in range(count):
             other = touched[place]
-            cost = _cost(sums[other], totals, points, node, cluster_totals, centres, other)
-            if cost < best and totals[node, COUNT] + cluster_totals[other, COUNT] <= cap:
-                best, target = cost, other
+            link, slow = sums[other], _relaxation(totals[node, MASS], cluster_totals[other, MASS])
+            bound = _price(totals[node, VOLUME] * cluster_totals[other, VOLUME] + slow, link)
+            if bound < best and totals[node, COUNT] + cluster_totals[other, COUNT] <= cap:
+                cost = _price(spread(totals, points, node, cluster_totals, centres, other) + slow, link)
+                if cost < best:
+                    best, target = cost, other
             sums[other] = 0
-        if target != node and best <= limits[part] * slack:
+        if target != node:
             add(totals, points, node, cluster_totals, centres, target)
             labels[node] = target
             room[part] -= 1
