@@ -30,7 +30,9 @@ SAMPLE_BYTES = 1 << 18
 _SEPARATORS = "\t;,|"
 _DECIMAL = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
 _RULER = re.compile(r"[-=:+]{4,}")
-_FOOTER = re.compile(rb"\n(\(\d+ rows?( affected)?\)|\d+ rows? (selected|in set).*|\[\d+ rows x \d+ columns\])\s*\Z")
+_FOOTER = re.compile(
+    rb"\n(\(\d+ rows?( affected)?\)|\d+ rows? (selected|in set).*|\[\d+ rows x \d+ columns\])\s*\Z"
+)
 """As databases and pandas print it."""
 _TELLING = "thing", "row", "duration"
 """The roles of column names that change a reading."""
@@ -61,7 +63,10 @@ def text_table(text: Text, options: TableOptions) -> Table:
         fields.place,
         options.decimal or (";" if written == ";" else None),
         remarks="\n".join(remarks),
-        facts={"separator": written, "lines": {"data": len(fields), **lines, "comments": comments + bool(footer)}},
+        facts={
+            "separator": written,
+            "lines": {"data": len(fields), **lines, "comments": comments + bool(footer)},
+        },
     )
 
 

@@ -53,8 +53,12 @@ class Balance:
         """
         outflow, own = self.outflow[states], source[states] / self.outflow[states]
 
+        chosen = slice(None) if states.all() else states
+        whole = np.zeros(len(states))
+
         def fed(x: np.ndarray) -> np.ndarray:
-            return product(self.incoming, _spread(x, states))[states] / outflow
+            whole[chosen] = x
+            return product(self.incoming, whole)[chosen] / outflow
 
         x = own if own.any() else 1 / outflow
         for turn in range(1, MOST_TURNS):

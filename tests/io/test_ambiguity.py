@@ -350,7 +350,9 @@ def test_times_under_comments_are_not_added_up_unasked(read, mark):
 
 
 @pytest.mark.parametrize("footer", ["(27 rows)\n\n", "\n27 rows selected.", "\n[27 rows x 2 columns]\n"])
-@pytest.mark.parametrize(("line", "head"), [("{a} {b}", ""), (" {a} | {b}", " source | target\n-----+-----\n")])
+@pytest.mark.parametrize(
+    ("line", "head"), [("{a} {b}", ""), (" {a} | {b}", " source | target\n-----+-----\n")]
+)
 def test_a_printed_count_of_rows_is_no_edge(read, footer, line, head):
     assert read.arcs(rows(line, head) + footer) == read.arcs(rows("{a} {b}"))
 

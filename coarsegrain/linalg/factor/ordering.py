@@ -54,11 +54,14 @@ class Sparsity:
         size, entries = self.matrix.shape[0], self.matrix.nnz
         operations = 1e8 + 1.5e4 * entries
         # A breadth-first level separates the graph, and eliminating a separator costs its size cubed.
-        # A near tree has wide levels and little fill, and so have the neighbours of one hub.
-        if size > DENSE_SIZE and entries >= 4 * size:
+        # The neighbours of one hub make a wide level and little fill.
+        if size > DENSE_SIZE:
             width = self.levels.widest - int(np.diff(self.matrix.indptr).max())
-            if width**3 > 2 * operations or (width > 500 and 50 * size > MOST_ENTRIES):
+            is_wide = width**3 > 2 * operations
+            if entries >= 4 * size and (is_wide or (width > 500 and 50 * size > MOST_ENTRIES)):
                 return None
+            if is_wide:  # so is a near tree, which a short attempt tells from a sparse expander
+                operations = min(operations, 1e9 + 100 * entries)
         found = _analyse(self.matrix, operations, self.symmetric)
         return found if found and found.offsets[-1] <= MOST_ENTRIES else None
 
