@@ -68,3 +68,12 @@ def test_the_report_shows_only_digits_that_hold(tmp_path):
         for shown, rate in zip(report["eigenvalues"]["original"], true, strict=True):
             digits = len(f"{shown:.12e}".partition("e")[0].rstrip("0")) - 1
             assert digits <= 6 and abs(shown - rate) <= 10 ** (np.floor(np.log10(rate)) + 1 - digits)
+
+
+@pytest.mark.parametrize(("sides", "tail"), [((2, 1), 30_000), ((130, 101), 25), ((130, 101), 300)])
+def test_no_mode_hides_on_a_long_path(sides, tail):
+    edges, n = sp.triu(grid(*sides)).tocoo(), np.prod(sides)
+    steps = np.arange(n - 1, n + tail - 1)
+    links = from_edges(n + tail, np.r_[edges.row, steps], np.r_[edges.col, steps + 1])
+    found = find_modes(pencil(links), Selection(20, spare=10, tolerance=5e-5))
+    assert found.rates == pytest.approx(modes(laplacian(links), np.ones(n + tail), 20)[0], rel=5e-5)

@@ -27,12 +27,14 @@ SUPERNODES_PER_MODE = 50
 SINGLE_PRECISION = 1e-7
 WIDEST_RANGE = 1e-4
 """The least ratio of the first rate to the last that single precision can hold."""
+SLOWEST_FOLLOWER = 0.7
+"""The longest time to reach a kept node, times the last rate. From 1, a mode could hide among the others."""
 
 
 def condensed(problem: Eigenproblem) -> Solution:
     """For a symmetric, conserving pencil with at least `NODES_PER_MODE` nodes for each mode.
 
-    It finds no mode if their rates span too many decades.
+    It finds no mode if their rates span too many decades, or if a long path was eliminated from its end.
     """
     factor, count = problem.pencil.grounded, problem.count
     order, rank, first = factor.plan[:3]
@@ -45,12 +47,14 @@ def condensed(problem: Eigenproblem) -> Solution:
     lumped[pin] += max(1 - lumped[steps].sum(), 0)  # what leaked to the pinned node
     rough, shapes = _small_modes(problem, _trailing(factor, kept, steps), lumped[steps])
 
+    nothing = Solution.of("condensation", (rough[:0], np.empty((len(order), 0))))
     if not rough[0] > WIDEST_RANGE * rough[-1] > 0:
-        return Solution.of("condensation", (rough[:0], np.empty((len(order), 0))))
+        return nothing
 
-    width = -(-len(rough) // WIDE) * WIDE
+    width = -(-(len(rough) + 1) // WIDE) * WIDE
     start, solved = (aligned(len(order), width, np.float32) for _ in range(2))
     start[steps, : len(rough)] = shapes - shapes[np.searchsorted(steps, pin)]
+    start[:, -1], start[steps, -1] = lumped, 0  # becomes the mean time to reach a kept node, times rough[0]
     with np.errstate(divide="ignore"):
         inverses = np.where(factor.pivots > 0, rough[0] / factor.pivots, 0)
 
@@ -62,6 +66,8 @@ def condensed(problem: Eigenproblem) -> Solution:
         _centre(solved, masses, offset, solved, False)
 
     parallel_map(improve, range(0, width, WIDE))
+    if not np.ptp(start[:, -1]) * rough[-1] < SLOWEST_FOLLOWER * rough[0]:
+        return nothing
     rates, gains, vectors = _rayleigh_ritz(start, solved, masses.astype(np.float32), rank, len(rough))
     rates = rates * rough[0] / problem.weights.sum()
     # The error left is of higher order than what the solve gained. The factor is from road maps and meshes.
