@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg as la
 import scipy.sparse as sp
+from scipy.spatial import KDTree
 
 import coarsegrain as cg
 from coarsegrain.linalg.eigen.modes import find_modes
@@ -166,3 +167,16 @@ def test_a_kernel_whose_weights_underflow(structure):
     result = cg.coarsen(kernel, structure=structure, size=8)
     assert result.size == 8 and result.report["structure"]["holds"]
     assert "untrusted" not in result.report["geometry"]
+
+
+@pytest.mark.parametrize("seed", [4, 7])
+def test_an_iteration_skips_no_rate_that_lies_below_rounding(seed, monkeypatch):
+    points = np.random.default_rng(seed).normal(size=(7000, 3))
+    distance, near = (each[:, 1:].ravel() for each in KDTree(points).query(points, 7))
+    weights = np.exp(-((distance / np.median(distance)) ** 2))
+    links = sp.csr_array((weights, (np.repeat(np.arange(7000), 6), near)), (7000, 7000))
+    inverted = cg.eigenpairs(links := links.maximum(links.T), count=8)
+    monkeypatch.setattr("coarsegrain.linalg.eigen.solvers._inverse_is_cheapest", lambda problem: False)
+    iterated = cg.eigenpairs(links, count=8)
+    assert [each.details["solver"] for each in (inverted, iterated)] == ["shift-invert", "lobpcg"]
+    assert iterated.rates == pytest.approx(inverted.rates, rel=1e-4, abs=0)

@@ -158,7 +158,9 @@ def _end(
     found = Solution.of("lobpcg", (values[:kept] * unit, vectors), errors[:kept])
     if not slow:
         return found
-    gaps = (values[min(slow, len(values) - 1)] - values[:slow]) * unit
+    # Until the next Ritz value has settled, further slow modes may be missing, so no gap is known.
+    after = min(slow, len(values) - 1)
+    gaps = (values[after] - values[:slow]) * unit * (norms[after] < 0.3 * values[after])
     sharp = sharpened(
         problem, found[:slow], vectors[:, :slow], np.maximum(norms[:slow], ROUNDING) * unit, gaps
     )
