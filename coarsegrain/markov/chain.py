@@ -64,7 +64,7 @@ class Chain:
     def transient(self) -> np.ndarray:
         return self.classes == TRANSIENT
 
-    @property
+    @cached_property
     def can_be_factored(self) -> bool:
         return not self.pencil.sparsity.fills_in
 

@@ -106,6 +106,8 @@ def _by_periods(
         power = power @ step
     power.sort_indices()
     strided = Chain(replace(chain.pencil, matrix=laplacian(scaled(power, chain.weights))))
+    # The chain has a small factor, so its power is worth ordering however wide it looks.
+    strided.can_be_factored = strided.pencil.sparsity.feasible_factor is not None
     counts, rests = np.divmod(times, period)
     found = np.empty((len(times), readout.shape[0], signals.shape[1]))
     for rest in np.unique(rests):
