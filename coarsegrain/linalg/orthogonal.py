@@ -38,12 +38,13 @@ def orthonormalise(
         each(partial(mix, basis[low:end], mixing), size, 8 * PIECE)
         coefficients[low:used] += overlap @ coefficients[used:]
         coefficients[used:] = (axes * lengths).conj().T @ coefficients[used:]
-        if (lanczos and squares[0] > 1e-4 * length) or (low == 0 and squares[0] > 1e-2 * length):
+        # One pass magnifies the latest rows' own errors by length / squares, and Lanczos compounds that.
+        if squares[0] > (1e-2 if low == 0 else 0.5 if lanczos else np.inf) * length:
             return coefficients
         if squares[0] <= 1e-14 * length:  # the basis may span an invariant subspace: go on with noise
             spent = np.linalg.norm(coefficients[used:], axis=1) <= 1e-15 * np.linalg.norm(coefficients)
             block[spent], coefficients[used:][spent] = draw(int(spent.sum())) * size**-0.5, 0
-        low = 0
+        low *= bool(lanczos and squares[0] > 1e-4 * length)
     raise ConvergenceError("the Krylov basis lost its rank")
 
 

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from coarsegrain.linalg.algebra import laplacian
+from coarsegrain.linalg.arnoldi import Arnoldi
 from coarsegrain.linalg.components import components
 from coarsegrain.linalg.factor.laplacian import factorise
 from coarsegrain.linalg.factor.ordering import Sparsity
@@ -109,3 +110,11 @@ def test_a_symmetric_matrix_that_lost_a_mirror_image_to_underflow():
     matrix, sides = laplacian(links), np.ones(400)
     found = factorise(matrix, sides, symmetric=True).solve(np.arange(400.0))
     np.testing.assert_allclose(found, np.linalg.solve(matrix.toarray() + np.eye(400), np.arange(400.0)))
+
+
+def test_the_short_recurrence_stays_orthogonal_on_a_spectrum_far_from_zero():
+    rng, values = np.random.default_rng(0), np.linspace(2, 3, 5000)
+    space = Arnoldi(lambda rows: np.multiply(rows, values, out=rows), rng.normal(size=(4, 5000)), 80, None)
+    while not space.full:
+        space.step(lanczos=True)
+    assert np.abs(space.basis @ space.basis.T - np.eye(84)).max() < 1e-10
