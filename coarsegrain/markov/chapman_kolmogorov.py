@@ -54,7 +54,8 @@ class ChapmanKolmogorovTest:
         scales = full.timescales(rates)
         period = 1 if full.continuous else period_of(rates[scales > 30])
         groups, stands_for = _followed(start + np.bincount(labels, full.weights * ~transient), full.size)
-        first, last = _span(full, lumped, np.where(np.isfinite(scales), scales, 1 / np.abs(rates)))
+        scales = np.where(np.isfinite(scales), scales, 1 / np.abs(np.where(rates == 0, np.inf, rates)))
+        first, last = _span(full, lumped, scales)
         density = TIMES_AN_OCTAVE if len(start) * len(groups) < 50_000 else 2
         times = time_grid(first, min(last, horizon(full, period)), density, whole=not full.continuous)
         readout = scaled(indicator(labels), shares).T.tocsr()

@@ -106,8 +106,9 @@ def _by_periods(
         power = power @ step
     power.sort_indices()
     strided = Chain(replace(chain.pencil, matrix=laplacian(scaled(power, chain.weights))))
-    # The chain has a small factor, so its power is worth ordering however wide it looks.
-    strided.can_be_factored = strided.pencil.sparsity.feasible_factor is not None
+    if not strided.can_be_factored:  # the power of a tree has wide levels, and yet hardly fills in
+        factor = strided.pencil.sparsity.feasible_factor
+        strided.can_be_factored = factor is not None and factor.operations() < 1e3 * power.nnz
     counts, rests = np.divmod(times, period)
     found = np.empty((len(times), readout.shape[0], signals.shape[1]))
     for rest in np.unique(rests):

@@ -22,8 +22,8 @@ FILL = 11
 """If the factor is more times larger than the matrix, multigrid is faster, unless the links are stiff."""
 CYCLES = 200
 """So it is on even links, if the factor takes more operations than this for each entry and mode."""
-EVEN, STIFF = 30, 1e6
-"""Links are even up to the first ratio of the strongest to the weakest, and stiff from the second."""
+EVEN = 30
+"""The ratio of the strongest link to the weakest, up to which links are even."""
 
 
 def automatic(problem: Eigenproblem) -> Solution:
@@ -69,11 +69,11 @@ def _inverse_is_cheapest(problem: Eigenproblem) -> bool:
         return False
     if not (problem.laplacian and suits_lobpcg(problem)) or problem.strictness < 1:
         return True
-    strongest, weakest = -matrix.data.min(), -matrix.data.max(where=matrix.data < 0, initial=-np.inf)
     if factor.offsets[-1] >= FILL * matrix.nnz:
-        return bool(strongest > STIFF * weakest)
-    is_quick = factor.operations() <= CYCLES * max(problem.count, 10) * matrix.nnz
-    return bool(is_quick or strongest > EVEN * weakest)
+        return problem.pencil.sparsity.is_stiff
+    if factor.operations() <= CYCLES * max(problem.count, 10) * matrix.nnz:
+        return True
+    return bool(matrix.data.min() < EVEN * matrix.data.max(where=matrix.data < 0, initial=-np.inf))
 
 
 def dense(problem: Eigenproblem) -> Solution:

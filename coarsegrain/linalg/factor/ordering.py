@@ -13,6 +13,7 @@ from coarsegrain.linalg.factor.minimum_degree import Ordering, minimum_degree
 
 WIDEST = 48
 """The most pivots in one supernode, so that its rows stay in cache."""
+STIFF = 1e6
 DENSE_SIZE = 256
 MOST_ENTRIES = 1.5e8
 
@@ -39,7 +40,7 @@ class SymbolicFactor:
 
 
 class Sparsity:
-    """What follows from a matrix's pattern alone, each found once. Matrices of one pattern can share it."""
+    """How a matrix would fill in, each part found once. Matrices of one pattern can share it."""
 
     def __init__(self, matrix: sp.csr_array, symmetric: bool = False) -> None:
         self.matrix, self.symmetric = matrix, symmetric
@@ -49,10 +50,17 @@ class Sparsity:
         return bfs_levels(self.matrix)
 
     @cached_property
+    def is_stiff(self) -> bool:
+        """Whether the entries span so many decades that iterations stall."""
+        sizes = np.abs(self.matrix.data)
+        return bool(sizes.max(initial=0) / STIFF > sizes.min(where=sizes > 0, initial=np.inf))
+
+    @cached_property
     def cheap_factor(self) -> SymbolicFactor | None:
         """The pattern of the factor, unless iterating would be cheaper than factorising."""
         size, entries = self.matrix.shape[0], self.matrix.nnz
-        operations = 1e8 + 1.5e4 * entries
+        least = 1e10 if self.symmetric and entries < 1e7 and self.is_stiff else 1e8
+        operations = least + 1.5e4 * entries
         # A breadth-first level separates the graph, and eliminating a separator costs its size cubed.
         # The neighbours of one hub make a wide level and little fill.
         if size > DENSE_SIZE:
@@ -61,7 +69,7 @@ class Sparsity:
             if entries >= 4 * size and (is_wide or (width > 500 and 50 * size > MOST_ENTRIES)):
                 return None
             if is_wide:  # so is a near tree, which a short attempt tells from a sparse expander
-                operations = min(operations, 1e9 + 100 * entries)
+                operations = min(operations, max(least, 1e9) + 100 * entries)
         found = _analyse(self.matrix, operations, self.symmetric)
         return found if found and found.offsets[-1] <= MOST_ENTRIES else None
 
