@@ -39,7 +39,7 @@ def orthonormalise(
         coefficients[low:used] += overlap @ coefficients[used:]
         coefficients[used:] = (axes * lengths).conj().T @ coefficients[used:]
         # One pass magnifies the latest rows' own errors by length / squares, and Lanczos compounds that.
-        if squares[0] > (1e-2 if low == 0 else 0.5 if lanczos else np.inf) * length:
+        if (low == 0 and squares[0] > 1e-2 * length) or (lanczos and squares[0] > 0.5 * length):
             return coefficients
         if squares[0] <= 1e-14 * length:  # the basis may span an invariant subspace: go on with noise
             spent = np.linalg.norm(coefficients[used:], axis=1) <= 1e-15 * np.linalg.norm(coefficients)
