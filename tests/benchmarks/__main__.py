@@ -1,4 +1,4 @@
-"""`python -m tests.benchmarks [TOPIC[.TABLE]...]` prints the tables of docs/benchmarks.md.
+"""`python -m tests.benchmarks [TOPIC[.TABLE]...]` prints the tables behind docs/benchmarks.md.
 
 A topic is a module `bench_TOPIC.py`. Its `TABLES` are generators of rows that take a seed.
 """
