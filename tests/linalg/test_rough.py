@@ -77,3 +77,12 @@ def test_no_mode_hides_on_a_long_path(sides, tail):
     links = from_edges(n + tail, np.r_[edges.row, steps], np.r_[edges.col, steps + 1])
     found = find_modes(pencil(links), Selection(20, spare=10, tolerance=5e-5))
     assert found.rates == pytest.approx(modes(laplacian(links), np.ones(n + tail), 20)[0], rel=5e-5)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("weight", [1e-20, 1e-100, 1e-250])
+def test_a_node_that_hangs_by_a_very_faint_link(weight):
+    edges = sp.triu(grid(120, 100)).tocoo()
+    links = from_edges(12_001, np.r_[edges.row, 77], np.r_[edges.col, 12_000], np.r_[edges.data, weight])
+    found = find_modes(pencil(links), Selection(2, tolerance=5e-5))
+    assert found.rates == pytest.approx([weight * 12_001 / 12_000, path_rates(120)[1]], rel=5e-5, abs=0)

@@ -27,6 +27,8 @@ SUPERNODES_PER_MODE = 50
 SINGLE_PRECISION = 1e-7
 WIDEST_RANGE = 1e-4
 """The least ratio of the first rate to the last that single precision can hold."""
+FAINTEST_PIVOT = 1e-30
+"""Beside the largest. The inverse of a fainter one could overflow."""
 SLOWEST_FOLLOWER = 0.7
 """The longest time to reach a kept node, times the last rate. From 1, a mode could hide among the others."""
 
@@ -38,6 +40,9 @@ def condensed(problem: Eigenproblem) -> Solution:
     """
     factor, count = problem.pencil.grounded, problem.count
     order, rank, first = factor.plan[:3]
+    nothing = Solution.of("condensation", (np.empty(0), np.empty((len(order), 0))))
+    if np.count_nonzero(factor.pivots < FAINTEST_PIVOT * factor.pivots.max()) > len(factor.pinned):
+        return nothing
     masses = problem.weights[order] / problem.weights.sum()
     lumped, pin = masses.copy(), rank[factor.pinned[0]]
     kept = _kept_supernodes(factor, lumped, SUPERNODES_PER_MODE * (count + 2))
@@ -47,7 +52,6 @@ def condensed(problem: Eigenproblem) -> Solution:
     lumped[pin] += max(1 - lumped[steps].sum(), 0)  # what leaked to the pinned node
     rough, shapes = _small_modes(problem, _trailing(factor, kept, steps), lumped[steps])
 
-    nothing = Solution.of("condensation", (rough[:0], np.empty((len(order), 0))))
     if not rough[0] > WIDEST_RANGE * rough[-1] > 0:
         return nothing
 
