@@ -40,7 +40,7 @@ def read_table(source: Source) -> Table:
         if is_alike and source.options.comments is None and not source.rows:
             raise InputError(
                 f"it looks like {name}, and not one list of edges; save one graph as GraphML or CSV, "
-                "or set load.comments to '#%' to read every other line as an edge"
+                "or set load.comments to '#%' to read all lines but the comments as edges"
             )
     return text_table(source.text, source.options)
 

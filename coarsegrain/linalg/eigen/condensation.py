@@ -88,7 +88,8 @@ def _kept_supernodes(factor: Factor, masses: np.ndarray, count: int) -> np.ndarr
     _pass_masses(factor.plan, factor.upper, np.zeros(len(first) - 1, bool), masses)
     with np.errstate(divide="ignore"):
         times = np.maximum.reduceat(masses / factor.pivots, first[:-1])
-    least = np.partition(times, -min(count, len(times)))[-min(count, len(times))]
+    count = min(count, len(times))
+    least = np.partition(times, -count)[-count]
     _pass_times(factor.plan, times)
     return times >= least
 

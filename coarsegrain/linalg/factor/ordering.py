@@ -14,6 +14,7 @@ from coarsegrain.linalg.factor.minimum_degree import Ordering, minimum_degree
 WIDEST = 48
 """The most pivots in one supernode, so that its rows stay in cache."""
 STIFF = 1e6
+"""The ratio of the largest entry to the least, from which a matrix is stiff."""
 DENSE_SIZE = 256
 MOST_ENTRIES = 1.5e8
 
