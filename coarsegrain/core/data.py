@@ -220,8 +220,6 @@ class Projector:
     R: sp.csr_array
     weights: np.ndarray | None = None
     """(m,) weights of the reduced pencil, if L and R are the structure's own for the system's weights."""
-    shifts: Shifts | None = field(default=None, init=False, repr=False)
-    """The shifts of L M R*, once `lumped_shifts` has measured them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,8 +235,6 @@ class Reduction:
     seed: int = 0
     details: Mapping[str, Any] = field(default_factory=dict)
     """JSON-like facts for the report's `reduce` section."""
-    shifts: Shifts | None = field(default=None, init=False, repr=False)
-    """The shifts of `matrix`, once `final_shifts` has measured them."""
     lumping: Lumping | None = None
     """What a chain's reducer found out about the groups, so that the evaluators need not find it again."""
     enforced: bool = False

@@ -1,12 +1,14 @@
 """How far the kept eigenvalues move under a reduction."""
 
 from dataclasses import replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.run_log import recording
-from coarsegrain.core.data import Reduction, Shifts
+from coarsegrain.core.data import Projector, Reduction, Shifts
 from coarsegrain.core.lumping import mode_averages
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.eigen.problem import CHEAP
@@ -17,22 +19,39 @@ PARTNER_ACCURACY = 1e-4
 """Enough for a shift that is shown in per cent."""
 
 
+class _Measurement(NamedTuple):
+    modes: Eigenpairs
+    matrix: sp.csr_array
+    shifts: Shifts
+
+
+_measured: WeakKeyDictionary[Projector, list[_Measurement]] = WeakKeyDictionary()
+"""The size search, the reducer and the evaluators all ask for the same shifts, and each answer takes an
+eigen step. The answers are kept for as long as their projector lives."""
+
+
 def lumped_shifts(reduction: Reduction) -> Shifts:
-    """The shifts of L M R*. The size search and the evaluators both ask, so the projector keeps them."""
-    assert reduction.geometry.modes is not None
-    found = reduction.projector.shifts or shifts(reduction.geometry.modes, reduction, reduction.lumped)
-    object.__setattr__(reduction.projector, "shifts", found)
-    return found
+    """How far the geometry's modes move in `reduction.lumped`, the reduced matrix before any calibration."""
+    modes = reduction.geometry.modes
+    if modes is None:
+        raise ValueError("the geometry has no modes; find some with find_modes, and call final_shifts")
+    return _measured_once(modes, reduction, reduction.lumped)
 
 
 def final_shifts(reduction: Reduction, modes: Eigenpairs) -> Shifts:
-    """The shifts of the matrix that is returned. The reduction keeps those of the geometry's modes."""
-    if modes is not reduction.geometry.modes:
-        return shifts(modes, reduction, reduction.matrix)
-    if reduction.matrix is reduction.lumped:
-        return lumped_shifts(reduction)
-    found = reduction.shifts or shifts(modes, reduction, reduction.matrix)
-    object.__setattr__(reduction, "shifts", found)
+    """How far `modes`, eigenpairs of the system's pencil, move in `reduction.matrix`."""
+    if modes is reduction.geometry.modes:
+        return _measured_once(modes, reduction, reduction.matrix)
+    return shifts(modes, reduction, reduction.matrix)
+
+
+def _measured_once(modes: Eigenpairs, reduction: Reduction, matrix: sp.csr_array) -> Shifts:
+    earlier = _measured.setdefault(reduction.projector, [])
+    for measurement in earlier:
+        if measurement.modes is modes and measurement.matrix is matrix:
+            return measurement.shifts
+    found = shifts(modes, reduction, matrix)
+    earlier.append(_Measurement(modes, matrix, found))
     return found
 
 
