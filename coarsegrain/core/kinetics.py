@@ -14,7 +14,7 @@ def start_of(system: System) -> np.ndarray:
 
 def runs_of(system: System) -> tuple[np.ndarray, ...]:
     """The trajectories that the chain describes. They do not stop at targets, nor jump."""
-    is_altered = system.fates or system.pencil.jumps or system.transposed
+    is_altered = system.fates or system.pencil.teleportation or system.transposed
     return () if is_altered else system.graph.trajectories
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.blocks import Matrix, csr_view, stack_rows, sum_rows, transform
+from coarsegrain.linalg.blocks import Matrix, csr_view, is_local, stack_rows, sum_rows, transform
 
 FEW_ENTRIES = 100_000
 """With fewer, SciPy is done before a kernel is loaded."""
@@ -71,7 +71,7 @@ def entry_rows(block: sp.csr_array, start: int = 0) -> np.ndarray:
 def triple_product(left: sp.sparray, matrix: Matrix, right: sp.sparray) -> sp.csr_array:
     """L M R* for L and R of shape (m, n)."""
     columns = right.conj(copy=False).T.tocsr()
-    if matrix.nnz <= FEW_ENTRIES and sp.issparse(matrix):
+    if matrix.nnz <= FEW_ENTRIES and is_local(matrix):
         total = left.tocsr() @ (matrix @ columns)
     else:
         total = sum_rows(matrix, _triple_product, columns, by_row=[left.T.tocsr()])

@@ -54,6 +54,22 @@ Matrix: TypeAlias = Any
 _empty = lru_cache(32)(sp.csr_array)
 
 
+def is_local(matrix: Matrix) -> bool:
+    """Whether the entries are in this process, as a factorisation or a graph search needs them to be."""
+    return not isinstance(matrix, Sharded)
+
+
+def gathered(matrix: Matrix) -> sp.csr_array:
+    """The whole matrix in this process. Cut a sharded one down first, with `building.submatrix`."""
+    if isinstance(matrix, Sharded):
+        return sp.vstack(matrix.map_rows(_itself), format="csr")
+    return matrix
+
+
+def _itself(block: sp.csr_array, start: int) -> sp.csr_array:
+    return block
+
+
 def csr_view(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, columns: int) -> sp.csr_array:
     """A CSR array on these very arrays; SciPy's constructor would check them and may copy them."""
     shape = len(indptr) - 1, columns

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from coarsegrain.linalg.algebra import renumbered
 from coarsegrain.linalg.bfs import bfs_levels
-from coarsegrain.linalg.blocks import Matrix, Sharded, csr_view, map_rows, stack_rows
+from coarsegrain.linalg.blocks import Matrix, csr_view, is_local, map_rows, stack_rows
 
 LARGE = 20_000
 """With fewer entries, SciPy is done before a kernel is loaded."""
@@ -14,7 +14,7 @@ LARGE = 20_000
 
 def components(matrix: Matrix, symmetric: bool = False) -> np.ndarray:
     """(n,) the weak component of each node, numbered by first appearance. A stored zero is no link."""
-    if not isinstance(matrix, Sharded):
+    if is_local(matrix):
         if symmetric and matrix.nnz > LARGE:
             return bfs_levels(pattern(matrix)).labels
         count, labels = connected_components(pattern(matrix), connection="strong" if symmetric else "weak")

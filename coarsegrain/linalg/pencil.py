@@ -8,11 +8,12 @@ from typing import Any, Literal
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.linalg.blocks import Matrix, map_rows
+from coarsegrain.linalg.blocks import Matrix, is_local, map_rows
 from coarsegrain.linalg.closed_classes import closed_classes
 from coarsegrain.linalg.components import LARGE, components, heaviest
 from coarsegrain.linalg.factor.laplacian import Factor, factorise, grounded
 from coarsegrain.linalg.factor.ordering import Sparsity
+from coarsegrain.linalg.teleportation import NoTeleportation, Teleportation
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +36,23 @@ class Pencil:
     sign: float = 1.0
     jumps: tuple[np.ndarray, np.ndarray] | None = None
     """(a, b), each (n,): teleportation, kept apart so that the matrices stay sparse. Then
-    K = matrix − a bᵀ, and the system's M and flux lack the terms (a / w) bᵀ and a bᵀ."""
+    K = matrix − a bᵀ, and the system's M and flux lack the terms (a / w) bᵀ and a bᵀ. Algorithms read
+    `teleportation` instead."""
 
     def eigenvalues(self, rates: np.ndarray) -> np.ndarray:
         return self.origin + self.sign * rates
+
+    @cached_property
+    def teleportation(self) -> Teleportation:
+        """The term that K has beside `matrix`. It is false, and does nothing, if there are no `jumps`."""
+        if self.jumps is None:
+            return NoTeleportation.of_size(len(self.weights))
+        return Teleportation(*self.jumps)
+
+    @property
+    def can_be_factored(self) -> bool:
+        """Whether `matrix` is in this process, and has an elimination order with little fill-in."""
+        return is_local(self.matrix) and not self.sparsity.fills_in
 
     @cached_property
     def signed(self) -> bool:
@@ -53,7 +67,7 @@ class Pencil:
     @cached_property
     def components(self) -> np.ndarray:
         """(n,) the weak component of each node, numbered by first appearance."""
-        if self.hermitian and sp.issparse(self.matrix) and self.matrix.nnz > LARGE and self.matrix.data.all():
+        if self.hermitian and is_local(self.matrix) and self.matrix.nnz > LARGE and self.matrix.data.all():
             return self.sparsity.levels.labels
         return components(self.matrix, self.hermitian)
 

@@ -1,7 +1,6 @@
 """The potentials that currents set up in a graph: K⁺ F for a symmetric Laplacian, local or sharded."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain.linalg.algebra import diagonal, indicator, product
@@ -13,10 +12,9 @@ MOST_STEPS = 20_000
 
 def potentials(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
     """X (n, k) with K X = F and a weighted mean of 0 on each component, on which F must sum to 0."""
-    cheap = sp.issparse(pencil.matrix) and not pencil.sparsity.fills_in
-    return centred(
-        pencil, pencil.grounded.solve(currents) if cheap else _conjugate_gradients(pencil, currents)
-    )
+    if pencil.can_be_factored:
+        return centred(pencil, pencil.grounded.solve(currents))
+    return centred(pencil, _conjugate_gradients(pencil, currents))
 
 
 def centred(pencil: Pencil, fields: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
-from coarsegrain.linalg.blocks import Matrix, Sharded, csr_view, row_ranges, stack_rows, transform
+from coarsegrain.linalg.blocks import Matrix, csr_view, is_local, row_ranges, stack_rows, transform
 from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.simd import add_product, item, load, prefetch, store, zeros
 
@@ -27,7 +27,7 @@ def products(matrix: Matrix, dense: np.ndarray, *columns: slice) -> Callable[[sl
 
     Locally each span is computed when asked for, so that M X is never stored.
     """
-    if isinstance(matrix, Sharded):
+    if not is_local(matrix):
         return stack_rows(matrix, _whole_product, np.hstack([dense[:, each] for each in columns])).__getitem__
     parts = [part for each in columns for part in spans(each.stop, WIDE, each.start)]
 
@@ -54,7 +54,7 @@ class Sweep:
     def __init__(self, matrix: Matrix, scale: np.ndarray | None = None) -> None:
         self.matrix = transform(matrix, _single)
         self.scale = np.ones(matrix.shape[0], np.float32) if scale is None else scale.astype(np.float32)
-        self.ranges = [slice(0, matrix.shape[0])] if isinstance(matrix, Sharded) else row_ranges(matrix)
+        self.ranges = row_ranges(matrix) if is_local(matrix) else [slice(0, matrix.shape[0])]
 
     def __call__(
         self,
@@ -67,7 +67,7 @@ class Sweep:
         shift: Any = 0.0,
     ) -> None:
         matrix = self.matrix
-        if isinstance(matrix, Sharded):  # the workers multiply, and the rest is done here
+        if not is_local(matrix):  # the workers multiply, and the rest is done here
             images = stack_rows(matrix, _whole_product, x)
             rhs, matrix = np.subtract(0 if rhs is None else rhs, images, out=images), self.empty
         self._run(matrix, x, out, rhs, (keep, own, gain, shift))

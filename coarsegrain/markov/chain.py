@@ -58,7 +58,9 @@ class Chain:
 
     @cached_property
     def classes(self) -> np.ndarray:
-        return np.zeros(self.size, int) if self.pencil.jumps else closed_classes(off_diagonal(self.stiffness))
+        if self.pencil.teleportation:
+            return np.zeros(self.size, int)
+        return closed_classes(off_diagonal(self.stiffness))
 
     @property
     def transient(self) -> np.ndarray:
@@ -66,7 +68,7 @@ class Chain:
 
     @cached_property
     def can_be_factored(self) -> bool:
-        return not self.pencil.sparsity.fills_in
+        return self.pencil.can_be_factored
 
     @property
     def exit_rates(self) -> np.ndarray:
@@ -98,36 +100,26 @@ class Chain:
 
     def apply(self, signals: np.ndarray) -> np.ndarray:
         """A X."""
-        image = product(self.stiffness, signals)
-        if jumps := self.pencil.jumps:
-            image -= np.outer(jumps[0], jumps[1] @ signals)
+        image = self.pencil.teleportation.subtracted_from(product(self.stiffness, signals), signals)
         image /= self.weights[:, None]
         return image
 
     def solver(self, pinned: np.ndarray | None = None, shift: float = 0.0) -> Solver:
         """From B to the X that is 0 on the `pinned` states and solves (A + shift) X = B on the others."""
         pinned = np.zeros(self.size, bool) if pinned is None else pinned
-        jumps, weights = self.pencil.jumps, self.weights[:, None]
-        leak = shift * self.weights + (jumps[0] if jumps else 0)
+        teleportation, weights = self.pencil.teleportation, self.weights[:, None]
+        leak = shift * self.weights + teleportation.leaving
         if 2 * np.count_nonzero(pinned) < self.size and self.can_be_factored:
             solve: Solver = self.pencil.factorise(leak, np.flatnonzero(pinned)).solve
         else:
             solve = self._solver_within(~pinned, leak, shift)
-        if not jumps:
-            return lambda right: solve(weights * right)
-        echo = solve(jumps[0][:, None])
-        echo /= 1 - jumps[1] @ echo
-
-        def with_jumps(right: np.ndarray) -> np.ndarray:  # Sherman and Morrison's formula
-            plain = solve(weights * right)
-            return plain + echo * (jumps[1] @ plain)
-
-        return with_jumps
+        solve = teleportation.corrected(solve)
+        return lambda right: solve(weights * right)
 
     @cached_property
     def grounded_solver(self) -> Solver:
         """The solver with a heavy state of each closed class pinned. It shares the eigen step's factors."""
-        if self.can_be_factored and not self.pencil.jumps:
+        if self.can_be_factored and not self.pencil.teleportation:
             return lambda right: self.pencil.grounded.solve(self.weights[:, None] * right)
         return self.solver(np.isin(np.arange(self.size), heaviest(self.classes, self.weights)))
 

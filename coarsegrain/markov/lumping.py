@@ -79,7 +79,7 @@ class Lumping:
     def is_exact(self) -> bool:
         """Whether the walk between the groups is itself a Markov chain, from any start."""
         full = self.full
-        if full.pencil.jumps:
+        if full.pencil.teleportation:
             return self.size in (1, full.size)
         return lumping_defect(scaled(full.stiffness, 1 / full.weights), self.labels) <= EXACT
 

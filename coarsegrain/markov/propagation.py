@@ -71,7 +71,7 @@ def _pace(chain: Chain) -> float:
 def _takes_strides(chain: Chain, period: int) -> bool:
     """Whether products must serve: where there is no factor and the rates are even, or modes turn fast."""
     if period > 1:
-        return period > 4 or bool(chain.pencil.jumps) or not chain.can_be_factored
+        return period > 4 or bool(chain.pencil.teleportation) or not chain.can_be_factored
     return not chain.can_be_factored and EVEN_RATES * np.median(chain.exit_rates) > _pace(chain)
 
 

@@ -162,7 +162,7 @@ def states_its_eigenproblem(structure: Any, samples: Sequence[Sample]) -> None:
             structure,
             "be Hermitian if it says so",
         )
-        balanced = pencil.jumps or np.allclose(stiffness.sum(axis=1), 0)
+        balanced = np.allclose((stiffness - pencil.teleportation.dense()).sum(axis=1), 0)
         expect(
             not pencil.conserving or balanced,
             structure,

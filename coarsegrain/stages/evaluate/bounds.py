@@ -66,9 +66,7 @@ class Bounds(Evaluator):
 def _schur_bound(reduction: Reduction, lost: np.ndarray) -> np.ndarray:
     """max(β, β^(1/p)), β = ‖P M e_P‖ / ‖P v‖ · Σ_{k<p} ‖N‖^k, where P M P = U (D + N) U* and N^p = 0."""
     system, projector = reduction.system, reduction.projector
-    matrix = system.matrix.toarray()
-    if jumps := system.pencil.jumps:
-        matrix += np.outer(jumps[0] / system.weights, jumps[1])
+    matrix = system.matrix.toarray() + system.pencil.teleportation.divided(system.weights).dense()
     root = np.sqrt(system.weights)
     matrix, projection = (
         root[:, None] * each / root for each in (matrix, (projector.R.conj().T @ projector.L).toarray())

@@ -105,7 +105,7 @@ def kl_rate(reduction: Reduction) -> float | None:
     if reduced.dtype.kind == "c" or reduced.data.min(initial=0) < -1e-12:
         return None
     if soft is not None and right.nnz == soft.nnz > len(labels):
-        if system.pencil.jumps:
+        if system.pencil.teleportation:
             return None
         landing = scaled(soft, masses, 1 / np.maximum(soft.T @ masses, np.finfo(float).tiny))
         lifted = sum_rows(system.flux, _lifted_logs, reduced, landing, by_row=[soft])
@@ -123,7 +123,7 @@ def _weighted_logs(weights: np.ndarray, values: np.ndarray) -> float:
 
 def _own_logs(system: System) -> float:
     """Σ πᵢ Pᵢⱼ log Pᵢⱼ, from the flux F = π P. Teleportation adds a bᵀ to F."""
-    leaving, arriving = system.pencil.jumps or (np.zeros(system.graph.size),) * 2
+    leaving, arriving = system.pencil.teleportation.leaving, system.pencil.teleportation.arriving
     jumps = (
         _weighted_logs(leaving, leaving) * arriving.sum() + _weighted_logs(arriving, arriving) * leaving.sum()
     )

@@ -26,7 +26,8 @@ def cached_modes(
 ) -> Eigenpairs:
     """`find_modes`, through the cache. Entries appear by renaming, so no run sees half of one."""
     facts = (pencil.hermitian, pencil.leading, pencil.conserving, pencil.origin, pencil.sign)
-    contents = [*map_rows(pencil.matrix, _digest_of_block), _digest(pencil.weights, *(pencil.jumps or ()))]
+    vectors = (pencil.weights, pencil.teleportation.leaving, pencil.teleportation.arriving)
+    contents = [*map_rows(pencil.matrix, _digest_of_block), _digest(*vectors)]
     key = repr((__version__, contents, facts, selection, solver.model_dump(), seed))
     path = folder / f"{hashlib.sha256(key.encode()).hexdigest()}.npz"
     try:

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from coarsegrain.cluster.ward import merged_by_ward
 from coarsegrain.core.data import Quotas, Task
 from coarsegrain.linalg.algebra import indicator, of_groups, renumbered, scaled, triple_product
+from coarsegrain.linalg.blocks import is_local
 from coarsegrain.multilevel.balancing import capped, fewest_groups
 from coarsegrain.multilevel.quotas import apportioned
 from coarsegrain.multilevel.regions.start import regions
@@ -50,7 +51,7 @@ def links_between(task: Task) -> sp.csr_array:
     """A symmetric matrix whose entries off the diagonal are the links. A cluster's links stay there."""
     pencil = task.system.pencil
     matrix = pencil.matrix if pencil.conserving else task.system.flux
-    if not sp.issparse(matrix):
+    if not is_local(matrix):
         return sp.csr_array(matrix.shape)
     matrix = abs(matrix) if task.system.graph.signed else matrix
     symmetric = pencil.hermitian if pencil.conserving else not task.system.graph.directed

@@ -13,7 +13,7 @@ from coarsegrain._util.run_log import note
 from coarsegrain.core import features
 from coarsegrain.core.data import Graph, Reduction, System
 from coarsegrain.linalg.algebra import averaged, laplacian, plus_diagonal, row_sums, scaled, without_zeros
-from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
+from coarsegrain.linalg.blocks import Matrix, is_local, map_rows, transposed
 from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, off_diagonal
 from coarsegrain.linalg.components import components
 from coarsegrain.linalg.pencil import Pencil
@@ -82,7 +82,7 @@ class ChainStructure(Oriented):
         has_room = modes and partition.size <= min(len(modes.values) + 1, memberships.MOST_DENSE_GROUPS)
         if modes and has_room and system.classes is None:
             return memberships.by_modes(partition.labels, modes, system.weights)
-        return memberships.by_steps(partition.labels, system.matrix) if sp.issparse(system.matrix) else None
+        return memberships.by_steps(partition.labels, system.matrix) if is_local(system.matrix) else None
 
     def _pencil(self, stiffness: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
         if self.continuous:

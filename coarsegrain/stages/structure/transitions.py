@@ -9,7 +9,7 @@ from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
 from coarsegrain.linalg.algebra import plus_diagonal, row_sums, scaled, without_zeros
-from coarsegrain.linalg.blocks import Matrix, map_rows, transform
+from coarsegrain.linalg.blocks import Matrix, gathered, transform
 from coarsegrain.linalg.closed_classes import TRANSIENT, closed_classes, off_diagonal
 from coarsegrain.markov.counting import closing_counts
 from coarsegrain.markov.ends import balanced_counts
@@ -55,7 +55,7 @@ def normalised(graph: Graph, weights: Matrix, targets: Mapping[str, np.ndarray])
 
 def _without_ends(graph: Graph, weights: Matrix, has_targets: bool) -> Matrix:
     """The counts, mended where the runs merely begin or end. Runs that have true ends keep their current."""
-    counts = mended = _gathered(weights)
+    counts = mended = gathered(weights)
     if (added := closing_counts(counts, graph.trajectories, graph.lag)).nnz:
         note(
             "The runs begin or end in states that they never return to, or never leave. To keep those, "
@@ -75,15 +75,6 @@ def _without_ends(graph: Graph, weights: Matrix, has_targets: bool) -> Matrix:
 def _named(graph: Graph, states: np.ndarray) -> str:
     names = graph.nodes[states]
     return ", ".join(map(str, names[:5])) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
-def _gathered(counts: Matrix) -> sp.csr_array:
-    """Whole, even from a cluster: a trajectory's counts are no larger than its frames, which are here."""
-    return counts if sp.issparse(counts) else sp.vstack(map_rows(counts, _itself), format="csr")
-
-
-def _itself(block: sp.csr_array, start: int) -> sp.csr_array:
-    return block
 
 
 def _replaced(block: sp.csr_array, start: int, other: sp.csr_array) -> sp.csr_array:
