@@ -7,13 +7,13 @@ from itertools import chain, takewhile
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.calibration.weights import fitted_links
 from coarsegrain.linalg.algebra import within_classes
 from coarsegrain.linalg.components import components
 from coarsegrain.markov.calibration import Fates, JointDistributions, Timescales, fitted_setting
 from coarsegrain.markov.chapman_kolmogorov import FEW_GROUPS
 from coarsegrain.markov.flux_scaling import FluxScaling, PeriodicFluxScaling
 from coarsegrain.markov.lumping import Lumping
-from coarsegrain.markov.responses import fitted_links
 
 MOST_PERIODIC_PAIRS = 1000
 MOST_DENSE_GROUPS = 2000

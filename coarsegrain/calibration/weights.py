@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.linalg as la
@@ -27,7 +27,6 @@ from coarsegrain.linalg.components import components
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.factor.laplacian import factorise
 from coarsegrain.linalg.factor.ordering import DENSE_SIZE, Sparsity
-from coarsegrain.linalg.lbfgs import minimised
 from coarsegrain.linalg.pencil import Pencil, Selection
 
 RESOLVED = 0.5
@@ -238,7 +237,23 @@ def _least_squares(
     if len(graph.masses) > DENSE_SIZE and (factor := graph.sparsity.cheap_factor):
         work = factor.operations() + 4.0 * factor.offsets[-1] * targets.shape[1] + 100.0 * targets.size
         steps = int(np.clip(WORK / work, LEAST_STEPS, MOST_STEPS))
-    return weights_at(minimised(misfit, np.zeros(len(start)), steps, GAIN))
+    return weights_at(_minimised(misfit, np.zeros(len(start)), steps))
+
+
+def _minimised(
+    misfit: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, steps: int
+) -> np.ndarray:
+    from scipy.optimize import minimize  # a tenth of a second, which a run without a fit need not pay
+
+    values: list[float] = []
+
+    def stop_when_flat(intermediate_result: Any) -> None:
+        values.append(intermediate_result.fun)
+        if len(values) > 5 and values[-6] - values[-1] < 5 * GAIN * values[-1]:
+            raise StopIteration
+
+    options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-14, "gtol": 1e-9}
+    return minimize(misfit, start, jac=True, method="L-BFGS-B", callback=stop_when_flat, options=options).x
 
 
 def _with_rates(
