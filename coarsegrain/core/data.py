@@ -56,6 +56,10 @@ class Graph:
     """The first weight that is negative or complex, in words. The diagonal of rates does not count."""
     laplacian: bool = False
     """The input was a Laplacian matrix, and `matrix` holds its weights. Those of a mesh may be negative."""
+    ground: np.ndarray | None = None
+    """(n,) each node's link to ground, if the input was a Laplacian plus a diagonal: a grounded system."""
+    negated: bool = False
+    """The input was the negative of such a matrix, and the reduced one gets that sign too."""
     sides: np.ndarray | None = None
     """(n,) 0 or 1, for a graph that is declared bipartite. No group mixes the two."""
     features: np.ndarray | sp.csr_array | None = None

@@ -38,6 +38,14 @@ class Pencil:
     """(a, b), each (n,): teleportation, kept apart so that the matrices stay sparse. Then
     K = matrix − a bᵀ, and the system's M and flux lack the terms (a / w) bᵀ and a bᵀ. Algorithms read
     `teleportation` instead."""
+    ground: np.ndarray | None = None
+    """(n,) each node's link to a ground that is held at 0, if K is a symmetric Laplacian plus this diagonal.
+    Such a pencil is not `conserving`, and only a component without a link to ground has a zero mode."""
+
+    @property
+    def is_network(self) -> bool:
+        """Whether K is a Laplacian, with or without links to ground."""
+        return self.conserving or self.ground is not None
 
     def eigenvalues(self, rates: np.ndarray) -> np.ndarray:
         return self.origin + self.sign * rates
