@@ -1,82 +1,122 @@
-"""Splitting and merging the groups of a point set: the steps that k-means and annealing share."""
+"""Splitting and merging the groups of a point set: the steps that k-means and annealing share.
+
+A group splits across its principal axis, the direction in which it first becomes unstable as it cools (see
+`PointSet.critical_temperatures`). Two groups merge at Ward's cost, the distortion that their union adds.
+
+The greedy way is to do the one best split or merger and then look again, but each look reads all the points.
+Both steps therefore take a batch at a time. That is sound because splitting a group, or merging a pair,
+changes the spread of no other group.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from coarsegrain._util.run_log import note
-from coarsegrain.cluster.points.base import PointSet
+from coarsegrain.cluster.points.base import PointSet, heaviest_of_each
 
-FEW_GROUPS = 512
+_GAIN_RANGE = 4
+"""A batch takes every split whose gain is within this factor of the best. Near 1, each batch is one split.
+Far above, weak groups split before the halves of strong ones have had their turn."""
+_GROUPS_PER_SPLIT = 16
+"""At least one group in this many splits in a batch, which keeps the number of batches logarithmic."""
+_FARTHEST_PLACE = 20
+"""Places are held in half precision, which a very light outlier would overflow."""
+_FEW_GROUPS = 512
+_CAREFUL_MERGERS = 8
+"""Among `_FEW_GROUPS` each merger matters, so this many of the last may wait for fresh costs. Each wait
+reads all the points again."""
 
 
 @dataclass(frozen=True)
 class Splits:
-    """How each of m groups would split."""
+    """How each of m groups of n points would split."""
 
     temperatures: np.ndarray
     """(m,) critical temperatures."""
     places: np.ndarray
-    """(n,) each point's place along its group's split, in standard deviations, roughly."""
+    """(n,) each point's place along its group's axis, in standard deviations, roughly."""
     leaving: np.ndarray
     """(n,) whether the point goes to the new group."""
     gains: np.ndarray
-    """(m,) the distortion that the split removes; -inf for a single point."""
+    """(m,) the distortion that the split removes; -inf for a group that must not split."""
     distortion: float
-    """Before any split."""
+    """The distortion before any split."""
 
     def best(self, room: int) -> np.ndarray:
-        """Up to `room` groups to split at once, best first: those that one by one would not wait long."""
+        """Up to `room` groups to split at once, best first: those that a greedy search would soon reach."""
         order = np.argsort(-self.gains, kind="stable")
         order = order[np.isfinite(self.gains[order])]
         # `room` more splits remove no more than the distortion, so any gain above that average is due.
-        due = np.count_nonzero(self.gains >= min(self.gains.max() / 4, self.distortion / room))
-        return order[: min(room, max(due, 1 + len(order) // 16))]
+        least_gain = min(self.gains.max() / _GAIN_RANGE, self.distortion / room)
+        due = np.count_nonzero(self.gains >= least_gain)
+        fewest = 1 + len(order) // _GROUPS_PER_SPLIT
+        return order[: min(room, max(due, fewest))]
 
     def among(self, allowed: np.ndarray) -> "Splits":
+        """The same splits, of which `best` picks only those where `allowed` (m,) holds."""
         return replace(self, gains=np.where(allowed, self.gains, -np.inf))
 
     def applied(self, labels: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """The labels once `chosen[c]` has given rise to group m + c."""
-        successors = np.arange(len(self.gains))
-        successors[chosen] = len(self.gains) + np.arange(len(chosen))
-        return np.where(self.leaving, successors[labels], labels)
+        """(n,) the labels once group `chosen[c]` has given rise to group m + c."""
+        return np.where(self.leaving, self.successors(chosen)[labels], labels)
+
+    def successors(self, chosen: np.ndarray) -> np.ndarray:
+        """(m,) where each group's leaving points go: to a new group if it is chosen, and else nowhere."""
+        size = len(self.gains)
+        successors = np.arange(size)
+        successors[chosen] = size + np.arange(len(chosen))
+        return successors
 
 
 def find_splits(point_set: PointSet, labels: np.ndarray, start: np.ndarray, steps: int) -> Splits:
+    """How every group would split, from `steps` Lanczos steps on the irregular vector `start` (n,)."""
     temperatures, places = point_set.critical_temperatures(labels, start, steps)
-    counts, leaving = np.bincount(labels), places > 0
-    one_sided = np.bincount(labels, leaving) % counts == 0
-    if one_sided.any():  # no axis was found, so the heaviest point leaves
-        stuck = np.flatnonzero(one_sided[labels])
-        stuck = stuck[np.argsort(-point_set.weights[stuck], kind="stable")]
-        leaving[stuck] = False
-        leaving[stuck[np.unique(labels[stuck], return_index=True)[1]]] = True
-        leaving &= counts[labels] > 1
-    spreads, divisible = point_set.spreads(labels), np.flatnonzero(counts > 1)
-    splits = Splits(
-        temperatures, places.clip(-20, 20).astype("f2"), leaving, np.full(len(counts), -np.inf), spreads.sum()
-    )
+    counts = np.bincount(labels)
+    size = len(counts)
+    leaving = _leaving(places, labels, counts, point_set.weights)
+    spreads = point_set.spreads(labels)
+    places = places.clip(-_FARTHEST_PLACE, _FARTHEST_PLACE).astype(np.float16)
+    splits = Splits(temperatures, places, leaving, np.full(size, -np.inf), spreads.sum())
+
+    divisible = np.flatnonzero(counts > 1)
     halves = point_set.spreads(splits.applied(labels, divisible))
-    splits.gains[divisible] = spreads[divisible] - halves[divisible] - halves[len(counts) :]
+    splits.gains[divisible] = spreads[divisible] - halves[divisible] - halves[size:]
     return splits
 
 
+def _leaving(places: np.ndarray, labels: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(n,) the points on the positive side. Where that would be all or none, the heaviest leaves alone."""
+    leaving = places > 0
+    leavers = np.bincount(labels, leaving)
+    one_sided = (leavers == 0) | (leavers == counts)
+    if one_sided.any():
+        stuck = np.flatnonzero(one_sided[labels])
+        leaving[stuck] = False
+        leaving[heaviest_of_each(stuck, labels, weights)] = True
+        leaving &= counts[labels] > 1
+    return leaving
+
+
 def cheapest_mergers(point_set: PointSet, labels: np.ndarray, excess: int) -> np.ndarray:
-    """(c, 2) disjoint pairs of groups, cheapest first, that remove some of the `excess` groups."""
+    """(c, 2) disjoint pairs of groups, cheapest first, for some c from 1 to `excess`. Each pair ascends."""
     first, second, costs = point_set.mergers(labels)
     order = np.argsort(costs, kind="stable")
+    # A pair may be listed from both sides, so the `excess` cheapest are among twice as many entries.
+    ceiling = costs[order[min(2 * excess, len(order)) - 1]]
+    order = order[costs[order] <= ceiling]
+
+    held_back = min(excess / 2, _CAREFUL_MERGERS) if labels.max() < _FEW_GROUPS else 0
+    wanted: float = excess
     taken: set[int] = set()
-    pairs, ceiling = [], costs[order[min(2 * excess, len(order)) - 1]]
-    # Among few groups the last mergers matter, so they wait for fresh costs if an earlier one changed them.
-    exact, held_back = True, min(excess / 2, 8) if labels.max() < FEW_GROUPS else 0
-    for pair in np.c_[first, second][order[costs[order] <= ceiling]].tolist():
+    pairs = []
+    for pair in np.c_[first, second][order].tolist():
         if taken.isdisjoint(pair):
             taken.update(pair)
             pairs.append(sorted(pair))
-        else:  # its cost has changed, and it may yet come before those that follow
-            exact = False
-        if len(pairs) >= (excess if exact else excess - held_back):
+        else:  # an earlier merger has changed this pair's cost, and it may yet beat those that follow
+            wanted = excess - held_back
+        if len(pairs) >= wanted:
             break
     return np.array(pairs)
 
@@ -89,8 +129,14 @@ def merged_numbers(size: int, pairs: np.ndarray) -> np.ndarray:
 
 
 def reachable_size(point_set: PointSet, size: int) -> int:
+    """`size`, or the number of points if that is less, which the run log then notes.
+
+    Raises:
+        InputError: If so many centres would not fit in memory.
+    """
     distinct = len(point_set.weights)
     if size > distinct:
         note(f"The nodes lie at only {distinct:,} distinct points, and equal nodes share a group.")
-    point_set.require_room(min(size, distinct))
-    return min(size, distinct)
+        size = distinct
+    point_set.require_room(size)
+    return size

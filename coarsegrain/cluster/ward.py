@@ -1,10 +1,22 @@
-"""Merging weighted points by Ward's cost, within classes."""
+"""Merging weighted points by Ward's criterion, within classes that must stay apart.
+
+Joining two groups of masses a and b, whose centres are a distance g apart, adds g² / (1/a + 1/b) to the sum
+of squared distances to the centres. Ward's method always joins the pair for which that is least (Ward 1963,
+"Hierarchical grouping to optimize an objective function").
+
+Done exactly, it compares all pairs. Here each group is compared with a few near neighbours only, and each
+round joins a batch of disjoint pairs. So the result is close to Ward's, and the memory is linear.
+"""
 
 import numpy as np
 
 from coarsegrain.linalg.algebra import indicator, renumbered
 
-NEIGHBOURS = 4
+_NEIGHBOURS = 4
+"""The nearest centre need not be the cheapest, as a lighter one may lie beyond it. More cost more time."""
+_GROUPS_PER_MERGER = 16
+"""A round has one merger for this many groups. With far fewer groups it would reach for costly pairs, and
+with far more there would be many rounds."""
 
 
 def merged_by_ward(
@@ -14,47 +26,77 @@ def merged_by_ward(
     quotas: np.ndarray | int,
     parts: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(m,) labels for points (m, d): at most `quotas[p]` in part p, and none across `classes`.
+    """Merge points until each part has no more groups than its quota.
 
-    Without `parts` there is one part. Each round merges the cheapest sixteenth, among near neighbours.
+    Args:
+        points: (n, d) real or complex coordinates.
+        weights: (n,) non-negative weights.
+        classes: (n,) integers. Points of different classes never share a group.
+        quotas: The most groups in each part. A quota must be at least the number of classes in its part.
+        parts: (n,) the part of each point, 0, 1, ..., constant on each class. By default there is one part.
+
+    Returns:
+        (n,) labels, numbered by first appearance.
     """
-    count = len(points)
-    parts = np.zeros(count, np.int64) if parts is None else parts
+    if parts is None:
+        parts = np.zeros(len(points), np.int64)
     weights = np.maximum(weights / (weights.max() or 1), 1e-100)
-    centres = np.c_[points.real, points.imag] if np.iscomplexobj(points) else points
-    centres = centres - centres.min(axis=0)
-    centres, groups = centres / (centres.max() or 1), np.arange(count)
-    while (room := np.maximum(np.bincount(parts, minlength=np.size(quotas)) - quotas, 0)).any():
-        active = np.flatnonzero(room[parts])
-        first, second = (active[each] for each in _candidates(centres[active], classes[active]))
-        gaps = ((centres[first] - centres[second]) ** 2).sum(axis=1)
-        order = np.argsort(gaps / (1 / weights[first] + 1 / weights[second]), kind="stable")
-        merges = min(room.sum(), max(len(active) // 16, 1))
-        order = order[: 2 * merges]
-        parents = np.arange(count)
-        taken: set[int] = set()
-        for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
-            if len(taken) < 2 * merges and a not in taken and b not in taken and room[parts[a]]:
-                parents[b] = a
-                taken |= {a, b}
-                room[parts[a]] -= 1
-        kept, step = np.unique(parents, return_inverse=True)
-        sums = indicator(step).T @ (centres * weights[:, None])
-        weights = np.bincount(step, weights)
-        centres, groups, count = sums / weights[:, None], step[groups], len(kept)
-        classes, parts = classes[kept], parts[kept]
-    return renumbered(groups)
+    centres = _in_unit_cube(points)
+    labels = np.arange(len(points))
+    while True:
+        excess = np.maximum(np.bincount(parts, minlength=np.size(quotas)) - quotas, 0)
+        if not excess.any():
+            return renumbered(labels)
+        kept, numbers = np.unique(_one_round(centres, weights, classes, parts, excess), return_inverse=True)
+        sums = indicator(numbers).T @ (centres * weights[:, None])
+        weights = np.bincount(numbers, weights)
+        centres = sums / weights[:, None]
+        labels, classes, parts = numbers[labels], classes[kept], parts[kept]
 
 
-def _candidates(centres: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of one kind: near neighbours, and successors, which pair off coincident points."""
+def _in_unit_cube(points: np.ndarray) -> np.ndarray:
+    if np.iscomplexobj(points):
+        points = np.c_[points.real, points.imag]
+    points = points - points.min(axis=0)
+    return points / (points.max() or 1)
+
+
+def _one_round(
+    centres: np.ndarray, weights: np.ndarray, classes: np.ndarray, parts: np.ndarray, excess: np.ndarray
+) -> np.ndarray:
+    """The group that each group joins, which is itself for most. Part p loses at most `excess[p]` groups."""
+    active = np.flatnonzero(excess[parts])
+    first, second = _candidates(centres[active], classes[active])
+    first, second = active[first], active[second]
+    squared_gaps = ((centres[first] - centres[second]) ** 2).sum(axis=1)
+    costs = squared_gaps / (1 / weights[first] + 1 / weights[second])
+    mergers = min(excess.sum(), max(len(active) // _GROUPS_PER_MERGER, 1))
+    cheapest = np.argsort(costs, kind="stable")[: 2 * mergers]  # a pair may be listed from both sides
+
+    parents, excess = np.arange(len(centres)), excess.copy()
+    taken: set[int] = set()
+    for keeper, joiner in zip(first[cheapest].tolist(), second[cheapest].tolist(), strict=True):
+        if len(taken) == 2 * mergers:
+            break
+        if keeper in taken or joiner in taken or excess[parts[keeper]] == 0:
+            continue
+        parents[joiner] = keeper
+        taken |= {keeper, joiner}
+        excess[parts[keeper]] -= 1
+    return parents
+
+
+def _candidates(centres: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two ends of pairs of one class that may be cheap to merge."""
     from scipy.spatial import KDTree
 
     count, dimensions = centres.shape
-    spaced = np.c_[centres, kinds * 2.0 * dimensions]
-    near = KDTree(spaced).query(spaced, min(NEIGHBOURS + 1, count), eps=1)[1]
-    order = np.lexsort((centres[:, 0], kinds))
+    # One more coordinate sets the classes further apart than any two points of the unit cube.
+    spaced = np.c_[centres, classes * 2.0 * dimensions]
+    near = KDTree(spaced).query(spaced, min(_NEIGHBOURS + 1, count), eps=1)[1]
+    # Coincident points all name the same few neighbours. Successors in a sorted order pair them off.
+    order = np.lexsort((centres[:, 0], classes))
     first = np.r_[order[:-1], np.repeat(np.arange(count), near.shape[1])]
     second = np.r_[order[1:], near.ravel()]
-    allowed = (first != second) & (kinds[first] == kinds[second])
+    allowed = (first != second) & (classes[first] == classes[second])
     return first[allowed], second[allowed]

@@ -236,14 +236,20 @@ def ward(first: np.ndarray, second: np.ndarray, gaps: np.ndarray, masses: np.nda
 
 
 def kept_alive(labels: np.ndarray, moved: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """`moved`, but for the heaviest point of each group that it would empty, which stays."""
+    """`moved`, changed in place so that each group that it would empty keeps its heaviest point."""
     size = int(labels.max()) + 1
-    while not (counts := np.bincount(moved, minlength=size)).all():
-        left = np.flatnonzero(counts[labels] == 0)
-        left = left[np.argsort(-weights[left], kind="stable")]
-        staying = left[np.unique(labels[left], return_index=True)[1]]
+    while True:  # a point that stays may leave empty the group that it was to join
+        is_empty = np.bincount(moved, minlength=size) == 0
+        if not is_empty.any():
+            return moved
+        staying = heaviest_of_each(np.flatnonzero(is_empty[labels]), labels, weights)
         moved[staying] = labels[staying]
-    return moved
+
+
+def heaviest_of_each(points: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of the points with these numbers, the first of greatest weight in each group that has any."""
+    points = points[np.argsort(-weights[points], kind="stable")]
+    return points[np.unique(labels[points], return_index=True)[1]]
 
 
 def _totals(points: Any, start: int, held: sp.csr_array) -> np.ndarray:

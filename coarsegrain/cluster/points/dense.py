@@ -1,4 +1,13 @@
-"""Dense points under squared Euclidean distance, as in an eigen-embedding."""
+"""Dense points under squared Euclidean distance, as in an eigen-embedding.
+
+Points move by Hartigan's method: one at a time, by the exact change in distortion, with both centres updated
+at once. Every move lowers the distortion, so the method ends. Lloyd's method stops when each point is nearest
+to its own centre, although that centre leans towards the point; Hartigan's goes on from there (Telgarsky and
+Vattani 2010, "Hartigan's method: k-means clustering without Voronoi").
+
+A point tries only the groups whose centres are near its own, so a sweep's cost does not grow with their
+number.
+"""
 
 import numpy as np
 
@@ -7,14 +16,26 @@ from coarsegrain.cluster.divergence import Divergence
 from coarsegrain.cluster.points.base import Mergers, Operator, PointSet, ward, weighted_indicator
 
 _LEAST_CANDIDATES = 16
-_ALL_PAIRS = 1 << 21
-_SWEEP_WORK = 1 << 24
+"""The groups that a point tries, at least. With far fewer it misses better groups; each one costs time."""
+_CANDIDATE_WORK = 1 << 21
+"""Small inputs try more groups, until a sweep reads this many coordinates."""
+_ALL_PAIRS_WORK = 1 << 18
+"""All pairs of centres are compared up to this value of m² d, which is also the memory that it takes."""
 _SWEEPS_PER_SEARCH = 4
+"""Centres move little in a sweep, so their neighbours are reused. Much longer, and the lists go stale."""
 _SETTLED = 2e-4
+"""Sweeps end once one saves less than this share of the distortion. Many more would follow, to little end."""
+_LARGE = 1 << 20
+"""With fewer coordinates than this, sweeps are cheap, and `_SETTLED` shrinks in proportion."""
+_LEAST_REST = 1e-6
+"""A point stays if the rest of its group has less than this share of its weight: rounding would decide
+where the centre of that rest lies."""
+_LEAST_GAIN = 1e-9
+"""A move must gain this share of the point's cost, or rounding could move it to and fro for ever."""
 
 
 class DensePointSet(PointSet):
-    """Moves one point at a time, by the exact change in distortion, among the groups near its own."""
+    """Points (n, d) in a C-contiguous array. `PointSet` documents the methods."""
 
     slowness = 1
     precisions: tuple[type, ...] = (np.float64,)
@@ -29,29 +50,31 @@ class DensePointSet(PointSet):
 
     def spreads(self, labels: np.ndarray) -> np.ndarray:
         centres = self.centres(labels)
-        return np.bincount(labels, self.weights * self._offsets(labels.astype(int), centres, centres, True))
+        squared_distances = self._offsets(labels.astype(int), centres, centres, squared=True)
+        return np.bincount(labels, self.weights * squared_distances)
 
     def response(self, labels: np.ndarray, roots: np.ndarray) -> Operator:
+        """2 Y Yᵀ, where row i of Y is rootsᵢ (xᵢ − z). Its eigenvalues are twice the group's covariance's."""
         centres, labels = self.centres(labels), labels.astype(int)
 
         def respond(vector: np.ndarray) -> np.ndarray:
             pull = roots * vector
             shifts = self._sums(labels, pull) - np.bincount(labels, pull)[:, None] * centres
-            return 2 * roots * self._offsets(labels, centres, shifts, False)
+            return 2 * roots * self._offsets(labels, centres, shifts, squared=False)
 
         return respond
 
     def refine(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
-        labels, spread = labels.astype(np.int64), self.spreads(labels).sum()
+        distortion = self.spreads(labels).sum()
+        labels = labels.astype(np.int64)  # a copy, which the sweeps change in place
+        candidate_count = max(_LEAST_CANDIDATES, _CANDIDATE_WORK // self.points.size)
         for sweep in range(sweeps):
             centres, masses = self.centres(labels), self.masses(labels)
             if sweep % _SWEEPS_PER_SEARCH == 0 or len(centres) <= _LEAST_CANDIDATES:
-                candidates, gaps = self._neighbours(
-                    centres, max(_LEAST_CANDIDATES, _SWEEP_WORK // self.points.size // 8)
-                )
+                candidates, gaps = self._neighbours(centres, candidate_count)
             saved = _hartigan(self.points, self.weights, labels, centres, masses, candidates, gaps)
-            spread -= saved
-            if saved <= _SETTLED * spread * min(1, self.points.size / _SWEEP_WORK * 16):
+            distortion -= saved
+            if saved <= _SETTLED * distortion * min(1, self.points.size / _LARGE):
                 break
         return labels
 
@@ -70,13 +93,15 @@ class DensePointSet(PointSet):
         return offsets(self.points, labels, centres, axes, squared)
 
     def _neighbours(self, centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each centre's `count` nearest, itself included, and how far they are."""
-        if len(centres) * centres.size > _ALL_PAIRS // 8:
+        """(m, c) the nearest centres to each centre, itself included, and (m, c) their distances.
+
+        c is at most `count`. Among many centres a k-d tree finds them, and only approximately.
+        """
+        if len(centres) * centres.size > _ALL_PAIRS_WORK:
             from scipy.spatial import cKDTree
 
-            gaps, candidates = cKDTree(centres).query(
-                centres, min(count, 2 * _LEAST_CANDIDATES, len(centres)), eps=1.0
-            )
+            count = min(count, 2 * _LEAST_CANDIDATES, len(centres))
+            gaps, candidates = cKDTree(centres).query(centres, count, eps=1.0)
             return candidates, gaps
         gaps = np.linalg.norm(centres[:, None] - centres, axis=2)
         candidates = np.ascontiguousarray(np.argsort(gaps, axis=1, kind="stable")[:, :count])
@@ -87,7 +112,7 @@ class DensePointSet(PointSet):
 def offsets(
     points: np.ndarray, labels: np.ndarray, centres: np.ndarray, axes: np.ndarray, squared: bool
 ) -> np.ndarray:
-    """Each point's offset from its centre: its squared length, or its product with the group's axis."""
+    """(n,) each point's offset from its centre, times itself if `squared`, and else times `axes[group]`."""
     products = np.empty(len(labels))
     for i in range(len(labels)):
         total, group = 0.0, labels[i]
@@ -108,23 +133,28 @@ def _hartigan(
     candidates: np.ndarray,
     gaps: np.ndarray,
 ) -> float:
-    """One pass of single moves, in place. Returns the distortion saved.
+    """One sweep of single moves. It updates `labels`, `centres` and `masses`, and returns the saving.
 
-    A point of weight w adds w·m/(m + w)·‖x − z‖² to a group of mass m and centre z.
+    A point x of weight w adds w·m/(m + w)·‖x − z‖² to a group of mass m and centre z. Costs below are per
+    unit of w. The points of group k try the groups `candidates[k]`, whose centres are `gaps[k]` from theirs.
     """
     saved, width = 0.0, points.shape[1]
     for i in range(len(labels)):
         weight, home = weights[i], labels[i]
         rest = masses[home] - weight
-        if rest <= 1e-6 * weight:  # what would remain of the group is lost in rounding
+        if rest <= _LEAST_REST * weight:
             continue
-        radius = 0.0
+        squared_radius = 0.0
         for j in range(width):
-            radius += (points[i, j] - centres[home, j]) ** 2
-        staying = radius * masses[home] / rest
-        best, target, radius = staying * (1 - 1e-9), home, np.sqrt(radius)
-        for r in range(candidates.shape[1]):
-            group, clearance = candidates[home, r], max(gaps[home, r] - radius, 0.0)
+            squared_radius += (points[i, j] - centres[home, j]) ** 2
+        staying = squared_radius * masses[home] / rest
+        radius = np.sqrt(squared_radius)
+
+        best, target = staying * (1 - _LEAST_GAIN), home
+        for rank in range(candidates.shape[1]):
+            group = candidates[home, rank]
+            # By the triangle inequality, the point is at least this far from the candidate's centre.
+            clearance = max(gaps[home, rank] - radius, 0.0)
             if group == home or clearance * clearance * masses[group] > best * (masses[group] + weight):
                 continue
             cost = 0.0
@@ -133,9 +163,11 @@ def _hartigan(
             cost *= masses[group] / (masses[group] + weight)
             if cost < best:
                 best, target = cost, group
+
         if target != home:
             saved += weight * (staying - best)
-            labels[i], masses[home] = target, rest
+            labels[i] = target
+            masses[home] = rest
             masses[target] += weight
             for j in range(width):
                 centres[home, j] -= (points[i, j] - centres[home, j]) * (weight / rest)

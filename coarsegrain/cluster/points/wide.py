@@ -1,4 +1,10 @@
-"""Dense points with too many coordinates for a search tree, such as node features."""
+"""Dense points with too many coordinates for a search tree, such as node features.
+
+Points move by Hartigan's method, as in `dense`. Two things differ in many dimensions. A k-d tree visits
+nearly every centre, so near centres are found by matrix products instead, from
+‖a − b‖² = ‖a‖² − 2 a·b + ‖b‖². And a point's best centre is often not among the few nearest to its own, so a
+long refinement begins with one step of Lloyd's method over many more.
+"""
 
 import numpy as np
 
@@ -8,42 +14,53 @@ from coarsegrain.cluster.points.dense import DensePointSet, offsets
 from coarsegrain.linalg.chunks import each, spans, summed
 
 LEAST_WIDTH = 33
+"""Points with this many coordinates are wide. Comparing all pairs of centres is wasted on far fewer, and a
+tree is slow on far more."""
 _MOST_CANDIDATES = 1024
+"""The centres that a point tries in Lloyd's step. Its time grows in proportion."""
 _PAIRS_AT_ONCE = 1 << 20
+"""The distances that a thread holds. More take more memory, and far fewer starve the matrix product."""
 _SPAN = 1 << 15
+"""The points in one task for a thread: enough to outweigh the cost of starting it."""
+_GROUPS_PER_TASK = 32
 _SWEEPS_WORTH_A_SEARCH = 4
+"""A shorter refinement skips Lloyd's step, which would cost more than its sweeps."""
 
 
 class WidePointSet(DensePointSet):
-    """Finds near centres by matrix products, and leaves points of single precision as they are."""
+    """Points (n, d) for large d. Those in single precision are left as they are, to save memory."""
 
     precisions = (np.float64, np.float32)
 
     def _sums(self, labels: np.ndarray, factors: np.ndarray) -> np.ndarray:
         size = int(labels.max()) + 1
         span = max(_SPAN, 32 * size)  # each span returns a full table of sums
-        return summed(
-            lambda rows: _group_sums(self.points[rows], labels[rows], factors[rows], size), len(labels), span
-        )
+
+        def sums_of(rows: slice) -> np.ndarray:
+            return _group_sums(self.points[rows], labels[rows], factors[rows], size)
+
+        return summed(sums_of, len(labels), span)
 
     def _offsets(
         self, labels: np.ndarray, centres: np.ndarray, axes: np.ndarray, squared: bool
     ) -> np.ndarray:
-        parts = spans(len(labels), _SPAN)
-        return np.concatenate(
-            parallel_map(lambda rows: offsets(self.points[rows], labels[rows], centres, axes, squared), parts)
-        )
+        def offsets_of(rows: slice) -> np.ndarray:
+            return offsets(self.points[rows], labels[rows], centres, axes, squared)
+
+        return np.concatenate(parallel_map(offsets_of, spans(len(labels), _SPAN)))
 
     def _neighbours(self, centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        size, centres = len(centres), centres - centres.mean(axis=0)
-        count, squares = min(count, size), (centres**2).sum(axis=1)
+        size = len(centres)
+        count = min(count, size)
+        centres = centres - centres.mean(axis=0)  # an offset would cancel, and take digits with it
+        squares = (centres**2).sum(axis=1)
         nearest, gaps = np.empty((size, count), np.int64), np.empty((size, count))
 
         def search(rows: slice) -> None:
-            excess = (-2 * centres[rows]) @ centres.T
-            excess += squares
-            nearest[rows] = np.argpartition(excess, count - 1)[:, :count]
-            gaps[rows] = np.take_along_axis(excess, nearest[rows], 1) + squares[rows, None]
+            partial_squares = (-2 * centres[rows]) @ centres.T
+            partial_squares += squares
+            nearest[rows] = np.argpartition(partial_squares, count - 1)[:, :count]
+            gaps[rows] = np.take_along_axis(partial_squares, nearest[rows], 1) + squares[rows, None]
 
         each(search, size, max(_PAIRS_AT_ONCE // size, 1))
         return nearest, np.sqrt(np.maximum(gaps, 0))
@@ -54,13 +71,11 @@ class WidePointSet(DensePointSet):
         return super().refine(labels, sweeps)
 
     def _reassigned(self, labels: np.ndarray) -> np.ndarray:
-        """One step of Lloyd's method among the 1,024 centres nearest to each group's own.
-
-        In many dimensions a point's best centre is often not among the few that a sweep tries.
-        """
+        """(n,) the labels after one step of Lloyd's method, among the centres nearest to each group's own."""
         centres, counts = self.centres(labels), np.bincount(labels)
         candidates = self._neighbours(centres, _MOST_CANDIDATES)[0]
-        order, ends, moved = np.argsort(labels, kind="stable"), np.cumsum(counts), labels.copy()
+        order, ends = np.argsort(labels, kind="stable"), np.cumsum(counts)
+        moved = labels.copy()
         rounded = centres.astype(self.points.dtype)
 
         def reassign(group: int) -> None:
@@ -75,7 +90,11 @@ class WidePointSet(DensePointSet):
             if (moved[members] != group).all():  # no group may end up empty
                 moved[members] = group
 
-        each(lambda groups: list(map(reassign, range(groups.start, groups.stop))), len(counts), 32)
+        def reassign_all(groups: slice) -> None:
+            for group in range(groups.start, groups.stop):
+                reassign(group)
+
+        each(reassign_all, len(counts), _GROUPS_PER_TASK)
         return moved
 
 
