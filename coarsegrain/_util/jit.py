@@ -1,29 +1,36 @@
 """The one way that kernels are compiled and cached.
 
-numba keys its cache on the kernel's own file, although the machine code also holds every kernel that it
-calls and every constant that it reads. Here the key is a digest of exactly those.
+numba's public cache (`cache=True`) does not serve, for three reasons. It is keyed on the kernel's own file,
+although the machine code also holds every kernel that it calls and every constant that it reads. It raises
+on a damaged entry, and after a failed write its index can point at another CPU's code. And it loads the
+whole compiler before the first entry, which takes longer than a small run.
+
+So the cache here plugs into numba's private parts, and `pyproject.toml` caps numba at the newest release
+that CI tests. Each entry is one file, with no index. Its name is a digest of the code, the argument types,
+the CPU and the libraries' versions, and it begins with a checksum. Whatever fails that checksum is a miss.
 """
 
 import hashlib
-import inspect
 import logging
-import re
+import pickle
 import sys
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
-from typing import Any, cast
+from typing import Any
 
+import llvmlite
 import numba
 import numpy as np
-from numba.core import caching, types
-from numba.core.dispatcher import Dispatcher
+from numba.core import caching, serialize
 from numba.core.runtime import rtsys
 
-_LIBRARIES = sys.stdlib_module_names | {"llvmlite", "numba", "numpy", "scipy"}
+from coarsegrain._util.fingerprint import fingerprint
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -37,7 +44,7 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
     compiled: Any = numba.njit(**options)(function)
     try:
-        compiled._cache = _DependencyCache(function, options)
+        compiled._cache = _KernelCache(function, options)
     except RuntimeError:  # no cache folder is writable
         compiled._cache = _NoCache()
     return compiled
@@ -56,98 +63,63 @@ class _NoCache(caching.NullCache):
         _announce("Every run will be this slow, unless NUMBA_CACHE_DIR names a folder that it can write to.")
 
 
-class _DependencyCache(caching.FunctionCache):
-    """One file for each digest, so that an entry of older code is never even opened."""
+class _KernelCache(caching.NullCache):
+    """The machine code of one kernel. numba calls `load_overload` before it compiles, and the other after."""
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        super().__init__(function)
-        self._inputs = (function, options, np.__version__, sys.implementation.cache_tag)
+        self._function, self._options = function, options
+        self._format = caching.CompileResultCacheImpl(function)
+        self._folder = Path(self._format.locator.get_cache_path())
+
+    @property
+    def cache_path(self) -> str:
+        return str(self._folder)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        self._open(signature)
-        # numba would first load all that it needs to compile, which takes longer than a small run.
-        # Machine code only needs its runtime, and the secret of its string hashes.
+        # Machine code needs only numba's runtime, and the secret of its string hashes.
         rtsys.initialize(context)
         import_module("numba.cpython.hashing")
-        compiled = None
-        with suppress(OSError):
-            compiled = self._load_overload(signature, context)
-        if compiled is None:
-            _announce("That makes the first use of each method slow; later runs skip it.")
-        return compiled
+        path = self._path(signature, context.codegen())
+        with suppress(Exception):  # whatever is wrong with an entry, compiling mends it
+            saved_signature, code = pickle.loads(_read_checked(path))
+            if saved_signature == signature:  # two types can have one name
+                return self._format.rebuild(context, code)
+        _announce("That makes the first use of each method slow; later runs skip it.")
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        self._open(signature)
-        with suppress(OSError):  # a full disk only costs the next run its compilation
-            super().save_overload(signature, compiled)
+        if self._format.check_cachable(compiled):
+            contents = serialize.dumps((signature, self._format.reduce(compiled)))
+            with suppress(OSError):  # a full disk only costs the next run its compilation
+                _write_checked(self._path(signature, compiled.codegen), contents)
 
-    def _open(self, signature: Any) -> None:
-        text = "\n".join(_describe((*self._inputs, signature), set()))
-        digest = hashlib.sha256(text.encode()).hexdigest()[:20]
-        name = f"{self._py_func.__name__.strip('<>')}-{digest}"
-        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, digest)
-
-
-def _describe(value: Any, seen: set[Any]) -> Iterator[str]:
-    """Text that changes whenever the machine code that is built from `value` would."""
-    if isinstance(value, Dispatcher):
-        yield from _describe((value.py_func, value.targetoptions), seen)
-    elif isinstance(value, FunctionType | type):
-        yield f"{value.__module__}.{value.__qualname__}{getattr(value, '_fields', '')}"
-        if isinstance(value, FunctionType) and value not in seen and not _is_library(value.__module__):
-            seen.add(value)
-            yield from _describe_function(value, seen)
-    elif isinstance(value, CodeType):
-        yield f"{value.co_code.hex()}{value.co_names}{value.co_varnames}"
-        yield from _describe(value.co_consts, seen)
-    elif isinstance(value, types.BaseTuple):
-        yield from _describe((getattr(value, "instance_class", None), *cast(Any, value)), seen)
-    elif isinstance(value, np.ndarray):
-        yield f"{value.dtype}{value.shape}{hashlib.sha256(value.tobytes()).hexdigest()}"
-    elif isinstance(value, tuple | list):
-        yield f"{len(value)}{getattr(value, '_fields', '')}"
-        for item in value:
-            yield from _describe(item, seen)
-    elif isinstance(value, dict):
-        yield from _describe(sorted(value.items(), key=lambda item: str(item[0])), seen)
-    elif isinstance(value, set | frozenset):
-        yield repr(sorted(map(repr, value)))
-    elif isinstance(value, ModuleType):
-        yield value.__name__
-    elif inspect.isfunction(definition := getattr(value, "_defn", None)):
-        # An intrinsic. Its file also registers types and operators, which no name leads to.
-        yield from _describe((definition, _source(definition)), seen)
-    else:
-        yield re.sub(" at 0x[0-9a-fA-F]+", "", repr(value))
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        versions = (sys.implementation.cache_tag, np.__version__, numba.__version__, llvmlite.__version__)
+        cpu = codegen.magic_tuple()
+        checks_bounds = getattr(numba.config, "BOUNDSCHECK", None)
+        digest = fingerprint(self._function, self._options, signature, versions, cpu, checks_bounds)
+        return self._folder / f"{self._function.__name__.strip('<>')}-{digest[:24]}.nbc"
 
 
-def _describe_function(function: FunctionType, seen: set[Any]) -> Iterator[str]:
-    code = function.__code__
-    undocumented = tuple(None if each is function.__doc__ else each for each in code.co_consts)
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    yield from _describe((code.replace(co_consts=undocumented), function.__defaults__, cells), seen)
-    names, scopes = sorted(set(_names(code))), [function.__globals__]
-    for scope in scopes:
-        for value in [scope[name] for name in names if name in scope]:
-            yield from _describe(value, seen)
-            if isinstance(value, FunctionType) and not _is_library(value.__module__):
-                yield _source(value)  # a kernel can call it only through an overload, written beside it
-            is_own_module = isinstance(value, ModuleType) and not _is_library(value.__name__)
-            if is_own_module and all(vars(value) is not each for each in scopes):
-                scopes.append(vars(value))
+def _checksum(path: Path, contents: bytes) -> bytes:
+    """It covers the name too, so an entry is valid under no other."""
+    return hashlib.sha256(path.name.encode() + contents).digest()
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names(inner)
+def _read_checked(path: Path) -> bytes:
+    stored = path.read_bytes()
+    checksum, contents = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    if checksum != _checksum(path, contents):
+        raise OSError(f"{path} is damaged")
+    return contents
 
 
-def _is_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES
-
-
-def _source(function: FunctionType) -> str:
-    path = Path(function.__code__.co_filename)
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
+def _write_checked(path: Path, contents: bytes) -> None:
+    """The file appears by renaming, so that no other process reads half of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{uuid.uuid4().hex[:16]}.tmp")
+    try:
+        draft.write_bytes(_checksum(path, contents) + contents)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -4,7 +4,9 @@ import importlib
 import multiprocessing
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numba
 import pytest
 from numba.core import caching
 
@@ -99,3 +101,62 @@ def test_the_cache_follows_exactly_what_a_kernel_depends_on(
 
     assert run(str) == (106, False)
     assert run(lambda text: text.replace(old, new)) == (expected, cached)
+
+
+def tripler():
+    """A new dispatcher of the same code, as a new process would make."""
+
+    def triple(value):
+        return 3 * value
+
+    return kernel(triple)
+
+
+@pytest.fixture
+def entries(tmp_path, monkeypatch):
+    """Lists the files of an empty cache."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    return lambda: sorted(path for path in tmp_path.rglob("*") if path.is_file())
+
+
+def flip_a_bit(contents):
+    middle = len(contents) // 2
+    return contents[:middle] + bytes([contents[middle] ^ 1]) + contents[middle + 1 :]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda whole: whole[: len(whole) // 2], lambda whole: bytes(len(whole)), flip_a_bit],
+    ids=["empty", "cut", "zeroed", "one bit"],
+)
+def test_a_damaged_entry_is_a_miss_and_is_replaced(entries, damage):
+    tripler()(1)
+    (path,) = entries()
+    path.write_bytes(damage(path.read_bytes()))
+    for is_hit in (False, True):
+        triple = tripler()
+        assert (triple(2), bool(triple.stats.cache_hits)) == (6, is_hit)
+
+
+def test_another_cpu_never_gets_this_ones_code(entries, monkeypatch):
+    first = tripler()
+    first(1)
+    (ours,) = entries()
+    monkeypatch.setattr(type(first.targetctx.codegen()), "magic_tuple", lambda _: ("another", "cpu", ""))
+    other = tripler()
+    assert other(2) == 6 and not other.stats.cache_hits
+    (theirs,) = set(entries()) - {ours}
+    theirs.write_bytes(ours.read_bytes())
+    again = tripler()
+    assert again(2) == 6 and not again.stats.cache_hits
+
+
+def test_a_failed_write_leaves_nothing_behind(entries, monkeypatch):
+    def fill_the_disk(path, contents):
+        with open(path, "wb") as file:
+            file.write(contents[:100])
+        raise OSError("no space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    assert tripler()(2) == 6
+    assert entries() == []
