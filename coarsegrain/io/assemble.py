@@ -12,17 +12,16 @@ from coarsegrain._util.run_log import note
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.core.data import Graph, Kind
 from coarsegrain.io.checks import require_entries, require_nodes, require_square
+from coarsegrain.io.direction import oriented
 from coarsegrain.io.kinds import absolute_sum, cleaned, infer_kind
 from coarsegrain.io.reading import Reading, Trajectories
 from coarsegrain.io.sides import require_one_kind, two_sided
 from coarsegrain.io.source import ReadOptions
 from coarsegrain.io.trajectories import counted
-from coarsegrain.linalg.algebra import averaged, diagonal, plus_diagonal, scaled
+from coarsegrain.io.weights import as_strengths, with_finite_strengths
+from coarsegrain.linalg.algebra import diagonal, plus_diagonal, scaled
 from coarsegrain.linalg.blocks import Matrix, map_rows, sum_rows, transposed
 from coarsegrain.linalg.building import compressed
-from coarsegrain.linalg.symmetry import asymmetry, mirrored, mutual_pairs
-
-CHAINS = ("transitions", "counts", "rates")
 
 
 def assemble(reading: Reading | Trajectories, options: ReadOptions) -> Graph:
@@ -44,8 +43,11 @@ def assemble(reading: Reading | Trajectories, options: ReadOptions) -> Graph:
     require_nodes(size)
     require_entries(reading.matrix.nnz)
     nodes = np.arange(size) if reading.nodes is None else reading.nodes
+    reading = replace(reading, nodes=nodes)
+    require_finite(reading)
+    reading = as_strengths(reading, options)
     arcs, reverse, duplicates = summed(reading, nodes)
-    return settled(replace(reading, nodes=nodes), arcs, reverse, 0 if is_trajectory else duplicates, options)
+    return settled(reading, arcs, reverse, 0 if is_trajectory else duplicates, options)
 
 
 def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, options: ReadOptions) -> Graph:
@@ -53,6 +55,10 @@ def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, op
 
     `arcs` and its transpose `reverse` are canonical, finite and free of zeros, and `reading` has its nodes.
     """
+    if reading.facts.get("weights") == "lengths":
+        arcs, reverse = with_finite_strengths(arcs, reverse)
+        if arcs.dtype.kind != "c":
+            reading = replace(reading, kind=reading.kind or "graph")  # whatever the inverses sum to
     if reading.weighted and not np.isfinite(4 * sum_rows(arcs, absolute_sum)):  # mirrored, and with degrees
         raise InputError("the weights are so large that their sum overflows; scale them down")
     if options.bipartite is None and not reading.bipartite:
@@ -74,8 +80,10 @@ def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, op
         arcs, reverse = (plus_diagonal(scaled(each, minus), degrees) for each in (arcs, reverse))
     elif sums and (chain := cleaned(arcs, kind, sums)) is not arcs:
         arcs, reverse = chain, transposed(chain)
-    matrix, directed = _oriented(reading, arcs, reverse, kind, is_laplacian, options.directed)
+    matrix, directed = oriented(reading, arcs, reverse, kind, is_laplacian, options.directed)
     source = {**reading.facts, **tally(matrix, directed), "duplicates": duplicates}
+    if reading.weighted and (kind == "graph" or (kind == "matrix" and reading.listed)):
+        source.setdefault("weights", "strengths")
     signed = first_signed(matrix, kind, nodes) if reading.weighted else None
     # Where the input has lines, one is named.
     if signed and reading.place and not is_laplacian and (found := _first_signed(reading.matrix, 0, kind)):
@@ -100,27 +108,6 @@ def first_signed(matrix: Matrix, kind: Kind, nodes: np.ndarray) -> str | None:
     return entry_text(nodes, *found[1:]) if found else None
 
 
-def _oriented(
-    reading: Reading, arcs: Matrix, reverse: Matrix, kind: Kind, is_laplacian: bool, asked: bool | None
-) -> tuple[Matrix, bool]:
-    """The matrix, and whether it is directed. A symmetric one is not, nor a list with no mutual pair."""
-    is_chain, declared = kind in CHAINS, reading.directed if asked is None else asked
-    if (is_chain and declared is not False) or (asked and reading.directed is not False):
-        return arcs, True
-    if kind == "counts" and not reading.listed:
-        note("The counts of the two directions were averaged.")
-        return averaged(arcs, reverse), True
-    # A mesh's Laplacian is assembled with cancellation, so its small weights are symmetric to fewer digits.
-    if (gap := asymmetry(arcs, reverse)) <= reading.noise * (1e3 if is_laplacian else 1):
-        return averaged(arcs, reverse) if gap else arcs, is_chain or bool(asked)
-    if False not in (asked, reading.directed):
-        if declared or is_laplacian or not reading.listed or mutual_pairs(arcs, reverse):
-            return arcs, True
-    elif mutual_pairs(arcs, reverse):
-        note("A pair that is given in both directions was joined at the mean of its two weights.")
-    return mirrored(arcs, reverse), is_chain or bool(asked)
-
-
 def _first_signed(block: sp.sparray, start: int, kind: Kind) -> tuple[int, int, int, complex] | None:
     """Its index, row, column and value."""
     if block.dtype.kind != "c" and block.data.min(initial=0) >= 0:
@@ -131,16 +118,23 @@ def _first_signed(block: sp.sparray, start: int, kind: Kind) -> tuple[int, int, 
     return next(((int(k), rows[k] + start, columns[k], block.data[k]) for k in found), None)
 
 
+def require_finite(reading: Reading) -> None:
+    """Refuse entries that are not finite numbers. `reading` has its nodes."""
+    if reading.matrix.dtype.kind not in "biufc":
+        raise InputError(f"the matrix holds values of the type {reading.matrix.dtype}; give numbers")
+    given = reading.matrix if reading.matrix.format in ("coo", "csr", "csc") else reading.matrix.tocoo()
+    if not reading.weighted or np.isfinite(given.data).all():
+        return
+    given = given.tocoo()
+    first = int(np.isfinite(given.data).argmin())
+    entry = entry_text(np.asarray(reading.nodes), given.row[first], given.col[first], given.data[first])
+    where = f"{reading.place(first)}: " if reading.place else ""
+    raise InputError(f"{where}{entry}; weights must be finite, so correct it or remove it")
+
+
 def summed(reading: Reading, nodes: np.ndarray) -> tuple[sp.csr_array, sp.csr_array, int]:
     """The canonical matrix, its transpose, and the number of entries that repeat an earlier pair."""
     given = reading.matrix.tocoo(copy=False)
-    if given.dtype.kind not in "biufc":
-        raise InputError(f"the matrix holds values of the type {given.dtype}; give numbers")
-    if reading.weighted and not (finite := np.isfinite(given.data)).all():
-        k = int(finite.argmin())
-        entry = entry_text(nodes, given.row[k], given.col[k], given.data[k])
-        where = f"{reading.place(k)}: " if reading.place else ""
-        raise InputError(f"{where}{entry}; weights must be finite, so correct it or remove it")
     sides = [given] if reading.symmetry else [given, given.T]
     arcs, *reverse = parallel_map(partial(compressed, weighted=reading.weighted), sides)
     duplicates = given.nnz - arcs.nnz

@@ -9,9 +9,9 @@ import numpy as np
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
-from coarsegrain.io.assemble import CHAINS
 from coarsegrain.io.cells import Cells, as_text, joined, matching, numbers, whole_numbers
 from coarsegrain.io.checks import choices, shown
+from coarsegrain.io.reading import CHAINS
 from coarsegrain.io.source import ReadOptions
 from coarsegrain.io.table import DATE, STAMP, Table, end_columns, is_number, plain, sample, with_role
 

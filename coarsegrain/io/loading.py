@@ -48,9 +48,8 @@ def _is_path(item: Any, among: int) -> bool:
 
 def _from_files(paths: list[Path], options: Load) -> Graph:
     paths, parts = expanded(paths), []
-    if len(paths) > 1 and (edges := read_shards(paths, options)):
-        with about_file(edges.facts["path"]):
-            return assemble(edges, options)
+    if len(paths) > 1 and (graph := read_shards(paths, options)):
+        return graph
     for path in paths:
         with about_file(path):
             found = read_file(path, options)

@@ -9,6 +9,9 @@ import scipy.sparse as sp
 
 from coarsegrain.core.data import Kind
 
+CHAINS = ("transitions", "counts", "rates")
+"""The kinds that are Markov chains."""
+
 Place = Callable[[int], str]
 """Says where the k-th row or entry stands in the input, as 'line 12'."""
 
@@ -24,6 +27,8 @@ class Reading:
     listed: bool = False
     """A list of edges, where one row may stand for both directions. Otherwise a matrix."""
     weighted: bool = True
+    lengths: bool = False
+    """The format says that a larger weight is a weaker tie."""
     directed: bool | None = None
     """What the input declares."""
     bipartite: bool = False

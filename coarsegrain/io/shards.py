@@ -13,8 +13,8 @@ import scipy.sparse as sp
 
 from coarsegrain._util.errors import InputError
 from coarsegrain.core.data import Graph
-from coarsegrain.io.assemble import settled
-from coarsegrain.io.checks import about_file, choices, refuse_first
+from coarsegrain.io.assemble import require_finite, settled, summed
+from coarsegrain.io.checks import about_file, choices, require_entries
 from coarsegrain.io.loader import Loader, loader_for
 from coarsegrain.io.names import numbered, objects
 from coarsegrain.io.nodes import finished
@@ -22,6 +22,7 @@ from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
 from coarsegrain.io.table import Table, end_columns, with_role
+from coarsegrain.io.weights import as_strengths
 from coarsegrain.linalg.algebra import without_zeros
 from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
 from coarsegrain.linalg.building import compressed as compressed
@@ -96,12 +97,15 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
             columns = edge_columns(table, options)
             # A declared number of edges counts those of all the files.
             table = replace(table, remarks=re.sub("(?i)edges:", "", table.remarks))
-            first = edge_list(table, columns, options)
+            first = as_strengths(edge_list(table, columns, options), options)
             header = table.first_row() if begins_with_header(table, first, options) else table.header
         name = options.path if isinstance(options.path, Path) else f"{paths[0]} and {len(paths) - 1:,} more"
         facts = {**first.facts, "path": str(name), "format": loader.name, "shards": len(paths)}
         facts.pop("lines", None)
-        later = options.model_copy(update={"separator": table.facts.get("separator", options.separator)})
+        separator = table.facts.get("separator", options.separator)
+        later = options.model_copy(
+            update={"separator": separator, "weights": facts.get("weights", "strengths")}
+        )
         said = {"directed": first.directed, "bipartite": first.bipartite, "facts": facts}
         return ShardLayout(later, header, len(table.columns), columns, table.remarks, said)
     raise InputError(f"none of the {len(paths):,} files has a row of data; check the step that wrote them")
@@ -123,11 +127,8 @@ def read_shard(path: Path, layout: ShardLayout) -> Shard:
         reading: Any = edge_list(replace(table, remarks=layout.remarks), columns, layout.options)
         if reading.directed != layout.said["directed"]:
             raise InputError("it and the first file differ on the edges' direction; set load.directed")
-        entries = reading.matrix
-        refuse_first(
-            ~np.isfinite(entries.data),
-            lambda k: f"{reading.place(k)}: the weight is {entries.data[k]}; correct it or remove the row",
-        )
+        require_finite(reading)
+        entries = as_strengths(reading, layout.options).matrix
     return Shard(entries.row, entries.col, entries.data if reading.weighted else None, reading.nodes, lines)
 
 
@@ -163,8 +164,8 @@ def united(names: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
     return np.split(codes.astype(np.int32, copy=False), cuts), union
 
 
-def read_shards(paths: Sequence[Path], options: Load) -> Reading | None:
-    """The edges of all the files, as if they stood in one. None unless the files list edges."""
+def read_shards(paths: Sequence[Path], options: Load) -> Graph | None:
+    """The graph of the edges of all the files, as if they stood in one. None unless the files list edges."""
     if not (layout := shard_layout(paths, options)):
         return None
     shards = [read_shard(path, layout) for path in paths]
@@ -175,7 +176,10 @@ def read_shards(paths: Sequence[Path], options: Load) -> Reading | None:
     sources = np.concatenate([own[shard.sources] for own, shard in zip(positions, shards, strict=True)])
     targets = np.concatenate([own[shard.targets] for own, shard in zip(positions, shards, strict=True)])
     weights = [shard.weights for shard in shards if shard.weights is not None]
-    return from_edges(sources, targets, np.concatenate(weights) if weights else None, nodes, **layout.said)
+    edges = from_edges(sources, targets, np.concatenate(weights) if weights else None, nodes, **layout.said)
+    with about_file(edges.facts["path"]):
+        require_entries(len(sources))
+        return settled(edges, *summed(edges, nodes), options)
 
 
 def graph_of(arcs: Matrix, nodes: np.ndarray, rows: int, layout: ShardLayout, options: Load) -> Graph:

@@ -77,6 +77,8 @@ class ReadOptions(TableOptions):
     """Whether a table or an array lists edges or is the matrix."""
     columns: Columns | None = None
     """Source, target and optionally weight, by name or by number from 1. One column is a trajectory."""
+    weights: Literal["strengths", "lengths"] | None = None
+    """Whether a larger number is a stronger tie, or a longer one. Lengths are inverted before they add up."""
     lag: Annotated[int, Field(ge=1)] | None = None
     """Frames of a trajectory for each step of the chain; 1 unless given."""
 

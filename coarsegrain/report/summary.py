@@ -56,7 +56,7 @@ def input_line(facts: Mapping[str, Any]) -> str:
     ]
     kind = facts["kind"]
     parts.append(f"{'directed' if facts['directed'] else 'undirected'} graph" if kind == "graph" else kind)
-    how = [facts.get("format"), facts.get("columns") and f"columns {_listed(facts['columns'])}"]
+    how = [facts.get("format"), _how_read(facts)]
     origin = input_name(facts) + (f" ({'; '.join(filter(None, how))})" if any(how) else "")
     return f"{origin}: {', '.join(parts)}"
 
@@ -65,9 +65,14 @@ def input_name(facts: Mapping[str, Any]) -> str:
     return PurePath(str(facts["path"])).name if facts.get("path") else "data"
 
 
-def _listed(columns: Any) -> str:
-    return ", ".join(
-        str(each)
-        for each in (columns.values() if isinstance(columns, Mapping) else columns)
-        if each is not None
-    )
+def _how_read(facts: Mapping[str, Any]) -> str | None:
+    """Which columns were used and as what, and whether the weights are strengths or lengths."""
+    columns, meaning = facts.get("columns") or {}, facts.get("weights")
+    if "state" in columns:
+        return f"column {columns['state']} as the states"
+    if "source" in columns:
+        ends = f"columns {columns['source']} and {columns['target']} as the ends"
+        if columns.get("weight") is None:
+            return f"{ends}, no weights"
+        return f"{ends}, {columns['weight']} as {meaning or 'the weights'}"
+    return meaning and f"{facts.get('key') or 'weights'} as {meaning}"

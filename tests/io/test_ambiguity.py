@@ -91,7 +91,7 @@ def test_rows_above_a_late_header_are_not_titles(read):
         (rows(lambda k, a, b: f"{a} {b} {1990 + k % 7}"), "columns"),
         (rows("{a} {b} 202001{a:02}"), "columns"),
         (rows("{a},{b},{k}", "source,target,seq\n"), "columns"),
-        (rows("{a},{b},0.{a},{k}.5", "source,target,km,minutes\n"), "columns"),
+        (rows("{a},{b},0.{a},{k}.5", "source,target,kg,minutes\n"), "columns"),
         (rows("{a} {b} 2.5 7.5"), "columns"),
         (rows(lambda k, a, b: f"{k} {a % 3}", pairs=PAIRS[::2] + PAIRS), "columns"),
         ("".join("{} {} {}\n".format(*rng.permutation(12)[:3]) for _ in range(40)), "columns"),
@@ -168,7 +168,7 @@ def test_the_option_decides(read):
         (rows("{a},{b},{k}", "source,target,frame\n"), 1),
         (rows("{a},{b},{k}", "source,target,id\n"), 1),
         (rows("{a},{b},2.5", "source,target,bid\n"), 2.5),
-        (rows("{k},{a},{b},{k},2.5", "row,from,to,message_id,km\n"), 2.5),
+        (rows("{k},{a},{b},{k},2.5", "row,from,to,message_id,kg\n"), 2.5),
         (rows("{k},7,{a},{b}", "id,t,giver,taker\n"), 1),
         (rows("{a},{b}", "user_id,friend_id\n"), 1),
         (rows("{a},{b}", "employee,manager\n"), 1),
@@ -254,7 +254,7 @@ def tables(draw):
         columns.insert(rng.choice([0, 2 + (columns[0][0] != "source"), len(columns)]), (name, extras[name]))
     frame = pd.DataFrame(dict(columns))
     matrix = frame.assign(weight=weights).pivot(index="source", columns="target", values="weight").fillna(0)
-    renamed = frame.rename(columns={"source": "giver", "target": "taker", "weight": "km"})
+    renamed = frame.rename(columns={"source": "giver", "target": "taker", "weight": "kg"})
     layouts = {
         "named": lambda: frame.to_csv(index=False),
         "other words": lambda: renamed.to_csv(index=False, sep="\t"),
@@ -479,7 +479,7 @@ def test_two_kinds_get_separate_nodes(read):
         {"structure": "adjacency"},
         {"structure": "stochastic"},
         {"partition": "energy"},
-        {"partition": "kmeans"},
+        {"partition": "kgeans"},
         {"geometry": "rows"},
     ],
     ids=str,

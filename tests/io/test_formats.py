@@ -73,7 +73,7 @@ def test_matrix_market_files_that_scipy_crashes_on_or_misreads(read, text):
         ("a.graph", "4 1 111\n1 5 2 7\n1 6 1 7\n1 1\n1 1\n", {(1, 2): 7}),
         ("a.txt", "c x\np tw 4 2\n1 2\nc y\n4 2\n", {(1, 2): 1, (2, 4): 1}),
         ("a.col", "p edge 4 1\ne 1 2\ne 2 1\n", {(1, 2): 1}),
-        ("a.gr", "p sp 4 2\na 1 2 7\na 2 1 7\n", {(1, 2): 7}),
+        ("a.gr", "p max 4 2\na 1 2 7\na 2 1 7\n", {(1, 2): 7}),
         ("a.net", "*Vertices 4\n*Edgeslist\n2 1 4\n", {(1, 2): 1, (2, 4): 1}),
         (
             "a.txt",
@@ -156,7 +156,7 @@ def test_an_edge_among_arcs_runs_both_ways(read, text):
 def test_key_chooses_the_edge_attribute(read):
     text = "graph [ node [ id 1 graphics [ x 1 ] ] node [ id 2 ] # aside\n"
     text += "edge [ source 1 target 2 value 3 km 8 ] ]"
-    assert (read.arcs(text)[1, 2], read.arcs(text, key="km")[1, 2]) == (3, 8)
+    assert (read.arcs(text)[1, 2], read.arcs(text, key="km", weights="strengths")[1, 2]) == (3, 8)
     assert "'value', 'km'" in read.refusal(text, key="miles")
 
 

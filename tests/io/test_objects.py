@@ -98,7 +98,7 @@ def test_anndata(read):
         graph = read(data)
         assert (graph.nodes.tolist(), graph.attributes["type"].tolist()) == (list("abcdef"), list("xxyyzz"))
         assert np.array_equal(graph.matrix.toarray(), WEIGHTS)
-        assert np.array_equal(read(data, key="distances").matrix.toarray(), 2 * WEIGHTS)
+        assert np.array_equal(read(data, key="distances", weights="strengths").matrix.toarray(), 2 * WEIGHTS)
 
 
 def test_deeptime_models_keep_their_states_and_lag(read):

@@ -69,9 +69,9 @@ def test_an_undirected_pair_in_both_directions_has_the_mean_weight(read):
 
 
 def test_one_mutual_pair_in_the_last_rows_makes_a_long_list_directed(read):
-    edges = np.column_stack([np.arange(300_000), np.arange(1, 300_001)])
-    assert not read(edges, layout="edges").directed
-    assert read(np.vstack([edges, edges[-1, ::-1]]), layout="edges").directed
+    star = np.column_stack([np.zeros(300_000, int), np.arange(1, 300_001)])
+    assert not read(star, layout="edges").directed
+    assert read(np.vstack([star, star[-1, ::-1]]), layout="edges").directed
 
 
 def test_a_matrix_is_undirected_only_if_symmetric_to_rounding(read):

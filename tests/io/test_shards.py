@@ -74,7 +74,7 @@ def test_a_pattern_of_trajectories(tmp_path):
     [
         ("from,to,count\n1,2,3\n", "part-1.csv: it begins with 'from'.*the same columns"),
         ("1,2\n3,4\n", "part-1.csv: it begins with '1', '2'"),
-        ("source,target,weight\n1,2,3\n1,3,inf\n", "part-1.csv, line 3: the weight is inf"),
+        ("source,target,weight\n1,2,3\n1,3,inf\n", "part-1.csv, line 3: 1 -> 3 weighs inf"),
     ],
 )
 def test_a_file_that_does_not_fit(tmp_path, second, message):

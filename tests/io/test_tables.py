@@ -23,7 +23,7 @@ PLAIN = dict.fromkeys(WEIGHTED, 1)
         "Trade links 2024\nsource target weight\na b 1.5\nb c 2\nc d 3000\n",
         "weight,kind,target,source\n1.5,x,b,a\n2,y,c,b\n3000,x,d,c\n",
         "gène,partenaire,affinité\na,b,1.5\nb,c,2\nc,d,3000\n",
-        ",u,v,km\n0,a,b,1.5\n1,b,c,2\n2,c,d,3000\n",
+        ",u,v,kg\n0,a,b,1.5\n1,b,c,2\n2,c,d,3000\n",
         '"from" "to" "weight"\n"1" "a" "b" 1.5\n"2" "b" "c" 2\n"3" "c" "d" 3000\n',
         "# weight source target\n1.5 a b\n2 b c\n3000 c d\n",
         "#source,target,weight\na,b,1.5\n#aside\nb,c,2\n# b,d,9\nc,d,3000\n",
@@ -34,7 +34,7 @@ PLAIN = dict.fromkeys(WEIGHTED, 1)
         "a b {'weight': 1.5}\nb c {'colour': 'red', 'weight': 2}\nc d {'weight': np.float64(3000.0)}\n",
         "\ufeffsource,target,weight\na,b,1.5\n\ufeffsource,target,weight\nb,c,2\nc,d,3000\n",
         "  source target  weight\n0 a b 1.5\n1 b c 2\n2 c d 3000\n",
-        "date,x,y,km\n2020-01-01,a,b,1.5\n2020-01-02,b,c,2\n2020-01-03,c,d,3000\n",
+        "date,x,y,kg\n2020-01-01,a,b,1.5\n2020-01-02,b,c,2\n2020-01-03,c,d,3000\n",
         ",,a,b,c,d\n,a,0,1.5,0,0\n,b,1.5,0,2,0\n,c,0,2,0,3000\n,d,0,0,3000,0\n",
         "a,b,1\na,b,0.5\nb,c,2\nc,d,3000\n",
         "a,b,1.5\nb,a,1.5\nb,c,2\nc,b,2\nc,d,3000\nd,c,3000\n",
@@ -161,15 +161,15 @@ def test_options_override_what_is_worked_out(read):
     ("columns", "expected"),
     [
         ([3, 2], {("b", "a"): 1}),
-        (["B", "A", "km"], {("b", "a"): 4}),
+        (["B", "A", "kg"], {("b", "a"): 4}),
         (["2", "3", "5"], {("a", "b"): 9}),
-        ("a,b,km", {("a", "b"): 4}),
+        ("a,b,kg", {("a", "b"): 4}),
         ({"source": "a", "target": "b"}, {("a", "b"): 9}),
         ({"source": "a", "target": "b", "weight": None}, {("a", "b"): 1}),
     ],
 )
 def test_columns_by_name_or_number(read, columns, expected):
-    assert read.arcs("line,A,B,km,weight\nx,a,b,4,9\n", columns=columns, directed=True) == expected
+    assert read.arcs("line,A,B,kg,weight\nx,a,b,4,9\n", columns=columns, directed=True) == expected
 
 
 @pytest.mark.parametrize(
@@ -255,7 +255,7 @@ def test_a_wrong_column_lists_the_right_ones(read):
     ("text", "said"),
     [
         ("Trade links\na b 1.5\nb c 2\n", "'Trade links', was taken for a title"),
-        ("source,target,km\na,b,3\n", "'km' was taken for the weights"),
+        ("source,target,kg\na,b,3\n", "'kg' was taken for the weights"),
         ("source,target,year\na,b,1999\n", "'year' is not used"),
         ("Paris,Rome\nparis,Oslo\n", "'Paris' and 'paris' were kept as two"),
         ("# Nodes: 9 Edges: 30\n1 2\n", "may be cut short"),

@@ -147,10 +147,8 @@ def read_dimacs(source: Source) -> Reading:
     columns = body.columns[bool(tag) :]
     sources, targets = (positions(cells, body.place, size, 1) for cells in columns[:2])
     weights = numbers(columns[2], body.place) if len(columns) > 2 else None
-    if words[1] == "sp" and weights is not None:
-        note("The weights of a shortest-path file are lengths, but here a larger weight is a stronger tie.")
-    nodes = np.arange(1, size + 1)
-    return from_edges(sources, targets, weights, nodes, directed=tag == "a", place=body.place)
+    said = {"directed": tag == "a", "lengths": words[1] == "sp", "place": body.place}  # sp: shortest paths
+    return from_edges(sources, targets, weights, np.arange(1, size + 1), **said)
 
 
 def read_prism(source: Source) -> Reading:
