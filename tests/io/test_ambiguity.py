@@ -479,7 +479,7 @@ def test_two_kinds_get_separate_nodes(read):
         {"structure": "adjacency"},
         {"structure": "stochastic"},
         {"partition": "energy"},
-        {"partition": "kgeans"},
+        {"partition": "kmeans"},
         {"geometry": "rows"},
     ],
     ids=str,
