@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.linalg.blocks import csr_view
-from coarsegrain.multilevel.contraction import members_of
+from coarsegrain.multilevel.contraction import members_of, quotient
 
 ROWS_PER_PIECE = 1 << 14
 LOST = 1e-7
@@ -121,57 +121,21 @@ def _pull(indptr, indices, weights, degrees, field, ground, first, forces, settl
 
 
 def contracted(level: Level, labels: np.ndarray) -> Level:
-    """The level whose nodes are the groups 0..m-1 of `labels` (int32). Its field is not yet relaxed."""
-    size, dtype = int(labels.max()) + 1, level.field.dtype
+    """The level whose nodes are the groups 0..m-1 of `labels` (int32).
+
+    Links, ground and loads add up. The field is averaged by degree, and is not yet relaxed.
+    """
     starts, members = members_of(labels)
-    lengths = np.diff(level.links.indptr)
-    ground, degrees = np.zeros(size), np.zeros(size)
-    loads, field = (np.zeros((size, len(level.gram)), dtype) for _ in range(2))
-    indptr = np.zeros(size + 1, np.int32)
+    links = quotient(level.links, labels, (starts, members))
+    ground = np.bincount(labels, level.ground)
+    degrees = ground + links @ np.ones(len(ground))
 
-    def rows_of(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        room = int(lengths[members[starts[rows.start] : starts[rows.stop]]].sum())
-        indices, weights = np.empty(room + 1, np.int32), np.empty(room + 1, dtype)
-        used = _contract(
-            *level.arrays, level.ground, level.loads, labels, starts, members,
-            rows.start, rows.stop, np.full(size, -1, np.int32),
-            indptr, indices, weights, degrees, field, ground, loads,
-        )  # fmt: skip
-        return indices[:used], weights[:used]
+    def combined(shares: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return csr_view(shares[members].astype(values.dtype), members, starts, level.size) @ values
 
-    indices, weights = map(np.concatenate, zip(*parallel_map(rows_of, pieces(size, 8)), strict=True))
-    links = csr_view(weights, indices, np.cumsum(indptr, dtype=np.int32), size)
+    loads = combined(np.ones(level.size), level.loads)
+    field = combined(level.degrees / np.bincount(labels, level.degrees)[labels], level.field)
     counts = np.bincount(labels, level.counts).astype(np.int32)
     firsts = members[starts[:-1]]
     classes, hints = level.classes[firsts], labels[level.hints[firsts]]
     return Level(links, ground, degrees, loads, field, level.gram, counts, classes, hints)
-
-
-@kernel(fastmath=True)
-def _contract(  # type: ignore[no-untyped-def]
-    indptr, indices, weights, degrees, field, ground, loads, labels, starts, members, first, last, slots,
-    lengths, new_indices, new_weights, new_degrees, new_field, new_ground, new_loads,
-):  # fmt: skip
-    """Sum the rows of groups first..last−1, and average their field by degree. Counts the entries."""
-    used = 0
-    for group in range(first, last):
-        row_start, total, outward = used, 0.0, 0.0
-        for place in range(starts[group], starts[group + 1]):
-            node = np.uint32(members[place])
-            total += degrees[node]
-            share = degrees[node] / total
-            new_ground[group] += ground[node]
-            for mode in range(field.shape[1]):
-                new_field[group, mode] += share * (field[node, mode] - new_field[group, mode])
-                new_loads[group, mode] += loads[node, mode]
-            for entry in range(indptr[node], indptr[node + 1]):
-                other = np.uint32(labels[np.uint32(indices[entry])])
-                if other != group:
-                    outward += weights[entry]
-                    if slots[other] < row_start:
-                        slots[other], new_indices[used], new_weights[used] = used, other, weights[entry]
-                        used += 1
-                    else:
-                        new_weights[slots[other]] += weights[entry]
-        lengths[group + 1], new_degrees[group] = used - row_start, outward + new_ground[group]
-    return used
