@@ -198,7 +198,8 @@ def test_a_script_without_a_main_guard_gets_a_cluster_on_loopback(planted, shard
     (tmp_path / "script.py").write_text(SCRIPT)
     command = [sys.executable, tmp_path / "script.py", sharded(planted)[0]]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    complaints = [line for line in done.stderr.splitlines() if "is compiling its kernels" not in line]
+    assert (done.returncode, complaints) == (0, [])
     addresses, family, last = done.stdout.splitlines()
     assert (addresses, last) == ("127.0.0.1", "4")
     survivors = [psutil.Process(pid) for pid in map(int, family.split()) if psutil.pid_exists(pid)]
