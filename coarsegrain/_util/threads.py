@@ -8,10 +8,10 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import proclimits
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
@@ -29,7 +29,6 @@ _ROOM_PER_THREAD = 800 << 20
 
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 _controller = cache(ThreadpoolController)
-_blas_lock, _blas_limit, _blas_users = threading.Lock(), ExitStack(), 0
 
 
 def usable_cores() -> int:
@@ -43,21 +42,42 @@ def _require_room_to_start() -> None:
     require_address_space(_FIRST_RUN)
 
 
-@contextmanager
-def _serial_blas() -> Iterator[None]:
-    """The limit is process-wide, so the last of several concurrent runs lifts it."""
-    global _blas_users
-    with _blas_lock:
-        if _blas_users == 0:
-            _blas_limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _blas_users += 1
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if _blas_users == 0:
-                _blas_limit.close()
+def _limit_blas() -> Any:
+    """Keep BLAS to one thread, until the context manager that is returned exits."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+def _on_a_new_thread(action: Callable[[], Value]) -> Value:
+    with ThreadPoolExecutor(1) as helper:
+        return helper.submit(action).result()
+
+
+class _ProcessLimit:
+    """The limit on those BLAS libraries that have one setting for the whole process.
+
+    The first of several concurrent runs sets it, and the last lifts it. Both do so on a thread that ends at
+    once. That leaves alone the libraries with a setting for each thread, and threadpoolctl lets no thread
+    lift a limit while another that set it is alive.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._runs = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._runs == 0:
+                self._limit = _on_a_new_thread(_limit_blas)
+            self._runs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._runs -= 1
+            if self._runs == 0:
+                _on_a_new_thread(self._limit.restore_original_limits)
+
+
+_process_limit = _ProcessLimit()
 
 
 @contextmanager
@@ -67,7 +87,8 @@ def using_threads(count: int | None = None) -> Iterator[None]:
     count = count or usable_cores()
     if (room := address_room()) is not None:
         count = min(count, 1 + max(room, 0) // _ROOM_PER_THREAD)
-    with _serial_blas(), ThreadPoolExecutor(count) as pool:
+    # MKL, and OpenBLAS on OpenMP, have a setting for each thread. So each thread sets its own.
+    with _process_limit, _limit_blas(), ThreadPoolExecutor(count, initializer=_limit_blas) as pool:
         token = _pool.set(pool if count > 1 else None)
         try:
             yield
