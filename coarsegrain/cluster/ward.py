@@ -41,7 +41,7 @@ def merged_by_ward(
     if parts is None:
         parts = np.zeros(len(points), np.int64)
     weights = np.maximum(weights / (weights.max() or 1), 1e-100)
-    centres = _in_unit_cube(points)
+    centres = in_unit_cube(points)
     labels = np.arange(len(points))
     while True:
         excess = np.maximum(np.bincount(parts, minlength=np.size(quotas)) - quotas, 0)
@@ -54,7 +54,8 @@ def merged_by_ward(
         labels, classes, parts = numbers[labels], classes[kept], parts[kept]
 
 
-def _in_unit_cube(points: np.ndarray) -> np.ndarray:
+def in_unit_cube(points: np.ndarray) -> np.ndarray:
+    """Real points (n, d) shifted and scaled by one factor into [0, 1]. A complex coordinate becomes two."""
     if np.iscomplexobj(points):
         points = np.c_[points.real, points.imag]
     points = points - points.min(axis=0)

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from coarsegrain._util.run_log import recording
+from coarsegrain.constraints.mending import merged_down
 from coarsegrain.core.contracts import prepared
 from coarsegrain.core.data import Partition, Reduction, Task
 from coarsegrain.core.lumping import lumped
 from coarsegrain.core.shifts import shifts
 from coarsegrain.linalg.algebra import crossed, indicator
 from coarsegrain.stages.partition.kmeans import KMeans
-from coarsegrain.stages.partition.mending import merged_down
 from coarsegrain.stages.partition.one_dimensional import Optimal
 
 MOST_RIVALLED_NODES = 50_000

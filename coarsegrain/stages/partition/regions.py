@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from coarsegrain.constraints.mending import links_between
 from coarsegrain.core import features
 from coarsegrain.core.data import Quotas, Task
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.multilevel.regions.embedding import Embedding, of_modes, of_points
 from coarsegrain.multilevel.regions.start import regions
-from coarsegrain.stages.partition.mending import links_between
 
 
 class Regions(Partitioner):

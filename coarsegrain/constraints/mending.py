@@ -1,4 +1,8 @@
-"""Bringing any partitioner's groups to their quotas, and under a cap."""
+"""Bringing any partitioner's groups to their quotas, and under a cap.
+
+Surplus groups are merged by Ward's cost in the geometry. Missing ones are made by cutting groups into
+regions along their links. Labels are (n,) integers 0..m-1 throughout, and no group holds two `classes` (n,).
+"""
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,21 +16,23 @@ from coarsegrain.multilevel.quotas import apportioned
 from coarsegrain.multilevel.regions.start import regions
 
 SKETCH = 24
+"""Random coordinates that stand for a group's links. With far fewer, unlike groups would seem near by chance;
+with far more, the search tree that finds near groups would be no faster than trying all pairs."""
 
 
 def merged_down(task: Task, labels: np.ndarray, classes: np.ndarray, quotas: Quotas | int) -> np.ndarray:
-    """`labels` (0..m-1, none across `classes`) merged within classes to the quotas, by Ward's cost."""
+    """The groups merged within classes, until no part has more than its quota. A number is the whole size."""
     if not isinstance(quotas, Quotas):
         quotas = Quotas(np.zeros(len(labels), np.int32), np.array([quotas]))
     parts = of_groups(quotas.parts, labels)
     if (np.bincount(parts, minlength=len(quotas.groups)) <= quotas.groups).all():
         return labels
     weights, kinds = np.bincount(labels, task.geometry.weights), of_groups(classes, labels)
-    return merged_by_ward(_centres(task, labels), weights, kinds, quotas.groups, parts)[labels]
+    return merged_by_ward(group_centres(task, labels), weights, kinds, quotas.groups, parts)[labels]
 
 
 def split_up(task: Task, labels: np.ndarray, quotas: Quotas) -> np.ndarray:
-    """`labels` (0..m-1) with the groups of each part that has too few cut into regions."""
+    """The groups, with those of each part that has too few cut into regions until it meets its quota."""
     short = np.bincount(of_groups(quotas.parts, labels), minlength=len(quotas.groups)) < quotas.groups
     if not short.any():
         return labels
@@ -36,12 +42,13 @@ def split_up(task: Task, labels: np.ndarray, quotas: Quotas) -> np.ndarray:
 
 
 def under_cap(task: Task, labels: np.ndarray, classes: np.ndarray, size: int) -> np.ndarray:
-    """`labels` (0..m-1, none across `classes`) with no group over the cap. `size` must allow that."""
+    """The groups with none over the task's cap. `size` groups must be enough for that."""
     cap = task.cap(size)
     if np.bincount(labels).max() <= cap:
         return labels
     nodes, groups = np.bincount(classes), np.bincount(of_groups(classes, labels))
-    if (groups < (least := fewest_groups(nodes, cap))).any():
+    least = fewest_groups(nodes, cap)
+    if (groups < least).any():  # some class needs more groups, which the others must give up
         quotas = Quotas(classes, apportioned(size, groups.astype(float), least, nodes))
         labels = split_up(task, merged_down(task, labels, classes, quotas), quotas)
     return capped(links_between(task), labels, classes, cap)
@@ -58,7 +65,7 @@ def links_between(task: Task) -> sp.csr_array:
     return matrix if symmetric else sp.csr_array(matrix + matrix.T)
 
 
-def _centres(task: Task, labels: np.ndarray) -> np.ndarray:
+def group_centres(task: Task, labels: np.ndarray) -> np.ndarray:
     """(m, d) the mean coordinates, or else a sketch of the links between groups."""
     members, points = indicator(labels), task.geometry.points
     if isinstance(points, np.ndarray):
