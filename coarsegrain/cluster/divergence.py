@@ -1,4 +1,13 @@
-"""What clustering asks of a distance, and the two Bregman divergences that have compiled sweeps."""
+"""What clustering asks of a distance, and the two Bregman divergences that have compiled sweeps.
+
+A Bregman divergence is the gap between a convex function φ at x and its tangent at z. Squared Euclidean
+distance and the Kullback–Leibler (KL) divergence are both of this kind. Two facts make them fast:
+
+- A group's best centre is its weighted mean (Banerjee, Merugu, Dhillon and Ghosh 2005, "Clustering with
+  Bregman divergences").
+- Apart from φ(x), which no choice of groups changes, the distance is linear in x. So the distances from all
+  points to all centres are one matrix product, and a sparse point costs only its entries.
+"""
 
 from typing import Any
 
@@ -9,6 +18,10 @@ from coarsegrain.linalg.blocks import csr_view
 
 _TINY = np.finfo(float).tiny
 _SMOOTHING = 1e-15
+"""A centre's entries count as at least this share of its largest. At 0, distances would be infinite; much
+more would bend the distances to entries that are small but real."""
+_DIFFERENCE_STEP = 1e-4
+"""The relative step of a central difference. Rounding grows as it shrinks, and truncation as its square."""
 
 
 class Divergence:
@@ -31,10 +44,7 @@ class Divergence:
 
 
 class Bregman(Divergence):
-    """d(x, z) = φ(x) − φ(z) − ∇φ(z)·(x − z), for a convex φ(x) = Σ f(xⱼ) with f(0) = 0.
-
-    A group's best centre is its mean (Banerjee, Merugu, Dhillon and Ghosh 2005).
-    """
+    """d(x, z) = φ(x) − φ(z) − ∇φ(z)·(x − z), for a convex φ(x) = Σ f(xⱼ) with f(0) = 0."""
 
     def convex(self, values: np.ndarray) -> np.ndarray:
         """f of each value."""
@@ -45,9 +55,10 @@ class Bregman(Divergence):
         raise NotImplementedError
 
     def potential(self, points: Any) -> np.ndarray:
-        """φ of each point, dense or CSR."""
+        """(b,) φ of each point, dense or CSR."""
         if sp.issparse(points):
-            return csr_view(self.convex(points.data), points.indices, points.indptr, points.shape[1]).sum(1)
+            terms = csr_view(self.convex(points.data), points.indices, points.indptr, points.shape[1])
+            return terms.sum(axis=1)
         return self.convex(points).sum(axis=1)
 
     def tangents(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +72,7 @@ class Bregman(Divergence):
 
     def curvature(self, centres: np.ndarray) -> np.ndarray:
         """f″ of each entry, by a central difference."""
-        step = 1e-4 * (np.abs(centres) + _SMOOTHING * np.abs(centres).max())
+        step = _DIFFERENCE_STEP * (np.abs(centres) + _SMOOTHING * np.abs(centres).max())
         return (self.gradient(centres + step) - self.gradient(centres - step)) / (2 * step)
 
 
@@ -75,7 +86,7 @@ class SquaredEuclidean(Bregman):
         return 2 * centres
 
     def to_centres(self, points: Any, centres: np.ndarray, finite: bool = False) -> np.ndarray:
-        if not sp.issparse(points):  # an offset would cancel
+        if not sp.issparse(points):  # a common offset would cancel, and take digits with it
             points, centres = points - centres[0], centres - centres[0]
         return super().to_centres(points, centres)
 

@@ -1,4 +1,9 @@
-"""The general point set, which works under any divergence.
+"""The general point set, which works under any divergence, and its soft memberships.
+
+Everything here is built from two operations: weighted sums of the points, and distances from points to
+centres. Hard groups improve by Lloyd's method, which alternates between the best centres for the groups and
+the nearest centre for each point. Soft memberships improve by its analogue at a temperature, the *batch
+update*. Neither half of a step can raise the objective, so both converge.
 
 Equations and sections are those of Xu, Salapaka and Beck, "On reduction of graphs and Markov chain models".
 """
@@ -19,20 +24,38 @@ from coarsegrain.linalg.algebra import indicator, to_dense
 from coarsegrain.linalg.blocks import map_rows, sum_rows
 
 MOST_SOFT = 96
+"""The most groups for which every point holds a membership of each. Time and memory grow in proportion."""
 _ALWAYS_SOFT, _MOST_SHARES = 32, 1 << 26
+"""Above so many groups, memberships and centres must also fit in this many numbers."""
 _DENSE_BLOCK = 1 << 14
+"""The dense points in one task for a thread: enough to outweigh the cost of starting it."""
 _DISTANCES_AT_ONCE = 1 << 21
+"""The distances that a thread holds. More take more memory, and far fewer starve the matrix product."""
 _NUDGE = 1e-3
+"""The relative change of the weights in a central difference. Rounding grows as it shrinks, and truncation
+as its square."""
 _ROUNDING = 1e-13
+"""A distortion below this share of the points' own magnitude is what rounding leaves of equal points."""
 _PRUNED = 30.0
+"""A membership is 0 if its distance exceeds the least by this many temperatures: e⁻³⁰ is about 1e-13."""
 _MERGE_CANDIDATES = 6
+"""The nearest centre need not be the cheapest to merge with, as a lighter one may lie beyond it."""
 
 Operator = Callable[[np.ndarray], np.ndarray]
 Mergers = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The first group, the second group and the cost of each of some possible mergers."""
 
 
 class PointSet:
-    """n points with positive weights. Labels are 0..m-1, and no group is empty unless a method allows it."""
+    """n weighted points under a distance.
+
+    Methods take `labels` (n,), which are 0..m-1 with no group empty.
+
+    Args:
+        points: (n, d) a dense array, a CSR array or a `Sharded` matrix.
+        weights: (n,) positive weights that sum to 1.
+        distance: The distance from a point to a centre.
+    """
 
     slowness: ClassVar[int] = 16
     """The time that it spends on an entry, where a compiled kernel takes 1."""
@@ -41,21 +64,26 @@ class PointSet:
 
     def __init__(self, points: Any, weights: np.ndarray, distance: Divergence) -> None:
         self.points, self.weights, self.distance = points, weights, distance
-        self.work = self.slowness * (points.size if isinstance(points, np.ndarray) else points.nnz)
+        entries = points.size if isinstance(points, np.ndarray) else points.nnz
+        self.work = self.slowness * entries
+        """The cost of one pass over the points, by which callers decide how much care they can afford."""
 
     def is_soft(self, size: int) -> bool:
-        """Whether to hold all associations to this many groups, or only each point's strongest (§VI)."""
-        return size <= _ALWAYS_SOFT or size <= min(MOST_SOFT, _MOST_SHARES // sum(self.points.shape))
+        """Whether to hold all memberships of this many groups, or only each point's strongest (§VI)."""
+        fitting = _MOST_SHARES // sum(self.points.shape)
+        return size <= max(_ALWAYS_SOFT, min(MOST_SOFT, fitting))
 
     def require_room(self, size: int) -> None:
+        """Raise an `InputError` unless this many centres fit in memory."""
         width = self.points.shape[1]
         require_memory(32 * size * width, f"holding {size:,} centres of {width:,} numbers", "lower the size")
 
     def masses(self, labels: np.ndarray) -> np.ndarray:
+        """(m,) the sum of each group's weights."""
         return np.bincount(labels, self.weights)
 
     def centres(self, labels: np.ndarray) -> Any:
-        """(m, d), dense or CSR."""
+        """(m, d) each group's centre, dense or CSR."""
         return self.weighted_centres(weighted_indicator(labels, self.weights))
 
     def weighted_centres(self, held: sp.csr_array) -> np.ndarray:
@@ -92,9 +120,10 @@ class PointSet:
     def whole_distortion(self) -> float:
         """The distortion of one group of all points. It is 0 if they differ only by rounding."""
         labels = np.zeros(len(self.weights), np.int64)
-        whole, centre = self.distortion(labels), to_dense(self.centres(labels))
-        like_points = centre if isinstance(self.points, np.ndarray) else sp.csr_array(centre)
-        return whole if whole > _ROUNDING * self.distance.to_centres(like_points, centre / 2)[0, 0] else 0.0
+        whole = self.distortion(labels)
+        centre = to_dense(self.centres(labels))
+        magnitude = self.distance.to_centres(self._like_points(centre), centre / 2)[0, 0]
+        return whole if whole > _ROUNDING * magnitude else 0.0
 
     def is_estimated(self) -> bool:
         """Whether `distortion` comes from a sample of the points."""
@@ -103,10 +132,21 @@ class PointSet:
     def critical_temperatures(
         self, labels: np.ndarray, start: np.ndarray, steps: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's critical temperature (m,), and each point's place (n,) along its group's split.
+        """The temperature at which each group would split, and the axis of that split.
 
-        Two copies of a centre drift apart once the temperature is below the leading eigenvalue of
-        `response`. Places have mean 0 and variance 1 in each group. `start` (n,) is any irregular vector.
+        Give a group two copies of its centre, and tilt each point's membership slightly towards one of them.
+        The copies move apart, which changes the points' distances, which tilts the memberships again, by the
+        change over the temperature. So the tilt grows once the temperature is below the leading eigenvalue of
+        `response`, and it grows along the eigenvector.
+
+        Args:
+            labels: (n,) the groups.
+            start: (n,) any irregular vector.
+            steps: The Lanczos steps to take.
+
+        Returns:
+            The critical temperatures (m,), and each point's place (n,) along its group's axis. Places have a
+            weighted mean of 0 and a variance of 1 in each group.
         """
         roots = np.sqrt(self.weights / self.masses(labels)[labels])
         temperatures, mode = leading_modes(self.response(labels, roots), labels, roots, start, steps)
@@ -115,22 +155,27 @@ class PointSet:
     def response(self, labels: np.ndarray, roots: np.ndarray) -> Operator:
         """How a tilt u of the weights within each group moves its centre, and so the points' distances.
 
-        It maps √share · u to −√share · δd, where `roots` is √share. Here δd is a central difference.
+        `roots` (n,) are the square roots of the points' shares of their groups' masses. The operator maps
+        roots · u to −roots · δd, which makes it symmetric. Here δd is a central difference.
         """
         size = int(labels.max()) + 1
 
+        def centres_under(tilt: np.ndarray) -> np.ndarray:
+            return self.weighted_centres(weighted_indicator(labels, self.weights * (1 + tilt)))
+
         def respond(vector: np.ndarray) -> np.ndarray:
-            tilt, largest = vector / roots, np.full(size, np.finfo(float).eps)
+            tilt = vector / roots
+            largest = np.full(size, np.finfo(float).eps)
             np.maximum.at(largest, labels, np.abs(tilt))
-            step = np.minimum(_NUDGE, 0.5 / largest)[labels]
-            both = [weighted_indicator(labels, self.weights * (1 + sign * step * tilt)) for sign in (-1, 1)]
-            distances = self.to_own(labels, np.stack([self.weighted_centres(each) for each in both], 1))
+            step = np.minimum(_NUDGE, 0.5 / largest)[labels]  # no weight may turn negative
+            both = np.stack([centres_under(-step * tilt), centres_under(step * tilt)], axis=1)
+            distances = self.to_own(labels, both)
             return roots * (distances[:, 0] - distances[:, 1]) / (2 * step)
 
         return respond
 
     def refine(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
-        """The labels after at most `sweeps` rounds of moves to a better group. No group is emptied."""
+        """(n,) the labels after at most `sweeps` rounds of moves to a better group. No group is emptied."""
         for _ in range(sweeps):
             centres = self.centres(labels)
             nearest = kept_alive(labels, np.concatenate(self.to_all(centres, np.argmin, 1)), self.weights)
@@ -140,75 +185,84 @@ class PointSet:
         return labels
 
     def mixture(self, responsibilities: sp.csr_array) -> "Mixture":
-        """Soft associations that start from `responsibilities` (n, m)."""
+        """Soft memberships that start from `responsibilities` (n, m)."""
         return Mixture(self, responsibilities.toarray())
 
     def runners_up(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's best other group, and the distortion that moving there would add."""
-        runs = self.to_all(self.centres(labels), _nearest, 2)
-        groups, distances = (np.concatenate(parts) for parts in zip(*runs, strict=True))
-        own = self.to_own(labels, self.centres(labels)[:, None])[:, 0]
-        rows, other = np.arange(len(labels)), (groups[:, 0] == labels).astype(int)
+        """(n,) each point's best other group, and (n,) the distortion that moving there would add."""
+        centres = self.centres(labels)
+        groups, distances = _joined(self.to_all(centres, _nearest, 2))
+        own = self.to_own(labels, centres[:, None])[:, 0]
+        rows = np.arange(len(labels))
+        other = np.where(groups[:, 0] == labels, 1, 0)
         return groups[rows, other], self.weights * (distances[rows, other] - own)
 
     def mergers(self, labels: np.ndarray) -> Mergers:
         """Pairs of groups that may be cheap to merge, and the distortion that each merger would add."""
         centres, masses = self.centres(labels), self.masses(labels)
-        like_points = centres if isinstance(self.points, np.ndarray) else sp.csr_array(centres)
-        count = min(len(masses), _MERGE_CANDIDATES + 1)
-        runs = _to_all(like_points, 0, self.distance, centres, _nearest, (count,))
-        second, gaps = (np.concatenate(parts).ravel() for parts in zip(*runs, strict=True))
-        return ward(np.repeat(np.arange(len(masses)), count), second, gaps, masses)
+        count = min(len(masses), _MERGE_CANDIDATES + 1)  # a centre is its own nearest
+        runs = _to_all(self._like_points(centres), 0, self.distance, centres, _nearest, (count,))
+        second, gaps = _joined(runs)
+        first = np.repeat(np.arange(len(masses)), count)
+        return ward(first, second.ravel(), gaps.ravel(), masses)
+
+    def _like_points(self, centres: np.ndarray) -> Any:
+        """Dense centres in the form of the points, which is the one that the distance expects."""
+        return centres if isinstance(self.points, np.ndarray) else sp.csr_array(centres)
 
     def _map(self, function: Callable[..., Any], *shared: Any, by_row: Sequence[Any] = ()) -> list[Any]:
+        """`map_rows`, for dense points too."""
         if not isinstance(self.points, np.ndarray):
             return map_rows(self.points, function, *shared, by_row=by_row)
 
         def on_block(start: int) -> Any:
-            own = [part[start : start + _DENSE_BLOCK] for part in (self.points, *by_row)]
-            return function(own[0], start, *own[1:], *shared)
+            rows = slice(start, start + _DENSE_BLOCK)
+            return function(self.points[rows], start, *(part[rows] for part in by_row), *shared)
 
         return parallel_map(on_block, range(0, len(self.points), _DENSE_BLOCK))
 
     def _sum(self, function: Callable[..., Any], *shared: Any, by_row: Sequence[Any]) -> np.ndarray:
+        """`sum_rows`, for dense points too."""
         if isinstance(self.points, np.ndarray):
             return reduce(add, self._map(function, *shared, by_row=by_row))
         return sum_rows(self.points, function, *shared, by_row=by_row)
 
 
 class Mixture:
-    """Soft associations p(k | i), `responsibilities` (n, m), under the batch update of Eq. 7 and 11."""
+    """Soft memberships under the batch update of Eq. 7 and 11.
+
+    `responsibilities` (n, m) holds p(k | i), the probability that point i belongs to group k.
+    """
 
     def __init__(self, point_set: PointSet, responsibilities: np.ndarray) -> None:
         self.point_set, self.responsibilities = point_set, responsibilities
 
     def sweep(self, temperature: float) -> float:
-        """Update the centres, then the associations. Returns the share of the weight that moved."""
+        """Update the centres, then the memberships. Returns the share of the weight that moved."""
         before = self.responsibilities
-        self.responsibilities = np.concatenate(
-            self.point_set.to_all(self._centres(), _gibbs, self.masses(), temperature)
-        )
-        return float(self.point_set.weights @ np.abs(self.responsibilities - before).sum(axis=1)) / 2
+        runs = self.point_set.to_all(self._centres(), _gibbs, self.masses(), temperature)
+        self.responsibilities = np.concatenate(runs)
+        changes = np.abs(self.responsibilities - before).sum(axis=1)
+        return float(self.point_set.weights @ changes) / 2
 
     def masses(self) -> np.ndarray:
+        """(m,) the weight that each group holds."""
         return self.point_set.weights @ self.responsibilities
 
     def entropy(self) -> float:
         """H = −Σᵢ wᵢ Σₖ p(k | i) log p(k | i) (Eq. 5)."""
-        logarithms = np.log(
-            self.responsibilities, out=np.zeros_like(self.responsibilities), where=self.responsibilities > 0
-        )
-        return -float(self.point_set.weights @ np.einsum("ik,ik->i", self.responsibilities, logarithms))
+        shares = self.responsibilities
+        logarithms = np.log(shares, out=np.zeros_like(shares), where=shares > 0)
+        return -float(self.point_set.weights @ np.einsum("ik,ik->i", shares, logarithms))
 
     def distortion(self) -> float:
         """D = Σᵢ wᵢ Σₖ p(k | i) d(xᵢ, zₖ) (Eq. 4)."""
         distances = np.concatenate(self.point_set.to_all(self._centres(), np.asarray))
-        return float(
-            self.point_set.weights
-            @ (self.responsibilities * np.where(self.responsibilities > 0, distances, 0)).sum(axis=1)
-        )
+        distances = np.where(self.responsibilities > 0, distances, 0)  # they may be infinite there
+        return float(self.point_set.weights @ (self.responsibilities * distances).sum(axis=1))
 
     def strongest(self) -> np.ndarray:
+        """(n,) the group of each point's largest membership."""
         return self.responsibilities.argmax(axis=1)
 
     def hardened(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
@@ -216,20 +270,19 @@ class Mixture:
         return self.point_set.refine(kept_alive(labels, self.strongest(), self.point_set.weights), sweeps)
 
     def _centres(self) -> np.ndarray:
-        return self.point_set.weighted_centres(
-            sp.csr_array(self.responsibilities * self.point_set.weights[:, None])
-        )
+        held = sp.csr_array(self.responsibilities * self.point_set.weights[:, None])
+        return self.point_set.weighted_centres(held)
 
 
 def weighted_indicator(labels: np.ndarray, weights: np.ndarray, size: int | None = None) -> sp.csr_array:
-    """diag(weights) Q, (n, m)."""
+    """(n, m) the matrix with weights[i] in row i and column labels[i]."""
     held = indicator(labels, size)
     held.data = weights
     return held
 
 
 def ward(first: np.ndarray, second: np.ndarray, gaps: np.ndarray, masses: np.ndarray) -> Mergers:
-    """The costs of merging groups whose centres are `gaps` apart: exact for squared Euclidean distance."""
+    """Ward's costs, for groups whose centres are `gaps` apart. They are exact for squared Euclidean gaps."""
     distinct = first != second
     first, second = first[distinct], second[distinct]
     return first, second, gaps[distinct] / (1 / masses[first] + 1 / masses[second])
@@ -264,9 +317,12 @@ def _statistics(
 
 def _to_own(points: Any, start: int, labels: np.ndarray, distance: Divergence, centres: np.ndarray) -> Any:
     distances = np.empty((len(labels), centres.shape[1]))
+    if len(labels) == 0:
+        return distances
     order = np.argsort(labels, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else ():
-        distances[members] = distance.to_centres(points[members], centres[labels[members[0]]], finite=True)
+    for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+        group = labels[members[0]]
+        distances[members] = distance.to_centres(points[members], centres[group], finite=True)
     return distances
 
 
@@ -284,17 +340,22 @@ def _to_all(
 
 
 def _nearest(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """(b, count) the nearest centres, in no order, and their distances."""
     nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
     return nearest, np.take_along_axis(distances, nearest, 1)
 
 
+def _joined(runs: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    return np.concatenate([run[0] for run in runs]), np.concatenate([run[1] for run in runs])
+
+
 def _gibbs(distances: np.ndarray, masses: np.ndarray, temperature: float) -> np.ndarray:
-    """Eq. 7 with the groups' masses (Rose 1998). Associations too faint to matter are pruned (§VI)."""
+    """Eq. 7 with the groups' masses (Rose 1998). Memberships too faint to matter are pruned (§VI)."""
     excess = np.where(masses > 0, distances, np.inf)
     excess -= excess.min(axis=1, keepdims=True)
     near = excess <= _PRUNED * temperature
-    odds = masses * np.exp(
-        -np.divide(excess, temperature, out=np.zeros_like(excess), where=near & (excess > 0))
-    )
+    # At zero temperature only the nearest centres are near, and their exponent is 0.
+    exponents = np.divide(excess, temperature, out=np.zeros_like(excess), where=near & (excess > 0))
+    odds = masses * np.exp(-exponents)
     odds *= near
     return odds / odds.sum(axis=1, keepdims=True)

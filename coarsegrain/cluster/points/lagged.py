@@ -1,4 +1,13 @@
-"""The rows of a power Pᵗ that is too large to form."""
+"""The rows of a power Pᵗ that is too large to form.
+
+Row i of Pᵗ says where a walk from state i is after t steps. The power fills in, but applying it to a few
+vectors takes only t sparse products. That is enough to cluster its rows. A Bregman distance is
+φ(x) − slope·x + offset, so the distances from all rows to m centres need Pᵗ times m slopes, and the centres
+need the transpose times m vectors of weights.
+
+Only φ(x) needs the row itself, and it does not depend on the groups. So every choice between groups is exact.
+The level of the distortion is estimated, from a sample of rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,14 +22,15 @@ from coarsegrain.cluster.points.base import Operator, PointSet, weighted_indicat
 from coarsegrain.linalg.algebra import product
 from coarsegrain.linalg.blocks import Matrix, transposed
 
-_SAMPLE_WORK = 1 << 32
-_SAMPLE_ENTRIES = 1 << 24
+_SAMPLE_WORK, _SAMPLE_ENTRIES = 1 << 32, 1 << 24
+"""The sample's rows are dense. These bound the operations that form them, and the numbers that they hold."""
 _LEAST_SAMPLE = 32
+"""The estimate's error falls as the square root of the rows drawn, so far fewer would make it useless."""
 
 
 @dataclass(frozen=True, eq=False)
 class Power:
-    """Stands for Pᵗ. It is only ever applied, t products at a time."""
+    """Stands for Pᵗ, where P is `matrix` (n, n) and t is `lag`. It is applied t products at a time."""
 
     matrix: Matrix
     lag: int
@@ -45,10 +55,9 @@ class Power:
 
 
 class LaggedPointSet(PointSet):
-    """For a Bregman distance, φ(x) − slope·x + offset, in which all but φ(x) is linear in the row.
+    """The rows of a `Power`. `PointSet` documents the methods.
 
-    φ(x) needs the row itself, but it does not depend on the groups. So every choice is exact, and only
-    the level of the distortion is estimated, on a sample of rows.
+    In place of each row's own φ(x), distances hold the mean over all rows.
     """
 
     distance: Bregman
@@ -59,24 +68,26 @@ class LaggedPointSet(PointSet):
         """Nodes drawn at even steps of cumulative weight, the weight that each stands for, and their rows."""
         count = len(self.weights)
         draws = max(min(_SAMPLE_WORK // self.points.nnz, _SAMPLE_ENTRIES // count), _LEAST_SAMPLE)
-        drawn = np.searchsorted(np.cumsum(self.weights), (np.arange(draws) + 0.5) / draws)
-        nodes, times = np.unique(drawn, return_counts=True)
-        nodes, weights = (np.arange(count), self.weights) if draws >= count else (nodes, times / draws)
+        if draws >= count:
+            nodes, weights = np.arange(count), self.weights
+        else:
+            drawn = np.searchsorted(np.cumsum(self.weights), (np.arange(draws) + 0.5) / draws)
+            nodes, times = np.unique(drawn, return_counts=True)
+            weights = times / draws
         starts = np.zeros((count, len(nodes)))
         starts[nodes, np.arange(len(nodes))] = 1
         return nodes, weights, (self.points.T @ starts).T
 
     @cached_property
     def mean_potential(self) -> float:
+        """The weighted mean of φ(x), which exceeds φ of the mean by the distortion of one group."""
         one_group = np.zeros(len(self.weights), np.int64)
         return self.distortion(one_group) + self.distance.potential(self.centres(one_group))[0]
 
     def distortion(self, labels: np.ndarray) -> float:
         nodes, weights, rows = self.sample
-        return (
-            weights
-            @ self.distance.to_centres(rows, self.centres(labels))[np.arange(len(nodes)), labels[nodes]]
-        )
+        distances = self.distance.to_centres(rows, self.centres(labels))
+        return weights @ distances[np.arange(len(nodes)), labels[nodes]]
 
     def is_estimated(self) -> bool:
         return len(self.sample[0]) < len(self.weights)

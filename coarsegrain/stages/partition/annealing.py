@@ -83,8 +83,8 @@ class Annealing(Partitioner):
             note(f"Annealing stopped at a natural size of {phase.size:,}.")
         elif self.distortion is not None:
             phase = natural_size.within_distortion(annealer, self.distortion, most)
-            if (reached := phase.path[-1]["distortion"]) > self.distortion:
-                note(f"With {most:,} groups the distortion is {reached:.3g}, above the target.")
+            if phase.distortion > self.distortion:
+                note(f"With {most:,} groups the distortion is {phase.distortion:.3g}, above the target.")
         else:
             phase = annealer.solve(reachable_size(annealer.point_set, size))
         return phase
