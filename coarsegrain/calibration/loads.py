@@ -1,84 +1,126 @@
-"""Loads on the full network, and its responses to them averaged over the groups."""
+"""Loads on the full network of n nodes, and its responses to them as its m groups see them."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.calibration.weights import RESOLVED, Responses
-from coarsegrain.linalg.algebra import indicator
+from coarsegrain.calibration.aims import Resistances, resistances_from
+from coarsegrain.calibration.network import Network
+from coarsegrain.linalg.algebra import diagonal, indicator, laplacian, of_groups, scaled, triple_product
+from coarsegrain.linalg.blocks import Matrix, csr_view, transform
 from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.pencil import Pencil
-from coarsegrain.linalg.potentials import centred, potentials
+from coarsegrain.linalg.potentials import balanced, floating, potentials
 
-MOST_LOADS = 256
-"""Beyond this many nodes that stay alone, random combinations of their loads are matched."""
+LOADS_AT_ONCE = 16
+"""The loads of one solve. More would hold more arrays of n rows, and fewer would solve more slowly."""
+MOST_TERMINALS = 1000
+"""Each terminal costs a solve of the full network, and each pair an entry of a dense array."""
+LEAST_RESISTANCE = 1e-10
+"""A resistance below this share of the potentials that it is the difference of is lost in their rounding."""
 
 
-def stiffness_factors(
-    pencil: Pencil,
-    small: Pencil,
-    labels: np.ndarray,
-    means: sp.csr_array,
-    sums: sp.csr_array,
-    shares: np.ndarray,
-    seed: int,
-) -> np.ndarray | None:
-    """(m,) one factor for each divided component that no kept mode reaches: how much too stiff it responds.
+@dataclass(frozen=True, eq=False)
+class GroupedNetwork:
+    """The full network, and the group of each node."""
 
-    The loads are random ones, smoothed by two solves. `shares` (m,) is each group's share of the modes.
+    pencil: Pencil
+    labels: np.ndarray
+
+    @cached_property
+    def masses(self) -> np.ndarray:
+        """(m,)."""
+        return np.bincount(self.labels, self.pencil.weights)
+
+    @cached_property
+    def sums(self) -> sp.csr_array:
+        """(m, n) adds up the currents into each group."""
+        return sp.csr_array(indicator(self.labels).T)
+
+    @cached_property
+    def means(self) -> sp.csr_array:
+        """(m, n) averages the potentials of each group, by mass. Its transpose spreads a group's load."""
+        return sp.csr_array(scaled(self.sums, 1 / self.masses, self.pencil.weights))
+
+    @cached_property
+    def quotient(self) -> Network:
+        """The network of the groups, with the summed magnitudes of the links between them."""
+        matrix = self.pencil.matrix
+        links = triple_product(self.sums, magnitudes(matrix) if self.pencil.signed else matrix, self.sums)
+        return Network.of(abs(links), self.masses, self._summed_ground())
+
+    @cached_property
+    def borders(self) -> sp.csr_array:
+        """(e, n) maps the nodes' potentials to the total flow along each of the quotient's links."""
+        lines, quotient = self.pencil.matrix.tocoo(), self.quotient
+        is_cut = (self.labels[lines.row] < self.labels[lines.col]) & (lines.data != 0)
+        tails, heads, weights = lines.row[is_cut], lines.col[is_cut], -lines.data[is_cut]
+        links = quotient.link_numbers(self.labels[tails], self.labels[heads])
+        shape = len(quotient.tails), len(self.labels)
+        borders = sp.csr_array((np.r_[weights, -weights], (np.r_[links, links], np.r_[tails, heads])), shape)
+        if self.pencil.ground is None:
+            return borders
+        nodes = np.flatnonzero(self.pencil.ground)
+        links = quotient.link_numbers(self.labels[nodes], np.full(len(nodes), quotient.size))
+        return borders + sp.csr_array((self.pencil.ground[nodes], (links, nodes)), shape)
+
+    def _summed_ground(self) -> np.ndarray | None:
+        """(m,) the groups' links to ground, each limited to what the rest of its group can feed into it.
+
+        A boundary that is held by a penalty of 1e30 would otherwise pin its whole group.
+        """
+        if self.pencil.ground is None:
+            return None
+        ground, weights = np.abs(self.pencil.ground), self.pencil.weights
+        least = np.full(len(self.masses), np.inf)
+        np.minimum.at(least, self.labels, ground / weights)
+        degrees = np.abs(diagonal(laplacian(self.pencil.matrix)))
+        limits = np.where(degrees > 0, least[self.labels] * weights + degrees, np.inf)
+        return self.sums @ np.minimum(ground, limits)
+
+    def responses(self, spread: sp.sparray, loads: np.ndarray, probes: sp.sparray) -> np.ndarray:
+        """(p, s) probes K⁺ spread loads, for `probes` (p, n), `spread` (n, j) and `loads` (j, s)."""
+        found = np.empty((probes.shape[0], loads.shape[1]))
+        for columns in spans(loads.shape[1], LOADS_AT_ONCE):
+            found[:, columns] = probes @ potentials(
+                self.pencil, balanced(self.pencil, spread @ loads[:, columns])
+            )
+        return found
+
+
+def magnitudes(matrix: Matrix) -> Matrix:
+    return transform(matrix, _magnitudes)
+
+
+def terminal_resistances(full: GroupedNetwork, terminals: np.ndarray | None, seed: int) -> Resistances | None:
+    """The true effective resistances between `terminals`, and from each to the ground, if any.
+
+    `terminals` are the indices of nodes that are groups of their own. Of very many, a random sample is taken.
     """
-    if pencil.signed or not pencil.components.any():
+    if terminals is None or not len(terminals):
         return None
-    parts = small.components
-    idle = (np.bincount(parts, shares) < 1e-6) & (np.bincount(parts) > 1)
-    if not idle.any():
+    if len(terminals) > MOST_TERMINALS:
+        terminals = np.sort(np.random.default_rng(seed).choice(terminals, MOST_TERMINALS, replace=False))
+    count, parts = len(terminals), full.pencil.components[terminals]
+    # Terminals are connected through their component, or else through the ground. One of each such circuit
+    # takes the others' currents back.
+    circuits = np.r_[np.where(floating(full.pencil)[parts], parts + 1, 0), 0]
+    references = of_groups(np.arange(count + 1), circuits)[circuits[:-1]]
+    loads = np.eye(count) - (np.arange(count)[:, None] == references)
+    if not loads.any():
         return None
-    weights = pencil.weights[:, None]
-    fields = np.random.default_rng(seed).standard_normal((len(labels), 4)) * idle[parts[labels], None]
-    fields = centred(pencil, fields)
-    for _ in range(3):
-        currents = weights * fields
-        fields = potentials(pencil, currents)
-        sizes = np.bincount(pencil.components, np.abs(fields).sum(axis=1)).clip(1e-300)[
-            pencil.components, None
-        ]
-        currents, fields = currents / sizes, fields / sizes
-    currents, averages = sums @ currents, means @ fields
-    found, true, held, whole = (
-        np.bincount(parts, each.sum(axis=1))
-        for each in (
-            currents * potentials(small, currents),
-            currents * averages,
-            small.weights[:, None] * averages**2,
-            sums @ (weights * fields**2),
-        )
-    )
-    known = idle & (held > RESOLVED * whole) & (found > 0) & (true > 0)
-    return np.divide(found, true, out=np.ones(len(idle)), where=known)[parts]
+    probes = indicator(terminals, len(full.labels))
+    responses = full.responses(probes.T, loads, probes)
+    targets = resistances_from(responses)
+    sizes = np.r_[np.abs(responses).max(axis=0), 0]
+    targets *= (circuits[:, None] == circuits) & (targets > LEAST_RESISTANCE * (sizes[:, None] + sizes))
+    groups = full.labels[terminals]
+    sources = np.zeros((len(full.masses), count))
+    sources[groups] = loads
+    return Resistances(groups, sources, references, targets) if targets.any() else None
 
 
-def terminal_loads(
-    pencil: Pencil, labels: np.ndarray, means: sp.csr_array, alone: np.ndarray | None, seed: int
-) -> Responses | None:
-    """A unit of current into each node that stays alone, and out of all those of its component evenly.
-
-    The potentials at those nodes give every effective resistance between them.
-    """
-    if alone is None:
-        return None
-    parts = pencil.components[alone]
-    alone, parts = (each[np.bincount(parts)[parts] > 1] for each in (alone, parts))
-    if not len(alone):
-        return None
-    rng = np.random.default_rng(seed)
-    currents = (
-        np.eye(len(alone)) if len(alone) <= MOST_LOADS else rng.standard_normal((len(alone), MOST_LOADS))
-    )
-    currents -= (indicator(parts).T @ currents)[parts] / np.bincount(parts)[parts, None]
-    sources, averages = np.zeros((2, means.shape[0], currents.shape[1]))
-    sources[labels[alone]] = currents
-    for columns in spans(currents.shape[1], 16):
-        loads = np.zeros((len(labels), columns.stop - columns.start))
-        loads[alone] = currents[:, columns]
-        averages[:, columns] = means @ potentials(pencil, loads)
-    peaks = np.abs(averages).max(axis=0)
-    return Responses(sources / peaks, averages / peaks)
+def _magnitudes(block: sp.csr_array, start: int) -> sp.csr_array:
+    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1])

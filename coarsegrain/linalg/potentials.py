@@ -1,33 +1,102 @@
-"""The potentials that currents set up in a graph: K⁺ F for a symmetric Laplacian, local or sharded."""
+"""The potentials that currents set up in a network: K⁺ F for a symmetric Laplacian, grounded or not."""
+
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import scipy.sparse as sp
 
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain.linalg.algebra import diagonal, indicator, product
+from coarsegrain.linalg.components import heaviest
 from coarsegrain.linalg.pencil import Pencil
 
-RESIDUAL = 1e-6
+Solve = Callable[[np.ndarray], np.ndarray]
+
+RESIDUAL = 1e-7
+"""Where conjugate gradients stop. A resistance between near nodes is a small difference of large potentials,
+so a looser solve would blur it."""
 MOST_STEPS = 20_000
+"""Networks that need more steps are ones that can be factorised, so reaching this means a singular matrix."""
+
+_solvers: WeakKeyDictionary[Pencil, Solve] = WeakKeyDictionary()
+"""The fit and the experiment solve with the same factor. It is kept for as long as its pencil lives."""
 
 
 def potentials(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
-    """X (n, k) with K X = F and a weighted mean of 0 on each component, on which F must sum to 0."""
-    if pencil.can_be_factored:
-        return centred(pencil, pencil.grounded.solve(currents))
-    return centred(pencil, _conjugate_gradients(pencil, currents))
+    """Solve K X = F.
+
+    Args:
+        pencil: A symmetric network, local or sharded. Its links may be negative.
+        currents: F, (n, k). They must sum to 0 on each component that has no link to ground.
+
+    Returns:
+        X, (n, k), with a weighted mean of 0 on each such component.
+    """
+    if not pencil.can_be_factored:
+        return centred(pencil, _conjugate_gradients(pencil, currents))
+    if pencil not in _solvers:
+        _solvers[pencil] = _direct_solver(pencil)
+    return centred(pencil, _solvers[pencil](currents))
+
+
+def floating(pencil: Pencil) -> np.ndarray:
+    """For each of `pencil.components`, whether it has no link to ground."""
+    if pencil.ground is None:
+        return np.ones(int(pencil.components.max()) + 1, bool)
+    return np.bincount(pencil.components, pencil.ground != 0) == 0
+
+
+def balanced(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
+    """The currents (n, k), with the excess of each ungrounded component drawn from its nodes by mass."""
+    parts, weights = pencil.components, pencil.weights
+    excess = indicator(parts).T @ currents * floating(pencil)[:, None]
+    return currents - excess[parts] * (weights / np.bincount(parts, weights)[parts])[:, None]
 
 
 def centred(pencil: Pencil, fields: np.ndarray) -> np.ndarray:
-    """The fields (n, k) less their weighted mean on each component."""
+    """The fields (n, k) less their weighted mean on each component that has no link to ground."""
     parts, weights = pencil.components, pencil.weights
     means = indicator(parts).T @ (fields * weights[:, None]) / np.bincount(parts, weights)[:, None]
-    return fields - means[parts]
+    return fields - (means * floating(pencil)[:, None])[parts]
+
+
+def pivoting_solver(stiffness: sp.csr_array, pins: np.ndarray) -> Solve:
+    """A solver for a symmetric K (n, n) that may be indefinite, with the nodes `pins` held at 0.
+
+    Negative links can make a pivot vanish, so this factorisation exchanges rows where it must.
+    """
+    from scipy.sparse.linalg import splu
+
+    is_free = np.ones(stiffness.shape[0], bool)
+    is_free[pins] = False
+    try:
+        free = sp.csc_array(stiffness[is_free][:, is_free])
+        factor = splu(free, "MMD_AT_PLUS_A", diag_pivot_thresh=0.01, options={"SymmetricMode": True})
+    except RuntimeError as failure:
+        raise ConvergenceError(
+            "the negative links cancel the positive ones exactly, so the network has no steady state"
+        ) from failure
+
+    def solve(currents: np.ndarray) -> np.ndarray:
+        found = np.zeros(currents.shape)
+        found[is_free] = factor.solve(currents[is_free])
+        return found
+
+    return solve
+
+
+def _direct_solver(pencil: Pencil) -> Solve:
+    pins = heaviest(pencil.components, pencil.weights)[floating(pencil)]
+    if pencil.signed:
+        return pivoting_solver(pencil.matrix, pins)
+    return (pencil.grounded if pencil.conserving else pencil.factorise(pencil.ground, pins)).solve
 
 
 def _conjugate_gradients(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
     """With Jacobi's preconditioner, on all columns in one product a step."""
     degrees = diagonal(pencil.matrix)[:, None]
-    inverse = 1 / np.where(degrees > 0, degrees, 1)
+    inverse = 1 / np.where(degrees != 0, np.abs(degrees), 1)
     found, residuals, directions = np.zeros_like(currents), currents.copy(), inverse * currents
     squares = first = np.einsum("ik,ik->k", residuals, directions)
     for _ in range(MOST_STEPS):

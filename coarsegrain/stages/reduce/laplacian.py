@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.calibration.loads import stiffness_factors, terminal_loads
-from coarsegrain.calibration.weights import CLOSE, fitted_links
-from coarsegrain.core.data import Reduction
+from coarsegrain.calibration.loads import GroupedNetwork, terminal_resistances
+from coarsegrain.calibration.network import Network
+from coarsegrain.calibration.rates import CLOSE
+from coarsegrain.calibration.weights import mode_weights, rescaled_where_idle
+from coarsegrain.core.data import Reduction, System
 from coarsegrain.core.lumping import mode_averages
-from coarsegrain.core.shifts import final_shifts, lumped_shifts, reduced_pencil
-from coarsegrain.linalg.algebra import laplacian, scaled
+from coarsegrain.core.shifts import final_shifts, lumped_shifts
+from coarsegrain.linalg.algebra import scaled
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Selection
 
@@ -18,26 +20,28 @@ ERROR_MEANING = "largest shift of a kept eigenvalue, or share of a kept mode tha
 
 
 def calibrated_laplacian(lumped: Reduction) -> Reduction:
-    masses, modes = lumped.projector.weights, kept_modes(lumped)
-    assert masses is not None
+    system, partition, modes = lumped.system, lumped.partition, kept_modes(lumped)
+    unchanged = replace(lumped, details={"calibrated": False})
     # Positive weights cannot give the negative rates that a signed Laplacian may have.
-    if lumped.partition.size == lumped.system.graph.size or modes.rates.min(initial=0) < 0:
-        return replace(lumped, details={"calibrated": False})
-    averages = mode_averages(modes, lumped.system.weights, lumped.partition.labels)
-    pencil, labels, projector = lumped.system.pencil, lumped.partition.labels, lumped.projector
-    links = scaled(lumped.lumped, -masses)
-    loads = terminal_loads(pencil, labels, projector.L, lumped.partition.alone, lumped.seed)
-    small, shares = reduced_pencil(lumped, lumped.lumped), masses * (averages**2).sum(axis=1)
-    factors = stiffness_factors(pencil, small, labels, projector.L, projector.R, shares, lumped.seed)
-    if factors is not None:
-        links = scaled(links, factors)
-    elif not loads and _is_already_right(lumped, masses @ averages**2):
-        return replace(lumped, details={"calibrated": False})
-    links, fitted = fitted_links(links, masses, modes.rates, averages, loads, lumped.seed)
-    if not links.nnz or not (len(fitted) or loads or factors is not None):
-        return replace(lumped, details={"calibrated": False})
+    if partition.size == system.graph.size or modes.rates.min(initial=0) < 0:
+        return unchanged
+    full = GroupedNetwork(system.pencil, partition.labels)
+    averages = mode_averages(modes, system.weights, partition.labels)
+    resistances = terminal_resistances(full, partition.alone, lumped.seed)
+    rescaled = rescaled_where_idle(full, averages, lumped.seed)
+    if not (resistances or rescaled) and _is_already_right(lumped, full.masses @ averages**2):
+        return unchanged
+    network = rescaled or full.quotient
+    weights, fitted = mode_weights(network, modes.rates, averages, resistances, lumped.seed)
+    if not len(weights) or not (len(fitted) or resistances or rescaled):
+        return unchanged
     details = {"calibrated": True, "fitted_modes": fitted + 1}
-    return replace(lumped, matrix=sp.csr_array(scaled(laplacian(links), 1 / masses)), details=details)
+    return replace(lumped, matrix=reduced_matrix(system, network, weights), details=details)
+
+
+def reduced_matrix(system: System, network: Network, weights: np.ndarray) -> sp.csr_array:
+    """The small network as the system states its own: divided by the masses, and with the input's sign."""
+    return sp.csr_array(scaled(network.stiffness(weights), system.pencil.sign / network.masses))
 
 
 def _is_already_right(lumped: Reduction, held: np.ndarray) -> bool:
