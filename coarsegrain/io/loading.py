@@ -30,6 +30,11 @@ def load(options: Load, data: Any = None) -> Graph:
         graph = _from_files(list(map(Path, paths)), options)
     else:
         graph = assemble(with_facts(interpreted(data, options), format=type(data).__name__), options)
+    if isinstance(options.features, str):
+        from coarsegrain.io.cell_features import named_features
+
+        features = named_features(options.features, data, graph.source, options)
+        options = options.model_copy(update={"features": features})
     return finished(graph, options)
 
 

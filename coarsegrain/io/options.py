@@ -1,6 +1,7 @@
 """The `load` section of a config."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -86,13 +87,18 @@ class NodeTable(TableOptions):
 
 
 def _checked_features(value: Any) -> Any:
+    """A bare word that names no file stays text: the name of an entry of an AnnData object."""
+    if isinstance(value, str) and re.fullmatch(r"[\w -]+", value) and not located(value).is_file():
+        return value
     is_file = isinstance(value, str | os.PathLike) or (isinstance(value, Mapping) and "path" in value)
     return NodeTable.model_validate(value) if is_file else value
 
 
 def _saved_features(value: Any) -> Any:
     """Like an input in memory, features in memory are not saved with the config."""
-    return value.model_dump(mode="json", exclude_none=True) if isinstance(value, NodeTable) else None
+    if isinstance(value, NodeTable):
+        return value.model_dump(mode="json", exclude_none=True)
+    return value if isinstance(value, str) else None
 
 
 Features = Annotated[
@@ -113,7 +119,8 @@ class Load(ReadOptions):
     nodes: NodeTable | None = None
     """A node table, which adds isolated nodes, attributes and weights."""
     features: Features = None
-    """An n × d array, sparse array, DataFrame or file, in node order or keyed by name."""
+    """An n × d array, sparse array, DataFrame or file, in node order or keyed by name. For AnnData, also the
+    name of an `obsm` entry such as `X_pca`, or `X`."""
     restrict: Literal["largest"] | None = None
     """Keep only the largest component; the largest strong one of a directed graph or a chain."""
 

@@ -6,7 +6,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -78,6 +78,15 @@ def read_mat(source: Source) -> Any:
 
 def read_h5ad(source: Source) -> Any:
     """Only the graph and the table of cells are read, not the expression matrix."""
+    with opened_h5ad(source) as (store, read):
+        import anndata
+
+        return anndata.AnnData(**{name: read(store[name]) for name in ("obs", "obsp") if name in store})
+
+
+@contextmanager
+def opened_h5ad(source: Source) -> Iterator[tuple[Any, Callable[[Any], Any]]]:
+    """The file's HDF5 store, and the function that reads one element of it."""
     if importlib.util.find_spec("anndata") is None:
         raise InputError("reading AnnData files needs the anndata package; run pip install anndata")
     import anndata
@@ -85,8 +94,7 @@ def read_h5ad(source: Source) -> Any:
 
     quiet = warnings.catch_warnings(action="ignore")  # of old encodings, which it reads all the same
     with library_reading("an AnnData file"), source.open() as file, h5py.File(file) as store, quiet:
-        parts = {name: anndata.io.read_elem(store[name]) for name in ("obs", "obsp") if name in store}
-        return anndata.AnnData(**parts)
+        yield store, anndata.io.read_elem
 
 
 def _header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
