@@ -3,7 +3,7 @@ import pytest
 from scipy.special import rel_entr
 
 import coarsegrain as cg
-from coarsegrain.stages.evaluate.distortion import agreement
+from coarsegrain.cluster.agreement import agreement
 from tests import rows
 from tests.chains import stationary
 

@@ -4,8 +4,8 @@ import scipy.sparse as sp
 
 import coarsegrain as cg
 from coarsegrain._util.errors import InputError
+from coarsegrain.cluster.agreement import agreement
 from coarsegrain.cluster.points import lagged
-from coarsegrain.stages.evaluate.distortion import agreement
 from coarsegrain.stages.geometry import rows as rows_module
 from tests import rows
 from tests.chains import four_wells, stationary

@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 import coarsegrain as cg
 from coarsegrain._util import memory
 from coarsegrain._util.errors import InputError
+from coarsegrain.cluster.agreement import agreement
 from coarsegrain.cluster.points import leave_one_out
 from coarsegrain.plugin import Distance
 from coarsegrain.stages.backend import Threads
-from coarsegrain.stages.evaluate.distortion import agreement
 from tests import rows
 from tests.graphs import (
     DATA,

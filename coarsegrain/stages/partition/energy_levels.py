@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -12,17 +12,21 @@ from coarsegrain.core.data import Task
 from coarsegrain.linalg.algebra import renumbered, within_classes
 from coarsegrain.linalg.components import components
 from coarsegrain.multilevel.balancing import fewest_groups
-from coarsegrain.multilevel.energy.balance import rebalanced
-from coarsegrain.multilevel.energy.hierarchy import Hierarchy, Stuck, modes_with_room
-from coarsegrain.multilevel.energy.level import Level
-from coarsegrain.multilevel.energy.polish import settled
+from coarsegrain.multilevel.energy.hierarchy import Stuck
+from coarsegrain.multilevel.energy.sizes import Merger
 from coarsegrain.multilevel.energy.start import finest_level
 from coarsegrain.stages.partition.best_of import MOST_RIVALLED_NODES, most_accurate, plain_rivals
 
 FEW_GROUPS, FEW_GROUPS_A_MODE = 15, 3
+"""Up to these sizes other methods are tried too. Each costs an eigen step, and seldom wins above them."""
 
 
 class Coarsener:
+    """The prepared `energy` partitioner: a function from a size to labels.
+
+    The task's settled nodes, whose groups are decided elsewhere, are left out of the merging.
+    """
+
     def __init__(self, task: Task, connected: bool) -> None:
         self.task = task
         self.connected = connected
@@ -33,17 +37,13 @@ class Coarsener:
             classes = components(within_classes(task.system.pencil.matrix, classes), symmetric=True)
         self.classes = classes[self.nodes].astype(np.int32)
         self.members = np.bincount(self.classes)
-        self.hierarchy: Hierarchy | None = None
+        assert task.geometry.modes is not None
+        finest = partial(finest_level, task.system.pencil, task.geometry.modes, self.nodes, self.classes)
+        self.merger = Merger(finest, connected, task.seed)
 
     def __call__(self, size: int) -> np.ndarray:
         free = size - self.pooled
         return self._with_settled(self._labels(free, free + self.task.settled_groups))
-
-    def _finest(self) -> Level:
-        """Built anew each time: on a large graph it is half the memory, and needed for one round only."""
-        modes = self.task.geometry.modes
-        assert modes is not None
-        return finest_level(self.task.system.pencil, modes, self.nodes, self.classes)
 
     def _with_settled(self, labels: np.ndarray) -> np.ndarray:
         """Labels for every node, the settled ones in a last group."""
@@ -82,22 +82,18 @@ class Coarsener:
     def _nested_or_fresh(self, size: int, cap: int) -> np.ndarray:
         finer = None if self.task.finer is None else renumbered(self.task.finer[self.nodes]).astype(np.int32)
         if finer is not None and finer.max() + 1 >= size:
-            start = settled(self._finest(), finer)
-            hierarchy = Hierarchy(start, cap, self.connected, self.task.seed)
-            labels = _under_cap(hierarchy, size, finer, lambda: start)[finer]
-            if np.bincount(labels).max() <= cap:
-                return labels
-        if self.hierarchy is None or self.hierarchy.cap != cap:
-            self.hierarchy = Hierarchy(self._finest(), cap, self.connected, self.task.seed)
-        labels = _under_cap(self.hierarchy, size, None, self._finest)
-        if rivals := self._rivals(self.hierarchy, size):
+            nested = self.merger.unions_of(finer, size, cap)
+            if nested is not None:
+                return nested
+        labels = self.merger.labels(size, cap)
+        if rivals := self._rivals(size, cap):
             everyone = {
                 name: self._with_settled(each) for name, each in ({"energy": labels} | rivals).items()
             }
             return most_accurate(self.task, everyone).labels[self.nodes]
         return labels
 
-    def _rivals(self, hierarchy: Hierarchy, size: int) -> dict[str, np.ndarray]:
+    def _rivals(self, size: int, cap: int) -> dict[str, np.ndarray]:
         """Other methods' groups, plain and polished, where the energy is a loose guide to the shifts.
 
         That is so for modes that are not the slowest, and with few groups or hardly more than modes.
@@ -109,24 +105,10 @@ class Coarsener:
         tight = size <= few and len(self.classes) <= MOST_RIVALLED_NODES
         if self.connected or not 0 < count < size or not (tight or modes.selection.count is None):
             return {}
-        level = self._finest()
         rivals: dict[str, np.ndarray] = {}
         for name, labels in plain_rivals(self.task, size + self.pooled).items():
             labels = renumbered(labels[self.nodes]).astype(np.int32)
-            if labels.max() + 1 == size and np.bincount(labels).max() <= hierarchy.cap:
-                polished = hierarchy.polish(level, labels, settled(level, labels))[0]
+            if labels.max() + 1 == size and np.bincount(labels).max() <= cap:
+                polished = self.merger.polished(labels, cap)
                 rivals |= {f"polished {name}": polished, name: labels}
         return rivals
-
-
-def _under_cap(
-    hierarchy: Hierarchy, size: int, owners: np.ndarray | None, start: Callable[[], Level]
-) -> np.ndarray:
-    """The hierarchy's labels, evened out if merging overfilled a group. `owners` maps nodes to its start."""
-    labels = hierarchy.labels(size)
-    if np.bincount(labels if owners is None else labels[owners]).max() <= hierarchy.cap:
-        return labels
-    level = start()
-    level = level.leading(modes_with_room(level, size))
-    labels = rebalanced(level, labels, settled(level, labels), hierarchy.cap)
-    return hierarchy.polish(level, labels, settled(level, labels))[0]
