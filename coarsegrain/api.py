@@ -38,6 +38,7 @@ class Overrides(TypedDict, total=False):
     ratio: float | Sequence[float] | np.ndarray | None
     tolerance: float | None
     load: File | Mapping[str, Any]
+    purpose: Choice[stages.Purpose] | None
     structure: Choice[stages.Structure] | None
     geometry: Choice[stages.GeometryBuilder] | None
     partition: Choice[stages.Partitioner] | None
@@ -58,6 +59,7 @@ def coarsen(
     ratio: float | Sequence[float] | np.ndarray | None = None,
     tolerance: float | None = None,
     load: File | Mapping[str, Any] | None = None,
+    purpose: Choice[stages.Purpose] | None = None,
     structure: Choice[stages.Structure] | None = None,
     geometry: Choice[stages.GeometryBuilder] | None = None,
     partition: Choice[stages.Partitioner] | None = None,
@@ -81,13 +83,15 @@ def coarsen(
         ratio: Groups per node, or several ratios.
         tolerance: Find a small size whose error is at most this.
         load: How to read `data`, such as `{"directed": True}`.
+        purpose: What the small model is for, such as `"diffusion"` or `"communities"`. It suggests the
+            stages, and names the experiment that grades the result. By default the input suggests it.
         structure: The matrix that stands for the input, such as `"laplacian"` or `"stochastic"`.
         geometry: What makes two nodes alike, such as `"eigen"` or `"rows"`.
         partition: How the nodes are grouped, such as `"kmeans"` or `"annealing"`.
         constraints: Rules that the groups obey, such as `{"alone": ["Valjean"]}`.
         projector: How groups become the semi-projectors L and R.
         reduce: How the reduced matrix is formed, such as `"galerkin"` or `"calibrated"`.
-        evaluate: What the report measures: one evaluator or several.
+        evaluate: What the report measures: one evaluator or several. `"default"` stands for the usual ones.
         backend: Where the work runs, such as `{"threads": 4}` or a Dask client.
         output: A folder to save the result in.
         seed: The same input and seed give the same result.

@@ -7,6 +7,7 @@ from coarsegrain.io.random_models import RandomModel
 from coarsegrain.stages.backend import Threads
 from coarsegrain.stages.evaluate.behaviour import Behaviour, Groups
 from coarsegrain.stages.evaluate.bounds import Bounds
+from coarsegrain.stages.evaluate.default import Default
 from coarsegrain.stages.evaluate.distortion import Agreement, Distortion
 from coarsegrain.stages.evaluate.kinetics import Kinetics
 from coarsegrain.stages.evaluate.lumpability import Lumpability
@@ -29,6 +30,11 @@ from coarsegrain.stages.partition.regions import Regions
 from coarsegrain.stages.projector.mean import Mean
 from coarsegrain.stages.projector.spectral import Exact, Invariant
 from coarsegrain.stages.projector.structural import Structural
+from coarsegrain.stages.purpose.diffusion import Diffusion
+from coarsegrain.stages.purpose.eigenvalues import EigenvaluesPurpose
+from coarsegrain.stages.purpose.kinetics import KineticsPurpose
+from coarsegrain.stages.purpose.learning import Learning
+from coarsegrain.stages.purpose.roles import Roles
 from coarsegrain.stages.reduce.calibrated import Calibrated
 from coarsegrain.stages.reduce.galerkin import Galerkin
 from coarsegrain.stages.reduce.hummer_szabo import HummerSzabo
@@ -39,6 +45,17 @@ from coarsegrain.stages.structure.graphs import Adjacency, GeneralMatrix, Laplac
 @hookimpl
 def coarsegrain_loaders() -> list[type]:
     return [*LOADERS, RandomModel]
+
+
+@hookimpl
+def coarsegrain_purposes() -> list[type]:
+    return [
+        Diffusion,
+        KineticsPurpose,
+        Roles,
+        Learning,
+        EigenvaluesPurpose,
+    ]
 
 
 @hookimpl
@@ -54,6 +71,7 @@ def coarsegrain_geometries() -> list[type]:
 @hookimpl
 def coarsegrain_evaluators() -> list[type]:
     return [
+        Default,
         FeatureLoss,
         Eigenvalues,
         Eigenvectors,

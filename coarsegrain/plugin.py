@@ -19,6 +19,7 @@ from coarsegrain.core.stages import (
     GeometryBuilder,
     Partitioner,
     ProjectorBuilder,
+    Purpose,
     Reducer,
     Structure,
 )
@@ -71,6 +72,7 @@ __all__ = [
     "Pencil",
     "Projector",
     "ProjectorBuilder",
+    "Purpose",
     "Reading",
     "Reducer",
     "Reduction",

@@ -41,7 +41,7 @@ def exact_alternative(config: Config, plan: Plan, system: System, trials: Sequen
     It keeps the user's classes apart, or else the system's own.
     """
     structure, best = plan.structure, trials[-1]
-    is_usual = not config.partition or config.partition.name in structure.prefers.get("partition", ())
+    is_usual = not config.partition or config.partition.name in plan.purpose.prefers.get("partition", ())
     has_modes = features.EIGENPAIRS in plan.geometry.provided()
     if not (structure.exact_partition and plan.tolerance and is_usual and has_modes) or plan.backend.sharded:
         return None

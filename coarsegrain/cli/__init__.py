@@ -56,6 +56,10 @@ def coarsen(
     tolerance: Annotated[
         float | None, typer.Option(metavar="T", help="The relative error to stay within.")
     ] = None,
+    purpose: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="What the small model is for. `inspect` lists those that fit."),
+    ] = None,
     directed: Directed = None,
     sets: Sets = None,
     output: Output = None,
@@ -65,6 +69,7 @@ def coarsen(
     flags = {
         "load.path": path,
         "load.directed": directed,
+        "purpose": purpose,
         "size": sizes,
         "ratio": ratio,
         "tolerance": tolerance,

@@ -22,6 +22,7 @@ from coarsegrain.core.stages import (
     GeometryBuilder,
     Partitioner,
     ProjectorBuilder,
+    Purpose,
     Reducer,
     Structure,
 )
@@ -34,10 +35,12 @@ Ratio = Annotated[float, Field(gt=0, le=1)]
 
 
 class Config(Options):
-    """A run of the pipeline. A stage that is left out is chosen to suit the input and the other stages."""
+    """A run of the pipeline. A stage that is left out is chosen to suit the purpose and the other stages."""
 
     load: Load = Field(default_factory=Load)
     """The input: a path, or a mapping of options."""
+    purpose: SerializeAsAny[Purpose] | None = None
+    """What the small model is for. It suggests the stages, and names the experiment that grades it."""
     structure: SerializeAsAny[Structure] | None = None
     """The matrix that stands for the input."""
     geometry: SerializeAsAny[GeometryBuilder] | None = None
@@ -57,7 +60,7 @@ class Config(Options):
     reduce: SerializeAsAny[Reducer] | None = None
     """How the reduced matrix is formed."""
     evaluate: list[SerializeAsAny[Evaluator]] | None = None
-    """What the report measures."""
+    """What the report measures. `[default, mine]` adds an evaluator to the purpose's own."""
     backend: SerializeAsAny[Backend] = Field(default_factory=Threads)
     """Where the work runs."""
     output: FilePath | None = None
@@ -108,6 +111,7 @@ class Config(Options):
 class Plan(Config):
     """A config with every stage decided."""
 
+    purpose: SerializeAsAny[Purpose]
     structure: SerializeAsAny[Structure]
     geometry: SerializeAsAny[GeometryBuilder]
     partition: SerializeAsAny[Partitioner]

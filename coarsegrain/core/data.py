@@ -251,7 +251,7 @@ class Structure(Component):
     stage = "structure"
     exact_partition: ClassVar[str] = ""
     """The partition that loses nothing of it and sets its own size. It stands in where the default one, or
-    one that the structure `prefers`, meets no `tolerance` on the eigenvalues."""
+    one that the purpose `prefers`, meets no `tolerance` on the eigenvalues."""
 
     def build(self, graph: Graph) -> System:
         raise NotImplementedError

@@ -13,6 +13,9 @@ class Feature:
 
 NON_NEGATIVE = Feature("load", "non-negative real weights")
 LAPLACIAN_WEIGHTS = Feature("load", "non-negative real weights, or a Laplacian matrix")
+NETWORK = Feature("load", "a network rather than a Markov chain")
+UNDIRECTED = Feature("load", "links without a direction")
+NODE_FEATURES = Feature("load", "features of the nodes, from `load.features`")
 
 DIFFUSION = Feature("structure", "a Laplacian or a Markov chain")
 CHAIN = Feature("structure", "a Markov chain")

@@ -16,6 +16,7 @@ from coarsegrain._util.errors import ConfigError, PluginError
 PROJECT = "coarsegrain"
 HOOKS = {
     "load": "coarsegrain_loaders",
+    "purpose": "coarsegrain_purposes",
     "structure": "coarsegrain_structures",
     "geometry": "coarsegrain_geometries",
     "distance": "coarsegrain_distances",

@@ -23,9 +23,39 @@ __all__ = [
     "GeometryBuilder",
     "Partitioner",
     "ProjectorBuilder",
+    "Purpose",
     "Reducer",
     "Structure",
 ]
+
+
+class Purpose(Component):
+    """What the small model is for. It suggests the stages, and its experiment grades the result.
+
+    `needs` says which inputs it suits, and `prefers` lists its stages. Stages that the user names still win.
+    """
+
+    stage = "purpose"
+    blockwise = True
+    use: ClassVar[str] = ""
+    """Plain words that complete "The small model is meant for ...". The report opens with them."""
+    experiments: ClassVar[Sequence[Any]] = ()
+    """Evaluators, by name or as mappings, that apply the full operator and the small one side by side.
+    The first that fits the stages runs. Unless one of them gives a check that was not fitted, the result
+    is Ungraded."""
+
+    def stages(self, graph: Graph, sizes: Sequence[int], tolerance: float | None) -> Mapping[str, Any]:
+        """`prefers`; override where the input or the size changes it. `sizes` is empty while unknown."""
+        return self.prefers
+
+    def subject(self, findings: Mapping[str, Any]) -> str:
+        """The words that complete the headline "Faithful for ...", given the experiment's findings."""
+        return self.label
+
+    def is_experiment(self, evaluator: Evaluator) -> bool:
+        """Whether the evaluator is one of its `experiments`, whatever the options."""
+        names = [each if isinstance(each, str) else each["method"] for each in self.experiments]
+        return evaluator.name in names
 
 
 class GeometryBuilder(Component):

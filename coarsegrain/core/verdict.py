@@ -1,6 +1,6 @@
 """The verdict on a reduction: a short list of questions, each answered by a figure and graded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ class Check:
     limits: tuple[float, float, float]
     """The figures that just earn Faithful, Close and Rough. They fall where a larger figure is better."""
     fitted: bool = False
-    """The reducer aimed at this figure, so it proves nothing and never sets the verdict's grade."""
+    """The method aimed at this figure, so it proves nothing: it can lower the grade, and never raises it."""
 
     @property
     def grade(self) -> str:
@@ -29,11 +29,19 @@ class Check:
         return GRADES[sum(not sign * self.figure <= sign * limit for limit in self.limits)]
 
 
-def verdict(checks: Iterable[Check]) -> dict[str, Any]:
-    """The report's `verdict`. Its grade is the worst among the checks that were not fitted."""
+def verdict(checks: Iterable[Check], tested: bool = True) -> dict[str, Any]:
+    """The report's `verdict`. Its grade is the worst among the checks, provided that the model was `tested`.
+
+    It was, if the purpose's experiment gave a figure that was not fitted.
+    """
     rows = [
         {"question": check.question, "figure": check.figure, "grade": check.grade, "fitted": check.fitted}
         for check in checks
     ]
-    grades = [str(row["grade"]) for row in rows if not row["fitted"]]
+    grades = [str(row["grade"]) for row in rows] if tested else []
     return {"grade": max(grades, key=GRADES.index, default=UNGRADED), "checks": rows}
+
+
+def headline(verdict: Mapping[str, Any]) -> str:
+    """Such as "Faithful for diffusion". A result that was saved without a purpose has the grade alone."""
+    return f"{verdict['grade']} for {verdict['subject']}" if "subject" in verdict else verdict["grade"]

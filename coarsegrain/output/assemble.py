@@ -10,10 +10,11 @@ import scipy.sparse as sp
 from coarsegrain._util.plain import beside, free_key, plain
 from coarsegrain._util.run_log import RunLog
 from coarsegrain._util.version import __version__
+from coarsegrain.config.choice import purposes_for
 from coarsegrain.config.model import Plan
 from coarsegrain.core.blame import blaming, title
 from coarsegrain.core.charts import Chart, Tree, as_data, from_data
-from coarsegrain.core.data import Reduction
+from coarsegrain.core.data import Graph, Reduction
 from coarsegrain.core.lumping import flux_between
 from coarsegrain.core.verdict import Check, verdict
 from coarsegrain.linalg.algebra import diagonal, entry_rows
@@ -122,14 +123,11 @@ def _report(
     source, partition, modes = reduction.system.graph, reduction.partition, reduction.geometry.modes
     stages = (plan.structure, plan.geometry, plan.partition, plan.projector, plan.reduce)
     lines: list[str] = []
-    checks: list[Check] = []
-    graded, scores = verdict(checks), dict[str, Any]()
+    scores: dict[str, Any] = {}
     for evaluator, found in zip(plan.evaluate, findings, strict=True):
         with blaming(evaluator):
             lines += map(str, evaluator.summarise(found))
             scores = beside(scores, plain(dict(evaluator.columns(found))))
-            checks += evaluator.checks(found)
-            graded = verdict(checks)  # here, so that a malformed check is blamed on its author
     facts = {
         "nodes": source.size,
         "kind": source.kind,
@@ -152,7 +150,7 @@ def _report(
             {"largest_share": np.bincount(partition.labels).max() / source.size}, partition.details
         ),
         "reduce": reduction.details,
-        "verdict": graded,
+        "verdict": _verdict(plan, source, findings),
         "scores": scores,
         "findings": lines,
         "notes": list(notes),
@@ -167,6 +165,26 @@ def _report(
         with blaming(evaluator):
             report[key] = plain(found)
     return report
+
+
+def _verdict(plan: Plan, graph: Graph, findings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    purpose = plan.purpose
+    checks: list[Check] = []
+    subject, tested = purpose.label, False
+    for evaluator, found in zip(plan.evaluate, findings, strict=True):
+        with blaming(evaluator):
+            own_checks = list(evaluator.checks(found))
+            verdict(own_checks)  # here, so that a malformed check is blamed on its author
+        checks += own_checks
+        if purpose.is_experiment(evaluator) and not all(check.fitted for check in own_checks):
+            with blaming(purpose):
+                subject, tested = str(purpose.subject(found)), True
+    return verdict(checks, tested) | {
+        "purpose": purpose.label,
+        "subject": subject,
+        "use": purpose.use,
+        "other_purposes": [name for name in purposes_for(graph) if name != purpose.name],
+    }
 
 
 def _charts(

@@ -5,8 +5,9 @@ from pathlib import PurePath
 from typing import Any
 
 from coarsegrain._util.formatting import percent, printable
+from coarsegrain.core.verdict import headline
 
-FITTED = "The reducer aimed at the fitted figures, so they do not count towards the grade."
+FITTED = "The method aimed at the fitted figures, so they can lower the grade but never raise it."
 
 
 def summary(report: Mapping[str, Any]) -> str:
@@ -24,7 +25,7 @@ def _verdict_lines(verdict: Mapping[str, Any]) -> list[str]:
     ]
     left, right = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
     lines = [f"  {question:<{left}}  {figure:>{right}}  {grade}" for question, figure, grade in rows]
-    return [f"Verdict  {verdict['grade']}", *lines]
+    return [f"Verdict  {headline(verdict)}", *lines]
 
 
 def account(report: Mapping[str, Any]) -> list[str]:
@@ -37,6 +38,8 @@ def account(report: Mapping[str, Any]) -> list[str]:
         f"the largest holds {share:.1%} of the nodes",
         *report["findings"],
     ]
+    if others := report["verdict"].get("other_purposes"):
+        lines.append(f"Other purposes that fit this input: {', '.join(others)}")
     if len(report["curve"]) > 1:
         points = ", ".join(f"{point['size']:,}: {percent(point['error'])}" for point in report["curve"])
         lines.append(f"Error by size  {points}")

@@ -152,7 +152,9 @@ def _described(selection: Selection, pencil: Pencil) -> str:
     ranks = selection.ranks or (1,)
     if selection.near or min(ranks) < 0 < max(ranks):
         return "nearest the given values" if selection.near else "both ends"
-    return ends[ranks[0] < 0]
+    if max(map(abs, ranks)) > len(ranks):
+        return "chosen by rank"
+    return ends[1] if ranks[0] < 0 else ends[0]
 
 
 def _growth(reduction: Reduction, modes: Eigenpairs) -> float | None:

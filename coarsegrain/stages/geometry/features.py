@@ -54,6 +54,7 @@ class Features(GeometryBuilder):
     name = "features"
     provides = {features.COORDINATES, PROPAGATED}
     prefers = {
+        "purpose": ["learning"],
         "partition": [{"method": "kmeans", "starts": 1}],
         "projector": ["mean"],
         "reduce": ["galerkin"],

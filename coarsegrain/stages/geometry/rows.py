@@ -34,6 +34,7 @@ class Rows(GeometryBuilder):
     name = "rows"
     provides = {features.DISTRIBUTIONS}
     prefers = {
+        "purpose": ["roles"],
         "structure": ["adjacency"],
         "partition": ["annealing"],
         "projector": ["mean"],

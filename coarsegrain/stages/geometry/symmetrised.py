@@ -28,7 +28,7 @@ class Symmetrised(GeometryBuilder):
     name = "symmetrised"
     needs = {features.NON_NEGATIVE}
     provides = {features.COORDINATES, features.SLOW_MODES}
-    prefers = {"partition": ["regions"], "evaluate": ["groups"]}
+    prefers = {"purpose": ["diffusion"], "partition": ["regions"], "evaluate": ["groups"]}
     error_meaning = "largest share of a slow mode that group averages lose"
 
     count: PositiveInt | None = None

@@ -38,12 +38,7 @@ class ChainStructure(Oriented):
 
     needs = {features.NON_NEGATIVE}
     provides = {features.DIFFUSION, features.CHAIN}
-    prefers = {
-        "geometry": ["eigen"],
-        "partition": ["metastable"],
-        "reduce": ["calibrated"],
-        "evaluate": [{"method": "kinetics", "passages": "if-cheap"}],
-    }
+    prefers = {"evaluate": [{"method": "kinetics", "passages": "if-cheap"}]}
     exact_partition = "lumpable"
     blockwise = True
     continuous: ClassVar[bool]

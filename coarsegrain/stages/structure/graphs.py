@@ -80,7 +80,7 @@ class Laplacian(Oriented):
     name = "laplacian"
     needs = {features.LAPLACIAN_WEIGHTS}
     provides = {features.DIFFUSION, features.LAPLACIAN}
-    prefers = {"geometry": ["eigen"], "partition": ["regions", "energy"], "evaluate": ["groups"]}
+    prefers = {"evaluate": ["groups"]}
     blockwise = True
 
     def build(self, graph: Graph) -> System:

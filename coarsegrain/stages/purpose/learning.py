@@ -1,0 +1,14 @@
+"""The purpose of a graph whose nodes have features."""
+
+from coarsegrain.core import features
+from coarsegrain.core.stages import Purpose
+
+
+class Learning(Purpose):
+    """Groups of nodes that a graph network sees alike, to train a model on or to use as metacells."""
+
+    name = "learning"
+    use = "training a model on the groups, and then applying it to the nodes"
+    needs = {features.NODE_FEATURES}
+    prefers = {"geometry": ["features"]}
+    experiments = ["features"]
