@@ -28,7 +28,6 @@ _ROOM_PER_THREAD = 800 << 20
 """A thread reserves a quarter of this for its stack, heap and BLAS buffers, and aborts if it cannot."""
 
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
-_controller = cache(ThreadpoolController)
 
 
 def usable_cores() -> int:
@@ -42,23 +41,25 @@ def _require_room_to_start() -> None:
     require_address_space(_FIRST_RUN)
 
 
-def _limit_blas() -> Any:
-    """Keep BLAS to one thread, until the context manager that is returned exits."""
-    return _controller().limit(limits=1, user_api="blas")
+@cache
+def _blas(per_thread: bool) -> ThreadpoolController:
+    """The BLAS libraries that keep a setting for each thread, or those that keep one for the process."""
+    libraries = ThreadpoolController().select(user_api="blas")
+    paths = [each["filepath"] for each in libraries.info() if _is_set_per_thread(each) == per_thread]
+    return libraries.select(filepath=paths)
 
 
-def _on_a_new_thread(action: Callable[[], Value]) -> Value:
-    with ThreadPoolExecutor(1) as helper:
-        return helper.submit(action).result()
+def _is_set_per_thread(library: dict[str, Any]) -> bool:
+    return library["internal_api"] == "mkl" or library.get("threading_layer") == "openmp"
+
+
+def _limit_this_thread() -> Any:
+    """Returns a context manager, which lifts the limit as it exits."""
+    return _blas(per_thread=True).limit(limits=1)
 
 
 class _ProcessLimit:
-    """The limit on those BLAS libraries that have one setting for the whole process.
-
-    The first of several concurrent runs sets it, and the last lifts it. Both do so on a thread that ends at
-    once. That leaves alone the libraries with a setting for each thread, and threadpoolctl lets no thread
-    lift a limit while another that set it is alive.
-    """
+    """The limit for the whole process. The first of several concurrent runs sets it; the last lifts it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -67,14 +68,24 @@ class _ProcessLimit:
     def __enter__(self) -> None:
         with self._lock:
             if self._runs == 0:
-                self._limit = _on_a_new_thread(_limit_blas)
+                with self._handing_back():
+                    self._limit = _blas(per_thread=False).limit(limits=1)
             self._runs += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._runs -= 1
             if self._runs == 0:
-                _on_a_new_thread(self._limit.restore_original_limits)
+                with self._handing_back():
+                    self._limit.restore_original_limits()
+
+    @staticmethod
+    def _handing_back() -> Any:
+        """A `limit` block over no library.
+
+        Once a thread has set OpenBLAS's limit, threadpoolctl ignores all others until it leaves such a block.
+        """
+        return _blas(per_thread=False).select(filepath=[]).limit()
 
 
 _process_limit = _ProcessLimit()
@@ -87,8 +98,11 @@ def using_threads(count: int | None = None) -> Iterator[None]:
     count = count or usable_cores()
     if (room := address_room()) is not None:
         count = min(count, 1 + max(room, 0) // _ROOM_PER_THREAD)
-    # MKL, and OpenBLAS on OpenMP, have a setting for each thread. So each thread sets its own.
-    with _process_limit, _limit_blas(), ThreadPoolExecutor(count, initializer=_limit_blas) as pool:
+    with (
+        _process_limit,
+        _limit_this_thread(),
+        ThreadPoolExecutor(count, initializer=_limit_this_thread) as pool,
+    ):
         token = _pool.set(pool if count > 1 else None)
         try:
             yield

@@ -15,9 +15,10 @@ class PerThreadBlas(LibController):
     """It keeps a setting for each thread, as MKL and OpenBLAS on OpenMP do."""
 
     user_api = "blas"
-    internal_api = prefix = filepath = "per_thread"
+    internal_api = prefix = "per_thread"
 
     def __init__(self):
+        self.filepath, self.threading_layer = "libperthread.so", "openmp"
         self.settings = threading.local()
 
     def get_num_threads(self):
@@ -35,8 +36,10 @@ def counts(monkeypatch):
     """Gives the thread counts of the installed libraries and of the stand-in, as the caller sees them."""
     controller = ThreadpoolController().select(user_api="blas")
     controller.lib_controllers.append(PerThreadBlas())
-    monkeypatch.setattr(threads, "_controller", lambda: controller)
-    return lambda *_: [library.num_threads for library in controller.lib_controllers]
+    monkeypatch.setattr(threads, "ThreadpoolController", lambda: controller)
+    threads._blas.cache_clear()
+    yield lambda *_: [library.num_threads for library in controller.lib_controllers]
+    threads._blas.cache_clear()
 
 
 def test_the_limit_reaches_the_pool_and_is_lifted(counts):
