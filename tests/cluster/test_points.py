@@ -117,8 +117,8 @@ def test_a_sparse_row_answers_the_distortion_that_it_would_add(name, size):
 @pytest.mark.parametrize("kind", ["sparse", "waves", "sharded"])
 def test_sweeps_of_sparse_rows_keep_their_statistics(kind, name, monkeypatch):
     if kind == "waves":
-        monkeypatch.setattr(leave_one_out, "_THREADED", 0)
-        monkeypatch.setattr(leave_one_out, "_WAVE", 100)
+        monkeypatch.setattr(leave_one_out, "_THREADED_ENTRIES", 0)
+        monkeypatch.setattr(leave_one_out, "_WAVE_ENTRIES", 100)
     mixture = point_set(kind.replace("waves", "sparse"), name).mixture(sp.csr_array(SHARES))
     assert sum(mixture.sweep(0.1 if name == "kl" else 0.01) for _ in range(4)) > 0.2
     shares = mixture.responsibilities.astype(float)

@@ -117,8 +117,8 @@ def test_the_seed_plays_no_part():
 
 @each_distance
 def test_threads_do_not_change_the_result(distance, monkeypatch):
-    monkeypatch.setattr(leave_one_out, "_THREADED", 0)
-    monkeypatch.setattr(leave_one_out, "_WAVE", 3000)
+    monkeypatch.setattr(leave_one_out, "_THREADED_ENTRIES", 0)
+    monkeypatch.setattr(leave_one_out, "_WAVE_ENTRIES", 3000)
     settings = {"size": 6, "partition": {"method": "annealing", "cycles": 1}}
     one, three = (by_rows(GRAPH, distance, backend={"threads": count}, **settings) for count in (1, 3))
     assert (one.memberships != three.memberships).nnz == 0

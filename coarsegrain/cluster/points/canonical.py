@@ -20,7 +20,7 @@ import scipy.sparse as sp
 from coarsegrain.cluster.divergence import DIVERGENCES, Divergence
 from coarsegrain.cluster.points.base import PointSet
 from coarsegrain.cluster.points.choice import point_set_of
-from coarsegrain.linalg.blocks import Sharded, csr_view, stack_rows, transform
+from coarsegrain.linalg.blocks import Matrix, csr_view, is_local, stack_rows, transform
 from coarsegrain.linalg.chunks import each
 
 _REFINING_WORK, _LEAST_ROUNDS = 1 << 25, 4
@@ -53,7 +53,7 @@ def distinct_points(
         points, owners = _distinct_coordinates(points)
     elif sp.issparse(points):
         points, owners = _distinct_rows(sp.csr_array(points), weights, anonymous)
-    elif isinstance(points, Sharded):
+    elif not is_local(points):
         points, owners = _distinct_sharded_rows(points)
     else:
         owners = np.arange(len(weights))
@@ -136,7 +136,7 @@ def _distinct_rows(
     return points, owners
 
 
-def _distinct_sharded_rows(points: Sharded) -> tuple[Sharded, np.ndarray]:
+def _distinct_sharded_rows(points: Matrix) -> tuple[Matrix, np.ndarray]:
     rows = np.arange(points.shape[0])
     kept, owners = _owners(stack_rows(points, _row_hashes), rows)
     if len(kept) < len(rows):

@@ -1,4 +1,9 @@
-"""Sparse rows under KL or squared Euclidean distance: what is known of them before there are groups."""
+"""Sparse rows under KL or squared Euclidean distance: what is known of them before there are groups.
+
+For a Bregman divergence, a group's spread is Σ w φ(x) over its rows less mass · φ(centre). The first term,
+the rows' *potentials*, is found once here. Both the hard groups of `sparse` and the soft ones of
+`leave_one_out` then need only each group's weighted sum of rows.
+"""
 
 from functools import cached_property
 
@@ -7,19 +12,23 @@ import scipy.sparse as sp
 
 from coarsegrain.cluster.divergence import Bregman, KullbackLeibler
 from coarsegrain.cluster.points.base import PointSet
-from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, stack_rows, transform, transposed
+from coarsegrain.linalg.blocks import Matrix, csr_view, is_local, map_rows, stack_rows, transform, transposed
 
 _RUN = 1 << 18
+"""The entries that are taken at once, which bounds the memory for temporaries."""
 
 
 class SparseRows(PointSet):
+    """The rows of a CSR or sharded matrix (n, d), with what can be computed of them once."""
+
     slowness = 1
     anonymous_columns = True
     distance: Bregman
 
     def __init__(self, points: Matrix, weights: np.ndarray, distance: Bregman) -> None:
         super().__init__(points, weights, distance)
-        self.kl, self.local = isinstance(distance, KullbackLeibler), sp.issparse(points)
+        self.kl = isinstance(distance, KullbackLeibler)
+        self.local = is_local(points)
 
     @cached_property
     def potentials(self) -> np.ndarray:
@@ -44,22 +53,23 @@ class SparseRows(PointSet):
 
     @cached_property
     def columns(self) -> Matrix:
-        """Xᵀ. On a cluster its blocks give rows of Sᵀ, where those of X would each give a whole term."""
+        """Xᵀ. On a cluster, each of its blocks gives a part of the groups' sums, not a term of all of them."""
         return transposed(self.points)
 
     @cached_property
     def single_columns(self) -> Matrix:
+        """Xᵀ times `unit`, in single precision."""
         return transform(self.columns, _single, self.unit)
 
 
 def divided(block: sp.csr_array, start: int, divisors: np.ndarray) -> sp.csr_array:
-    """Each row over its divisor, whose reciprocal might overflow."""
+    """For `transform`: each row over its entry of `divisors`, whose reciprocal might overflow."""
     data = np.repeat(divisors, np.diff(block.indptr))
     return csr_view(np.divide(block.data, data, out=data), block.indices, block.indptr, block.shape[1])
 
 
 def mean_potentials(block: sp.csr_array, start: int, masses: np.ndarray, distance: Bregman) -> np.ndarray:
-    """φ of each row over its mass. One row of S may be very long, so it is taken in runs."""
+    """For `stack_rows`: φ of each row over its mass. A group's sum may be very long, so it goes in runs."""
     potentials = np.zeros(len(masses))
     for first in range(0, block.nnz, _RUN):
         entries, pointers = slice(first, first + _RUN), np.clip(block.indptr - first, 0, _RUN)
@@ -77,6 +87,6 @@ def _largest(block: sp.csr_array, start: int) -> float:
 
 
 def squared_lengths(block: sp.csr_array, start: int, unit: float) -> np.ndarray:
-    return csr_view((block.data * np.float64(unit)) ** 2, block.indices, block.indptr, block.shape[1]).sum(
-        axis=1
-    )
+    """For `stack_rows`: ‖unit · x‖² of each row."""
+    squares = (block.data * np.float64(unit)) ** 2
+    return csr_view(squares, block.indices, block.indptr, block.shape[1]).sum(axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.cluster.points.sweeps import Csr, joined
+from coarsegrain.cluster.points.sweeps import Csr, secant_point
 from coarsegrain.linalg import simd
 from coarsegrain.linalg.simd import LANES, load, prefetch, store
 
@@ -186,7 +186,11 @@ def best_alternatives(
             inverse = 1 / max(weight * x, _TINY)
             for at in range(0, length, LANES):
                 others = load(top_sums, np.int64(first) + at, LANES)
-                store(terms, at, (simd.log(joined(others * inverse, float32(1))) + 1 if kl else others) * x)
+                store(
+                    terms,
+                    at,
+                    (simd.log(secant_point(others * inverse, float32(1))) + 1 if kl else others) * x,
+                )
             for at in range(length):
                 group = np.uint64(top_groups[first + at])
                 overlaps[group] += terms[at]
@@ -205,7 +209,7 @@ def best_alternatives(
                 ratio = mass * (1 / max(weight, _TINY))
                 spreading = simd.log(ratio + 1)
                 cost = (
-                    density * (simd.log(joined(ratio, float32(1))) + 1 - spreading)
+                    density * (simd.log(secant_point(ratio, float32(1))) + 1 - spreading)
                     + spreading * own
                     - overlap
                 )
