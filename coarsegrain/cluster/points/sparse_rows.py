@@ -53,7 +53,7 @@ class SparseRows(PointSet):
 
     @cached_property
     def columns(self) -> Matrix:
-        """Xᵀ. On a cluster, each of its blocks gives a part of the groups' sums, not a term of all of them."""
+        """Xᵀ. On a cluster, each of its blocks gives a part of the groups' sums, not a term of them all."""
         return transposed(self.points)
 
     @cached_property
