@@ -1,17 +1,38 @@
 """Everything that a plugin needs, in one import. These names are stable; other modules are not."""
 
-from coarsegrain._util.errors import CoarsegrainError, ConfigError, ConvergenceError, InputError
+from coarsegrain._util import formatting
+from coarsegrain._util.errors import CoarsegrainError, ConfigError, ConvergenceError, InputError, SizeError
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.memory import require_memory
+from coarsegrain._util.plain import plain
 from coarsegrain._util.run_log import note, progress, recording
-from coarsegrain._util.threads import parallel_map, using_threads
-from coarsegrain.core import features
+from coarsegrain._util.threads import parallel_map, usable_cores, using_threads
+from coarsegrain.constraints.mending import links_between, merged_down
+from coarsegrain.core import features, standard_charts
+from coarsegrain.core.blame import blaming, title
 from coarsegrain.core.charts import Chart, Series, Split, Tree
-from coarsegrain.core.data import Geometry, Graph, Partition, Projector, Reduction, System, Task
+from coarsegrain.core.component import Options
+from coarsegrain.core.contracts import prepared
+from coarsegrain.core.data import (
+    Geometry,
+    Graph,
+    Partition,
+    Projector,
+    Quotas,
+    Reduction,
+    Shifts,
+    System,
+    Task,
+)
 from coarsegrain.core.distance import KL, Euclidean, Sweep
 from coarsegrain.core.eigensolver import Eigensolver
+from coarsegrain.core.kinetics import lumping_of, start_of
+from coarsegrain.core.lumping import flux_between, lost_shares, lumped, mode_averages
 from coarsegrain.core.paths import FilePath
+from coarsegrain.core.registry import find as find_component
 from coarsegrain.core.registry import hookimpl, register
+from coarsegrain.core.rules import ROUNDING
+from coarsegrain.core.shifts import final_shifts, largest_shift, lumped_shifts, reduced_pencil, shifts
 from coarsegrain.core.stages import (
     Backend,
     Distance,
@@ -37,7 +58,8 @@ from coarsegrain.io import (
     shards,
 )
 from coarsegrain.linalg import algebra, blocks
-from coarsegrain.linalg.eigen.problem import Eigenproblem
+from coarsegrain.linalg.eigen.modes import find_modes
+from coarsegrain.linalg.eigen.problem import Eigenproblem, Solution
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 from coarsegrain.stages.structure.chains import Generator, Stochastic
 from coarsegrain.stages.structure.graphs import Adjacency, Laplacian
@@ -67,17 +89,23 @@ __all__ = [
     "Load",
     "Loader",
     "NodeValues",
+    "Options",
     "Partition",
     "Partitioner",
     "Pencil",
     "Projector",
     "ProjectorBuilder",
     "Purpose",
+    "Quotas",
+    "ROUNDING",
     "Reading",
     "Reducer",
     "Reduction",
     "Selection",
     "Series",
+    "Shifts",
+    "SizeError",
+    "Solution",
     "Source",
     "Split",
     "Stochastic",
@@ -87,20 +115,42 @@ __all__ = [
     "Task",
     "Tree",
     "algebra",
+    "blaming",
     "blocks",
     "features",
+    "final_shifts",
+    "find_component",
+    "find_modes",
+    "flux_between",
+    "formatting",
     "from_edges",
     "hookimpl",
     "kernel",
+    "largest_shift",
+    "links_between",
+    "lost_shares",
+    "lumped",
+    "lumped_shifts",
+    "lumping_of",
+    "merged_down",
+    "mode_averages",
     "node_indices",
     "node_labels",
     "node_values",
     "note",
     "parallel_map",
+    "plain",
+    "prepared",
     "progress",
     "recording",
+    "reduced_pencil",
     "register",
     "require_memory",
     "shards",
+    "shifts",
+    "standard_charts",
+    "start_of",
+    "title",
+    "usable_cores",
     "using_threads",
 ]

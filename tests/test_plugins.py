@@ -316,3 +316,29 @@ def test_the_scaffolded_distance_never_makes_a_whole_block_dense(tmp_path):
     tracemalloc.stop()
     assert peak < 8 * 8000**2 / 2
     assert np.allclose(found[::999], distance().to_centres(points[::999].toarray(), centres))
+
+
+def test_a_plugin_finds_modes_and_measures_shifts_whatever_ran_before_it():
+    class Slowest(plugin.Evaluator):
+        """The three slowest modes, in the full and in the small model."""
+
+        name = "slowest"
+
+        def evaluate(self, reduction):
+            before = [dict(vars(record)) for record in (reduction, reduction.projector)]
+            modes = plugin.find_modes(reduction.system.pencil, plugin.Selection(3), seed=reduction.seed)
+            moved = plugin.final_shifts(reduction, modes)
+            assert plugin.lumped_shifts(reduction) is plugin.lumped_shifts(reduction)
+            assert before == [vars(record) for record in (reduction, reduction.projector)]
+            return {"values": modes.values, "shifts": moved.relative}
+
+    settings = {"size": 10, "geometry": "eigen", "reduce": "galerkin"}
+    first, last = (
+        cg.coarsen(path(40), evaluate=order, **settings)
+        for order in ([Slowest(), "eigenvalues"], ["eigenvalues", Slowest()])
+    )
+    exact = 2 - 2 * np.cos(np.pi * np.arange(1, 4) / 40)
+    reduced = np.sort(np.linalg.eigvals(first.matrix.toarray()).real)[1:4]
+    assert first.report["slowest"] == last.report["slowest"]
+    assert first.report["slowest"]["values"] == pytest.approx(exact)
+    assert first.report["slowest"]["shifts"] == pytest.approx(reduced / exact - 1)
