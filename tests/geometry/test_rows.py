@@ -5,8 +5,7 @@ import scipy.sparse as sp
 import coarsegrain as cg
 from coarsegrain._util.errors import InputError
 from coarsegrain.cluster.agreement import agreement
-from coarsegrain.cluster.points import lagged
-from coarsegrain.stages.geometry import rows as rows_module
+from coarsegrain.cluster.points import from_links, lagged
 from tests import rows
 from tests.chains import four_wells, stationary
 from tests.graphs import random_graph
@@ -78,15 +77,15 @@ def test_a_chains_in_rows_are_those_of_its_reversal():
 )
 def test_a_lag_gives_the_rows_of_the_power_however_it_is_formed(name, limits, monkeypatch):
     for limit, value in limits.items():
-        monkeypatch.setattr(rows_module, limit, value)
+        monkeypatch.setattr(from_links, limit, value)
     assert_holds(
         coarsened(WALK, distance=name, lag=3), name, np.linalg.matrix_power(WALK, 3), stationary(WALK)
     )
 
 
 def test_a_matrix_free_lag_finds_the_wells_of_a_grid(monkeypatch):
-    monkeypatch.setattr(rows_module, "MOST_DENSE_STATES", 0)
-    monkeypatch.setattr(rows_module, "MOST_POWER_WORK", 0)
+    monkeypatch.setattr(from_links, "MOST_DENSE_STATES", 0)
+    monkeypatch.setattr(from_links, "MOST_POWER_WORK", 0)
     monkeypatch.setattr(lagged, "_SAMPLE_ENTRIES", 200 * 20**2)
     chain, halves = four_wells(20), np.arange(20) // 10
     result = coarsened(chain, 4, lag=25)

@@ -1,13 +1,11 @@
 """How well the eigenpairs are kept (§3 and §6.2)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from coarsegrain._util.formatting import number
-from coarsegrain._util.run_log import recording
 from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Projector, Reduction
@@ -15,6 +13,7 @@ from coarsegrain.core.shifts import final_shifts, largest_shift, lumped_shifts, 
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.standard_charts import eigenvalue_figures
 from coarsegrain.core.verdict import Check
+from coarsegrain.linalg import stability
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 
@@ -82,9 +81,9 @@ class Eigenvalues(Evaluator):
             question = "How far do the kept eigenvalues move?"
             fitted = final is not findings and not final["enforced"]
             checks.append(Check(question, final["largest_shift"], SHIFT_LIMITS, fitted))
-        if stability := findings.get("stability"):
+        if "stability" in findings:
             question = "How far does the stable matrix move into instability?"
-            checks.append(Check(question, stability["growth"], (0, 0, 0)))
+            checks.append(Check(question, findings["stability"]["growth"], (0, 0, 0)))
         return checks
 
     def figures(self, findings: Mapping[str, Any]) -> Sequence[Chart | Tree]:
@@ -158,33 +157,13 @@ def _described(selection: Selection, pencil: Pencil) -> str:
 
 
 def _growth(reduction: Reduction, modes: Eigenpairs) -> float | None:
-    """How far past the edge of stability a stable matrix has moved, over its distance from it; else None.
-
-    A matrix is stable as x' = M x if no real part is positive, or else as x ← M x if no modulus is over 1.
-    Laplacians and chains stay stable by their structure.
-    """
-    pencil, known = reduction.system.pencil, modes.values
-    if pencil.conserving or pencil.origin or not len(known):
+    """None for Laplacians and chains, which stay stable by their structure."""
+    pencil, matrix = reduction.system.pencil, reduction.matrix
+    if pencil.conserving or pencil.origin:
         return None
-    reduced = reduced_pencil(reduction, reduction.matrix)
-    edges: dict[Any, Any] = {"largest": lambda values: values.real, "modulus": lambda values: abs(values) - 1}
-    slack = 1e-10 * abs(reduction.matrix).max()
-    for leading, excess in edges.items():
-        if excess(known).max() > slack:
-            continue
-        original = known
-        if not (modes.selection.count and leading == pencil.leading):
-            original = _outermost(pencil, leading, reduction.seed)
-        if len(original) and (margin := -excess(original).max()) >= -slack:
-            overshoot = excess(_outermost(reduced, leading, reduction.seed)).max(initial=0)
-            return float(overshoot / max(margin, slack)) if overshoot > slack else 0.0
-    return None
-
-
-def _outermost(pencil: Pencil, leading: Any, seed: int) -> np.ndarray:
-    with recording():  # what the solver notes here is not about the kept modes
-        selection = Selection(1, widen=False, accuracy=1e-3)
-        return find_modes(replace(pencil, leading=leading), selection, seed=seed).values
+    return stability.growth(
+        pencil, modes, reduced_pencil(reduction, matrix), abs(matrix).max(), reduction.seed
+    )
 
 
 def _rounded(findings: Mapping[str, Any], error: float) -> dict[str, Any]:

@@ -4,10 +4,15 @@ from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
-import scipy.sparse as sp
 from pydantic import Field, PositiveInt, SerializeAsAny, model_validator
 
 from coarsegrain._util.errors import ConfigError, InputError
+from coarsegrain.cluster.points.from_links import (
+    absolute_sums,
+    formed_power,
+    has_negative_entry,
+    side_by_side,
+)
 from coarsegrain.cluster.points.lagged import Power
 from coarsegrain.cluster.points.sparse_rows import divided
 from coarsegrain.core import features
@@ -18,11 +23,8 @@ from coarsegrain.core.registry import find
 from coarsegrain.core.stages import Distance, GeometryBuilder
 from coarsegrain.io import NodeValues, node_values
 from coarsegrain.linalg.algebra import plus_diagonal, scaled
-from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, stack_rows, transform, transposed
+from coarsegrain.linalg.blocks import Matrix, transform, transposed
 from coarsegrain.linalg.closed_classes import off_diagonal
-
-MOST_DENSE_STATES = 1500
-MOST_POWER_WORK = 1 << 24
 
 
 class Rows(GeometryBuilder):
@@ -89,7 +91,7 @@ class Rows(GeometryBuilder):
         rows = options._rows(system)
         if features.DISTRIBUTIONS in options.distance.needed():
             _refuse_signed(system, rows, options.distance)
-        strengths = stack_rows(rows, _strengths)
+        strengths = absolute_sums(rows)
         weights = options._weights(system, strengths)
         if self.lag > 1:  # as in a chain, a node with no way out is absorbing
             rows, strengths = plus_diagonal(rows, (strengths == 0) * 1.0), strengths + (strengths == 0)
@@ -110,7 +112,7 @@ class Rows(GeometryBuilder):
             if self.links != "out":  # the chain run backwards in time
                 backward = scaled(transposed(forward), 1 / system.weights, system.weights)
         sides = {"out": [forward], "in": [backward], "both": [forward, backward]}[self.links or "out"]
-        return transform(sides[0], _side_by_side, by_row=sides[1:])
+        return side_by_side(sides)
 
     def _weights(self, system: System, strengths: np.ndarray) -> np.ndarray:
         graph = system.graph
@@ -141,7 +143,7 @@ class Rows(GeometryBuilder):
 
 
 def _refuse_signed(system: System, rows: Matrix, distance: Distance) -> None:
-    if system.graph.matrix.dtype.kind == "c" or min(map_rows(rows, _least)) < 0:
+    if system.graph.matrix.dtype.kind == "c" or has_negative_entry(rows):
         where = f" ({place})" if (place := system.graph.signed) else ""
         raise InputError(
             f"{title(distance)} needs non-negative real weights, and the input has others{where}; "
@@ -151,41 +153,11 @@ def _refuse_signed(system: System, rows: Matrix, distance: Distance) -> None:
 
 def _power(rows: Matrix, lag: int, distance: Distance) -> Matrix | Power:
     """Pᵗ, formed only while that is cheap."""
-    if lag == 1:
-        return rows
-    if isinstance(rows, sp.csr_array):
-        if rows.shape[0] <= MOST_DENSE_STATES:
-            return sp.csr_array(np.linalg.matrix_power(rows.toarray(), lag))
-        power, work, degrees = rows, 0, np.diff(rows.indptr)
-        for _ in range(lag - 1):
-            work += degrees[power.indices].sum()
-            if work > MOST_POWER_WORK:
-                break
-            power = power @ rows
-        else:
-            return power
+    if (power := formed_power(rows, lag)) is not None:
+        return power
     if (sweep := distance.sweep()) is None or sweep.forward:
         raise InputError(
             f"the rows at lag {lag:,} are too many to form, and {title(distance)} needs them; "
             "lower geometry.lag, or set geometry.distance to kl or euclidean"
         )
     return Power(rows, lag)
-
-
-def _side_by_side(block: sp.csr_array, start: int, *others: sp.csr_array) -> sp.csr_array:
-    parts = [block, *others]
-    if block.dtype.kind == "c":
-        parts = [half for part in parts for half in (part.real, part.imag)]
-    rows = sp.hstack(parts, format="csr") if len(parts) > 1 else block
-    if not rows.data.all():
-        rows = rows.copy()
-        rows.eliminate_zeros()
-    return rows.astype(float, copy=False)
-
-
-def _strengths(block: sp.csr_array, start: int) -> np.ndarray:
-    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1]).sum(axis=1)
-
-
-def _least(block: sp.csr_array, start: int) -> float:
-    return block.data.min(initial=0)
