@@ -9,6 +9,7 @@ from coarsegrain import search
 from coarsegrain._util.run_log import note, recording, stage
 from coarsegrain.config.choice import planned, with_structure
 from coarsegrain.config.model import Config, Plan
+from coarsegrain.config.networks import as_modelled
 from coarsegrain.core import contracts
 from coarsegrain.core.blame import blaming, running
 from coarsegrain.core.data import Geometry, Graph, Partition, Reduction, System
@@ -52,7 +53,7 @@ def load_graph(config: Config, data: Any = None) -> Graph:
     with stage("load"):
         config.backend.check(config)
         options = config.load if data is None else config.load.model_copy(update={"path": None})
-        return config.backend.load(options, partial(load, options, data))
+        return as_modelled(config, config.backend.load(options, partial(load, options, data)))
 
 
 def build_system(config: Config, graph: Graph) -> System:

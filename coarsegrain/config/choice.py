@@ -16,6 +16,7 @@ from coarsegrain.config.fitness import (
     unmet,
 )
 from coarsegrain.config.model import SIZE_KEYS, Config, Plan
+from coarsegrain.config.networks import keeps_the_slow_end
 from coarsegrain.config.purpose import suggested_purpose
 from coarsegrain.core import features
 from coarsegrain.core.blame import blaming
@@ -61,6 +62,8 @@ def with_structure(config: Config, graph: Graph) -> Structure:
     advice = [*_advice_of_purpose(config, graph), *_advice_of_stages(config)]
     if graph.kind in STRUCTURE_OF_KIND:
         advice.insert(0, {"structure": [STRUCTURE_OF_KIND[graph.kind]]})
+    if keeps_the_slow_end(config, graph):
+        advice.insert(0, {"structure": [{"method": "matrix", "leading": "smallest"}]})
     if not graph.directed:
         advice.append({"structure": ["laplacian"]})
     config = _filled(config, "structure", advice, facts)

@@ -55,7 +55,8 @@ class Graph:
     signed: str | None = None
     """The first weight that is negative or complex, in words. The diagonal of rates does not count."""
     laplacian: bool = False
-    """The input was a Laplacian matrix, and `matrix` holds its weights. Those of a mesh may be negative."""
+    """`matrix` holds the weights of a Laplacian even where some are negative, as on a mesh or a power
+    grid."""
     ground: np.ndarray | None = None
     """(n,) each node's link to ground, if the input was a Laplacian plus a diagonal: a grounded system."""
     negated: bool = False

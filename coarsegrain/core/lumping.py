@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.core.data import Projector, System
-from coarsegrain.linalg.algebra import indicator, laplacian, triple_product
+from coarsegrain.linalg.algebra import indicator, laplacian, plus_diagonal, triple_product
 from coarsegrain.linalg.pencil import Eigenpairs
 
 
@@ -15,11 +15,18 @@ def lumped(system: System, projector: Projector) -> sp.csr_array:
     reduced = triple_product(projector.L, system.matrix, projector.R)
     jumps = system.pencil.teleportation.divided(system.weights)
     reduced = jumps.projected(projector.L, projector.R).added_to(reduced)
-    if system.pencil.conserving and system.pencil.origin == 0:
-        rows_kept = np.allclose(projector.R.sum(axis=0), 1, rtol=1e-12, atol=0)
-        # The diagonal would be what is left when the heavy weights inside a group cancel.
-        return laplacian(reduced, -1) if rows_kept else reduced
-    return reduced
+    pencil = system.pencil
+    if (
+        not pencil.is_network
+        or pencil.origin
+        or not np.allclose(projector.R.sum(axis=0), 1, rtol=1e-12, atol=0)
+    ):
+        return reduced
+    # The diagonal would be what is left when the heavy weights inside a group cancel.
+    reduced = laplacian(reduced, -1)
+    if pencil.ground is None:
+        return reduced
+    return plus_diagonal(reduced, pencil.sign * (projector.L @ (pencil.ground / pencil.weights)))
 
 
 def flux_between(system: System, labels: np.ndarray) -> sp.csr_array:

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from coarsegrain._util.run_log import recording
 from coarsegrain.core.data import Projector, Reduction, Shifts
 from coarsegrain.core.lumping import mode_averages
+from coarsegrain.linalg.algebra import laplacian, plus_diagonal, scaled
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.eigen.problem import CHEAP
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
@@ -17,6 +18,8 @@ from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 WHOLE_SPECTRUM_SIZE = 64
 PARTNER_ACCURACY = 1e-4
 """Enough for a shift that is shown in per cent."""
+ROW_SUM_NOISE = 1e-14
+"""A row sum below this share of the diagonal is the rounding of an exact 0, and no link to ground."""
 
 
 class _Measurement(NamedTuple):
@@ -67,6 +70,8 @@ def largest_shift(modes: Eigenpairs, moved: Shifts) -> float:
 
 def reduced_pencil(reduction: Reduction, matrix: sp.csr_array) -> Pencil:
     system, weights = reduction.system, reduction.projector.weights
+    if weights is not None and (system.pencil.ground is not None or system.graph.negated):
+        return _reduced_network(reduction, matrix, weights)
     if weights is not None:
         return system.structure.pencil(matrix, weights, system.pencil.hermitian)
     size = matrix.shape[0]
@@ -81,6 +86,18 @@ def reduced_pencil(reduction: Reduction, matrix: sp.csr_array) -> Pencil:
         system.pencil.origin,
         system.pencil.sign,
     )
+
+
+def _reduced_network(reduction: Reduction, matrix: sp.csr_array, weights: np.ndarray) -> Pencil:
+    """The pencil of a small grounded or negated network. Its links to ground are its row sums."""
+    sign = reduction.system.pencil.sign
+    stiffness = scaled(matrix, sign * weights)
+    sums = stiffness.sum(axis=1)
+    ground = np.where(np.abs(sums) > ROW_SUM_NOISE * np.abs(stiffness.diagonal()), sums, 0.0)
+    stiffness = plus_diagonal(laplacian(stiffness, -1), ground)
+    if not ground.any():
+        return Pencil(stiffness, weights, True, "smallest", conserving=True, sign=sign)
+    return Pencil(stiffness, weights, True, "smallest", sign=sign, ground=ground)
 
 
 def shifts(modes: Eigenpairs, reduction: Reduction, matrix: sp.csr_array) -> Shifts:
@@ -150,7 +167,7 @@ def _by_rank(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _scale(modes: Eigenpairs, pencil: Pencil) -> np.ndarray:
     """|μ|. An eigenvalue of a general matrix that is zero up to rounding is measured against the largest."""
     scale = np.abs(modes.rates)
-    if pencil.conserving:
+    if pencil.is_network:
         return np.maximum(scale, np.finfo(float).tiny)
     largest = scale.max(initial=0)
     return np.where(scale > 1e-10 * largest, scale, largest or 1.0)

@@ -79,7 +79,7 @@ def _calibrated(reduction: Reduction, edges: sp.csr_array) -> np.ndarray:
         rows, columns = columns, rows
     before, after = reduction.lumped[rows, columns], reduction.matrix[rows, columns]
     # A Laplacian's or a generator's diagonal only balances its row, and says nothing of the self-loop.
-    balances = system.pencil.conserving and system.pencil.origin == 0
+    balances = system.pencil.is_network and system.pencil.origin == 0
     kept = (before == 0) | (balances & (rows == columns))
     return edges.data * np.where(kept, 1, after / np.where(kept, 1, before))
 

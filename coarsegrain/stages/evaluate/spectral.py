@@ -144,7 +144,7 @@ def _described(selection: Selection, pencil: Pencil) -> str:
     ends = ["largest real part", "smallest real part"]
     if pencil.leading == "modulus":
         ends = ["largest modulus", "smallest modulus"]
-    elif pencil.conserving:
+    elif pencil.is_network:
         ends = ["slowest", "fastest"]
     elif pencil.leading == "smallest":
         ends.reverse()
@@ -159,7 +159,7 @@ def _described(selection: Selection, pencil: Pencil) -> str:
 def _growth(reduction: Reduction, modes: Eigenpairs) -> float | None:
     """None for Laplacians and chains, which stay stable by their structure."""
     pencil, matrix = reduction.system.pencil, reduction.matrix
-    if pencil.conserving or pencil.origin:
+    if pencil.is_network or pencil.origin:
         return None
     return stability.growth(
         pencil, modes, reduced_pencil(reduction, matrix), abs(matrix).max(), reduction.seed

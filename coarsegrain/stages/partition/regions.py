@@ -48,7 +48,7 @@ class Regions(Partitioner):
 
 def _embedding(task: Task, size: int) -> Embedding | None:
     modes, points, pencil = task.geometry.modes, task.geometry.points, task.system.pencil
-    if modes is None or not (pencil.conserving and pencil.hermitian):
+    if modes is None or not (pencil.is_network and pencil.hermitian):
         return of_points(points, pencil.weights, size) if isinstance(points, np.ndarray) else None
     # A walk's modes with negative eigenvalues alternate along links, which no connected group can follow.
     slow = (modes.rates > 0) & (modes.rates < (pencil.origin or np.inf))

@@ -11,7 +11,7 @@ from coarsegrain._util.errors import InputError
 from coarsegrain.core import features
 from coarsegrain.core.data import Graph, Projector, Reduction, System
 from coarsegrain.core.stages import Structure
-from coarsegrain.linalg.algebra import laplacian, scaled
+from coarsegrain.linalg.algebra import laplacian, plus_diagonal, scaled
 from coarsegrain.linalg.blocks import Matrix, transposed
 from coarsegrain.linalg.pencil import Pencil
 
@@ -60,8 +60,16 @@ class GeneralMatrix(Adjacency):
     name = "matrix"
     prefers = {"geometry": ["eigen"], "partition": ["kmeans"]}
 
+    leading: Literal["largest", "smallest"] = "largest"
+    """The end of the spectrum that comes first. `smallest` is chosen for a symmetric matrix with a positive
+    diagonal, most of whose rows sum to 0, such as a stiffness matrix."""
+
+    def pencil(self, matrix: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
+        return replace(super().pencil(matrix, weights, hermitian), leading=self.leading)
+
     def build(self, graph: Graph) -> System:
         system = super().build(graph)
+        system = replace(system, pencil=replace(system.pencil, leading=self.leading))
         if graph.node_weights is None:
             return system
         masses = _positive_masses(graph)
@@ -74,7 +82,8 @@ class Laplacian(Oriented):
     """M = diag(A 1) − A, with L = Qᵀ / |group| and R = Qᵀ. The leading modes are the slowest.
 
     Node weights w, if the input has them, give M = diag(w)⁻¹ (diag(A 1) − A) and weighted averages.
-    Weights may be negative if the input was itself a Laplacian, such as a mesh's.
+    A few weights may be negative, as on a mesh or a power grid. The links to ground of a grounded system are
+    added to the diagonal, and M has the input's sign.
     """
 
     name = "laplacian"
@@ -86,8 +95,14 @@ class Laplacian(Oriented):
     def build(self, graph: Graph) -> System:
         links, turned = self.row_form(graph)
         weights, stiffness = _positive_masses(graph), laplacian(links)
-        matrix = stiffness if graph.node_weights is None else scaled(stiffness, 1 / weights)
-        pencil = Pencil(stiffness, weights, not graph.directed, "smallest", conserving=True)
+        ground, sign = graph.ground, -1.0 if graph.negated else 1.0
+        if ground is not None:
+            stiffness = plus_diagonal(stiffness, ground)
+        is_plain = graph.node_weights is None and not graph.negated
+        matrix = stiffness if is_plain else scaled(stiffness, sign / weights)
+        pencil = Pencil(
+            stiffness, weights, not graph.directed, "smallest", ground is None, sign=sign, ground=ground
+        )
         return System(graph, self, matrix, pencil, graph.matrix, weights, transposed=turned)
 
     def pencil(self, matrix: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
@@ -96,9 +111,14 @@ class Laplacian(Oriented):
         )
 
     def violations(self, reduction: Reduction) -> Mapping[str, float]:
-        reduced = reduction.matrix
-        links = reduced - sp.diags_array(reduced.diagonal())
-        excesses = {"rows sum to 0": np.abs(reduced.sum(axis=1)).max()}
+        pencil = reduction.system.pencil
+        reduced = pencil.sign * reduction.matrix
+        links, sums = reduced - sp.diags_array(reduced.diagonal()), reduced.sum(axis=1)
+        excesses = {}
+        if pencil.ground is None:
+            excesses["rows sum to 0"] = np.abs(sums).max()
+        elif pencil.ground.min() >= 0:
+            excesses["no row sum is negative"] = max(-sums.real.min(), 0)
         if not reduction.system.graph.signed:
             excesses["no positive entry off the diagonal"] = links.data.real.max(initial=0)
         return {rule: relative_to_scale(excess, reduced) for rule, excess in excesses.items()}
