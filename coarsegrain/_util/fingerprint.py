@@ -65,7 +65,8 @@ def _describe_function(function: FunctionType, seen: set[Any]) -> Iterator[str]:
     undocumented = tuple(None if each is function.__doc__ else each for each in code.co_consts)
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     yield from _describe((code.replace(co_consts=undocumented), function.__defaults__, cells), seen)
-    names, scopes = sorted(set(_names(code))), [function.__globals__]
+    names = sorted(set(_names(code)))
+    scopes = [function.__globals__]  # it grows: in `helpers.scale`, the second name is found in the module
     for scope in scopes:
         for value in [scope[name] for name in names if name in scope]:
             yield from _describe(value, seen)

@@ -1,5 +1,6 @@
 """Numbers and text as people read them."""
 
+import cmath
 import re
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -15,12 +16,14 @@ def percent(error: float | None) -> str:
 
 
 def number(value: complex, digits: int = 6) -> str:
-    if value != value:
+    """A real number to `digits` significant digits, a complex one to two fewer, and NaN as a dash."""
+    if cmath.isnan(value):
         return "-"
     return f"{value:.{digits - 2}g}" if value.imag else f"{value.real:.{digits}g}"
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
+    """The lines of a table, each column aligned on the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
 
@@ -36,4 +39,5 @@ def xml_safe(text: str) -> str:
 
 
 def shortened(text: str, most: int) -> str:
+    """At most `most` characters, of which the last is an ellipsis if any were cut."""
     return text if len(text) <= most else text[: most - 1].rstrip() + "…"

@@ -5,6 +5,7 @@ import psutil
 from coarsegrain._util.errors import InputError
 
 _ALWAYS_GRANTED = 32 << 20
+"""Smaller steps are not checked: reading the limits would take longer than they do."""
 LEAST_ADDRESS_SPACE = 880 << 20
 """What NumPy, SciPy, LLVM and Arrow map in a small run. Without it they abort, or fail to import."""
 
@@ -20,11 +21,15 @@ def available_memory() -> int:
 
 def address_room() -> int | None:
     """Bytes that `ulimit -v` leaves, if it is set. It counts what is reserved, used or not."""
-    return (limit := _address_limit()) and limit - psutil.Process().memory_info().vms
+    limit = _address_limit()
+    return None if limit is None else limit - psutil.Process().memory_info().vms
 
 
 def require_memory(size: float, what: str, way_out: str) -> None:
-    """Raise an InputError unless `size` more bytes fit."""
+    """Raise an InputError unless `size` more bytes fit.
+
+    The message reads "`what` needs about ... GB and ... GB is free; `way_out`".
+    """
     if size > _ALWAYS_GRANTED and size > (room := available_memory()):
         raise InputError(
             f"{what} needs about {size / 1e9:,.1f} GB and {room / 1e9:.1f} GB is free; {way_out}"

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Container, Mapping
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,11 @@ def plain(value: Any) -> Any:
 
 def free_key(key: str, taken: Container[str]) -> str:
     """`key`, or if that is taken the first free one of `key_2`, `key_3`, ..."""
-    return next(each for n in count(1) if (each := f"{key}_{n}" if n > 1 else key) not in taken)
+    candidate, number = key, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{key}_{number}"
+    return candidate
 
 
 def beside(own: Mapping[str, Any], others: Mapping[str, Any]) -> dict[str, Any]:

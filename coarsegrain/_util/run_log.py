@@ -43,6 +43,7 @@ def progress(text: str) -> None:
 
 @contextmanager
 def stage(name: str) -> Iterator[None]:
+    """Show the block as progress, and add its time to that of the stage of this name."""
     progress(name)
     start = time.perf_counter()
     yield

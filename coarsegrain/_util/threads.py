@@ -93,7 +93,10 @@ _process_limit = _ProcessLimit()
 
 @contextmanager
 def using_threads(count: int | None = None) -> Iterator[None]:
-    """Give `parallel_map` a pool of `count` threads (default: every core) inside the block."""
+    """Give `parallel_map` a pool of `count` threads (default: every core), and keep BLAS to one, in a block.
+
+    Under `ulimit -v` the pool has only as many threads as the address space has room for.
+    """
     _require_room_to_start()
     count = count or usable_cores()
     if (room := address_room()) is not None:

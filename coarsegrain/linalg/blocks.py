@@ -3,12 +3,17 @@
 A `Matrix` is a SciPy CSR array in this process, or a `Sharded` one whose blocks live elsewhere.
 Code that touches it only through this module runs on both. A mapped function must be importable,
 and must return its results: changes to its arguments may be lost, and it may be run twice.
+
+This is the one-dimensional row partition of distributed sparse algebra. A product M X, a sum over groups or a
+rescaling needs only a block's own rows and some vectors, so the entries never move. The blocks depend on the
+matrix alone and their results are combined in order, so no result depends on the number of threads.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import lru_cache, reduce
+from itertools import pairwise
 from operator import add
 from typing import Any, TypeAlias
 
@@ -18,7 +23,9 @@ import scipy.sparse as sp
 from coarsegrain._util.threads import parallel_map
 
 ENTRIES_PER_BLOCK = 1 << 17
+"""With far fewer, handing a block to a thread costs more than its work. With far more, cores stay idle."""
 MOST_BLOCKS = 16
+"""Each block of a sum returns a whole term, so memory grows with this. It also bounds the threads in use."""
 SHORT = 1 << 12
 """Below this many rows, even constructing an empty array costs more than most work on it."""
 
@@ -87,18 +94,32 @@ def row_block(matrix: sp.csr_array, rows: slice) -> sp.csr_array:
 
 def row_ranges(matrix: sp.csr_array) -> list[slice]:
     """Ranges of rows with about equal numbers of entries. They depend on the matrix alone."""
-    count = min(MOST_BLOCKS, 1 << (matrix.nnz // ENTRIES_PER_BLOCK // 2).bit_length())
+    full_blocks = max(matrix.nnz // ENTRIES_PER_BLOCK, 1)
+    power_of_two = 1 << (full_blocks.bit_length() - 1)  # so that the usual numbers of threads share evenly
+    count = min(MOST_BLOCKS, power_of_two)
     targets = (np.arange(1, count) * (matrix.nnz // count)).astype(matrix.indptr.dtype)
     cuts = sorted({0, *np.searchsorted(matrix.indptr, targets).tolist(), matrix.shape[0]})
-    return [slice(start, stop) for start, stop in zip(cuts, cuts[1:], strict=False)]
+    return [slice(start, stop) for start, stop in pairwise(cuts)]
 
 
 def map_rows(
     matrix: Matrix, function: Callable[..., Any], *shared: Any, by_row: Sequence[Any] = ()
 ) -> list[Any]:
-    """`function(block, first_row, *by_row cut to the block's rows, *shared)` for each block, in order.
+    """Call a function on each row block of a matrix.
 
-    Entries of `by_row` are arrays with one row per matrix row, or matrices of the same kind and height.
+    Parameters
+    ----------
+    matrix : (n, d)
+    function
+        Called as `function(block, first_row, *by_row, *shared)`, where `block` is a CSR array.
+    shared
+        Arguments that every block gets whole.
+    by_row
+        Arrays of n rows, or matrices of the same kind and height. Each block gets only its own rows of them.
+
+    Returns
+    -------
+    The function's results, from the first block to the last.
     """
     if isinstance(matrix, Sharded):
         return matrix.map_rows(function, *shared, by_row=by_row)
@@ -138,4 +159,5 @@ def transform(
 
 
 def transposed(matrix: Matrix) -> Matrix:
+    """Mᵀ, in row blocks of its own. On a cluster this moves every entry, so keep the result."""
     return matrix.transposed() if isinstance(matrix, Sharded) else matrix.T.tocsr()
