@@ -1,4 +1,10 @@
-"""One breadth-first search tells a graph's components, its shape, and an order that keeps neighbours near."""
+"""Breadth-first search, for a graph's components, its shape, and an order that keeps neighbours near.
+
+The search visits the nodes by their distance from a root, and those at one distance form a *level*. No link
+skips a level, so each level separates the graph. Narrow levels therefore mark a road map or a mesh, and one
+level with half of the nodes marks a small world. SciPy's search gives neither the levels nor all components
+in one pass.
+"""
 
 from typing import NamedTuple
 
@@ -18,16 +24,19 @@ class Levels(NamedTuple):
 
 
 def bfs_levels(matrix: sp.csr_array) -> Levels:
-    """Search along the stored entries, from node 0 and then from each node not yet reached."""
+    """Search along the stored entries of a local matrix (n, n), from node 0 and then from each one missed."""
     size = matrix.shape[0]
-    order, labels, seen = np.empty(size + 1, np.int32), np.empty(size, np.int32), np.zeros(size, bool)
-    return Levels(order[:size], labels, _search(matrix.indptr, matrix.indices, order, labels, seen))
+    order = np.empty(size + 1, np.int32)  # the search writes one place past the queue's end
+    labels, seen = np.empty(size, np.int32), np.zeros(size, bool)
+    widest = _search(matrix.indptr, matrix.indices, order, labels, seen)
+    return Levels(order[:size], labels, widest)
 
 
 @kernel
 def _search(
     indptr: np.ndarray, indices: np.ndarray, order: np.ndarray, labels: np.ndarray, seen: np.ndarray
 ) -> int:
+    """Fill `order` and `labels`, and return the widest level. order[head:tail] is the queue."""
     head = tail = widest = count = 0
     for root in range(len(seen)):
         if seen[root]:
@@ -41,10 +50,11 @@ def _search(
             for place in range(head, level_end):
                 node = order[place]
                 labels[node] = count
-                if tail == len(seen):
+                if tail == len(seen):  # every node is queued already
                     continue
                 for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
                     other = np.uint32(indices[entry])
+                    # Always write, and advance only for a new node: a branch here would be mispredicted.
                     order[np.uint64(tail)] = other
                     tail += not seen[other]
                     seen[other] = True

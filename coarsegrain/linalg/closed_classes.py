@@ -1,10 +1,19 @@
-"""Closed classes and transient states."""
+"""Closed classes and transient states.
+
+A *closed class* is a set of states that all reach each other, and that no link leaves: a strong component
+without a way out. A walk ends up in one, and every other state is *transient*.
+
+A local matrix gets its strong components from SciPy's depth-first search. That cannot run on row blocks, so a
+sharded one uses label propagation. Each state learns the highest state that it can reach. All states of a
+closed class learn the same one, which lies in the class and reaches them all back. So the states that their
+highest one reaches back form strong components, and every closed class is among those.
+"""
 
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.linalg.algebra import entry_rows
-from coarsegrain.linalg.blocks import Matrix, csr_view, stack_rows, transform, transposed
+from coarsegrain.linalg.blocks import Matrix, csr_view, is_local, stack_rows, transform, transposed
 from coarsegrain.linalg.components import classes
 
 TRANSIENT = -1
@@ -16,21 +25,23 @@ def off_diagonal(matrix: Matrix) -> Matrix:
 
 
 def closed_classes(links: Matrix) -> np.ndarray:
-    """(n,) the closed class of each state, numbered from 0, or `TRANSIENT`."""
-    if isinstance(links, sp.csr_array):
+    """(n,) the closed class of each state, numbered from 0, or `TRANSIENT`.
+
+    `links` (n, n) has an entry (i, j) for a step from i to j. If it is sharded, it must store no zeros.
+    """
+    if is_local(links):
         parts, is_closed = classes(links)
     else:
         parts = _candidate_classes(links)
         is_closed = np.bincount(parts, minlength=len(parts) + 1) > 0
-        is_closed[parts[stack_rows(links, _leaves, parts)]] = is_closed[-1] = False
-    return np.where(is_closed, np.cumsum(is_closed) - 1, TRANSIENT)[parts]
+        is_closed[-1] = False  # the states that are in no candidate
+        is_closed[parts[stack_rows(links, _leaves, parts)]] = False
+    numbers = np.where(is_closed, np.cumsum(is_closed) - 1, TRANSIENT)
+    return numbers[parts]
 
 
 def _candidate_classes(links: Matrix) -> np.ndarray:
-    """Strong components that include every closed class, from passes over row blocks. The rest get n.
-
-    The states that share the highest state they can reach, and that it reaches back, form a component.
-    """
+    """(n,) strong components that include every closed class, named by their highest state. Others get n."""
     highest = _highest_reachable(links)
     ancestor = _highest_reachable(transposed(transform(links, _within, highest)))
     return np.where(ancestor == highest, highest, len(highest))
@@ -40,6 +51,7 @@ def _highest_reachable(links: Matrix) -> np.ndarray:
     highest = np.arange(links.shape[0])
     while True:
         found = stack_rows(links, _highest_neighbour, highest)
+        # What a state's highest can reach, it can reach too. Following that saves passes over the matrix.
         while not np.array_equal(further := found[found], found):
             found = further
         if np.array_equal(found, highest):
@@ -48,7 +60,7 @@ def _highest_reachable(links: Matrix) -> np.ndarray:
 
 
 def kept_entries(block: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
-    """The stored entries where `keep` holds."""
+    """The CSR array of those stored entries for which `keep` (nnz,) holds."""
     counts = np.zeros(len(keep) + 1, block.indptr.dtype)
     np.cumsum(keep, out=counts[1:])
     return csr_view(block.data[keep], block.indices[keep], counts[block.indptr], block.shape[1])
@@ -63,6 +75,7 @@ def _within(block: sp.csr_array, start: int, parts: np.ndarray) -> sp.csr_array:
 
 
 def _leaves(block: sp.csr_array, start: int, parts: np.ndarray) -> np.ndarray:
+    """Whether each row has a link out of its part."""
     rows = entry_rows(block, start)
     leaves = np.zeros(block.shape[0], bool)
     leaves[rows[parts[block.indices] != parts[rows]] - start] = True

@@ -1,4 +1,12 @@
-"""Components of any matrix, and the classes of a local one."""
+"""Connected components of any matrix, and the strong components of a local one.
+
+Two nodes are in one *weak* component if links join them in either direction, and in one *strong* component
+if each reaches the other. A local matrix is searched.
+
+A sharded matrix is contracted, in the manner of Borůvka's method. Two rounds join each node to one of its
+neighbours, which leaves few labels. Each block then sends a spanning forest of the labels that its links
+join. The union of those forests connects exactly what the matrix does, and is small enough to search here.
+"""
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,22 +21,24 @@ LARGE = 20_000
 
 
 def components(matrix: Matrix, symmetric: bool = False) -> np.ndarray:
-    """(n,) the weak component of each node, numbered by first appearance. A stored zero is no link."""
-    if is_local(matrix):
-        if symmetric and matrix.nnz > LARGE:
-            return bfs_levels(pattern(matrix)).labels
-        count, labels = connected_components(pattern(matrix), connection="strong" if symmetric else "weak")
-        return renumbered(labels) if count > 1 else labels
-    # Two rounds join each node to one neighbour. Few labels are left, so the last, exact round sends little.
-    labels = np.arange(matrix.shape[0], dtype=np.int32)
-    for _ in range(2):
-        labels = _joined(labels, stack_rows(matrix, _least_neighbour, labels), len(labels))[labels]
-    ends = np.concatenate(map_rows(matrix, _forest, labels), axis=1)
-    return renumbered(_joined(ends[0], ends[1], int(labels.max()) + 1)[labels])
+    """(n,) the weak component of each node, numbered by first appearance. A stored zero is no link.
+
+    `symmetric` promises that the pattern of `matrix` (n, n) is symmetric, which allows a faster search.
+    """
+    if not is_local(matrix):
+        return _sharded_components(matrix)
+    if symmetric and matrix.nnz > LARGE:
+        return bfs_levels(pattern(matrix)).labels
+    # On a symmetric pattern the two kinds agree, and SciPy finds strong ones without transposing.
+    count, labels = connected_components(pattern(matrix), connection="strong" if symmetric else "weak")
+    return renumbered(labels) if count > 1 else labels
 
 
 def classes(matrix: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """The strong component of each node, and whether each is closed. Links lead to lower numbers."""
+    """The strong component of each node (n,), and for each component whether no link leaves it.
+
+    Links between components lead to lower numbers.
+    """
     links = pattern(matrix)
     count, labels = connected_components(links, connection="strong")
     closed = np.ones(count, bool)
@@ -55,7 +65,18 @@ def pattern(matrix: sp.csr_array) -> sp.csr_array:
     return links
 
 
+def _sharded_components(matrix: Matrix) -> np.ndarray:
+    size = matrix.shape[0]
+    labels = np.arange(size, dtype=np.int32)
+    for _ in range(2):
+        neighbours = stack_rows(matrix, _least_neighbour, labels)
+        labels = _joined(labels, neighbours, size)[labels]
+    first, second = np.concatenate(map_rows(matrix, _forest, labels), axis=1)
+    return renumbered(_joined(first, second, int(labels.max()) + 1)[labels])
+
+
 def _joined(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
+    """(count,) the component of each label, once first[i] is linked to second[i]."""
     links = sp.csr_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
     return connected_components(links, directed=False)[1]
 

@@ -1,7 +1,21 @@
-"""Short vectors held in registers, for kernels that treat several columns at once.
+"""Short vectors held in registers (SIMD), for kernels that treat several columns at once.
 
-numba vectorises long loops only. `width` must be a constant, and arrays are read as flat and contiguous.
-`+ - * /` and the last functions take numbers or `LANES` lanes of either precision, and work in float32.
+numba vectorises long loops only. A sparse product has a short inner loop, over the 8 or 16 columns that each
+entry multiplies, so it would run one number at a time. This module gives kernels a type for such a row,
+`Lanes`, which becomes an LLVM vector. LLVM lowers that to whatever instructions the processor has.
+
+These work inside kernels only. Arrays are read as flat and contiguous, no bound is checked, and a `width`
+must be known at compile time.
+
+| Functions | Width and precision |
+|---|---|
+| `zeros`, `load`, `store`, `add_product` | Any width, in the array's precision |
+| `+ - * /`, `spread`, `log`, `exp`, `larger`, `at_least`, `total`, `largest` | `LANES`, in float32 |
+
+The second kind take numbers, or `LANES` lanes of either precision.
+
+Each function is a numba *intrinsic*. It is called at compile time with the types of its arguments, and
+returns its signature and a function that emits its instructions.
 """
 
 import operator
@@ -14,12 +28,16 @@ from numba import extending, types
 
 CACHE_LINE = 64
 LANES = 16
+"""So many float32 fill one cache line. `_folded` is written for this number."""
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 _FUSED = ("contract",)
+"""Lets a product and a sum become one instruction, and allows no other reordering."""
 intrinsic: Any = extending.intrinsic(prefer_literal=True)
 
 
 class Lanes(types.Type):
+    """numba's type for `width` numbers of one `dtype`."""
+
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(f"Lanes({dtype}, {width})")
@@ -36,6 +54,7 @@ _SINGLES = Lanes(types.float32, LANES)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+    """A pointer to a `kind` at array.flat[at], where the first two arguments are `array` and `at`."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(array.data, [offset]), context.get_value_type(kind).as_pointer())
@@ -123,7 +142,7 @@ def add_product(typing: Any, total: Any, factor: Any, lanes: Any) -> Any:
 
 
 def aligned(rows: int, columns: int, dtype: Any = np.float64) -> np.ndarray:
-    """Zeros that start on a cache line, so that fetching a short row takes one line and not two."""
+    """(rows, columns) zeros that start on a cache line, so that a short row takes one line and not two."""
     size = rows * columns * np.dtype(dtype).itemsize
     raw = np.zeros(size + CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % CACHE_LINE
@@ -142,6 +161,7 @@ def _all(value: float, kind: ir.VectorType = _FLOATS) -> ir.Constant:
 
 
 def _binary(emit: Callable[..., Any]) -> Any:
+    """An intrinsic on two float32 vectors, from `emit(builder, first, second)`."""
     return extending.intrinsic(lambda typing, first, second: (_SINGLES(first, second), _lowering(emit)))
 
 
@@ -153,22 +173,28 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _unary(emit: Callable[..., Any], result: Any = _SINGLES) -> Any:
+    """An intrinsic on one float32 vector, from `emit(builder, vector)`."""
     return extending.intrinsic(lambda typing, operand: (result(operand), _lowering(emit)))
 
 
 def _arithmetic(function: Any, instruction: str) -> None:
-    extending.type_callable(function)(
-        lambda context: lambda first, second: _SINGLES if Lanes in (type(first), type(second)) else None
-    )
-    lower = _lowering(
-        lambda builder, first, second: getattr(builder, instruction)(first, second, flags=_FUSED)
-    )
+    """Teach numba an operator on lanes, or on lanes and a number."""
+
+    def result_type(first: Any, second: Any) -> Any:
+        return _SINGLES if isinstance(first, Lanes) or isinstance(second, Lanes) else None
+
+    def emit(builder: Any, first: Any, second: Any) -> Any:
+        return getattr(builder, instruction)(first, second, flags=_FUSED)
+
+    extending.type_callable(function)(lambda context: result_type)
     for operands in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
-        extending.lower_builtin(function, *operands)(lower)
+        extending.lower_builtin(function, *operands)(_lowering(emit))
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _arithmetic(getattr(operator, _name), _instruction)
+_arithmetic(operator.add, "fadd")
+_arithmetic(operator.sub, "fsub")
+_arithmetic(operator.mul, "fmul")
+_arithmetic(operator.truediv, "fdiv")
 
 
 def _larger(builder: Any, first: Any, second: Any) -> Any:
@@ -176,6 +202,8 @@ def _larger(builder: Any, first: Any, second: Any) -> Any:
 
 
 def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Combines all lanes into one number: each lane with the one 8 away, then 4, 2 and 1."""
+
     def emit(builder: Any, vector: Any) -> Any:
         for stride in (8, 4, 2, 1):
             vector = combine(builder, vector, _shuffled(builder, vector, [i ^ stride for i in range(LANES)]))
@@ -185,6 +213,7 @@ def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _fit(function: Callable[..., Any], low: float, high: float, degree: int) -> list[float]:
+    """The coefficients, highest first, of a polynomial that is close to `function` on an interval."""
     series = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
     return series.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
 
@@ -197,7 +226,7 @@ def _polynomial(builder: Any, coefficients: list[float], argument: Any) -> Any:
 
 
 def _log(builder: Any, vector: Any) -> Any:
-    """log(2ᵉ·(1 + r)) = e·log 2 + log(1 + r), to 2e-6."""
+    """log(2ᵉ·(1 + r)) = e·log 2 + log(1 + r), to 2e-6. e and r are read from a positive float's bits."""
     bits = builder.bitcast(vector, _INTEGERS)
     exponent = builder.sub(builder.lshr(bits, _all(23, _INTEGERS)), _all(127, _INTEGERS))
     mantissa = builder.or_(builder.and_(bits, _all(0x7FFFFF, _INTEGERS)), _all(0x3F800000, _INTEGERS))
@@ -207,7 +236,10 @@ def _log(builder: Any, vector: Any) -> Any:
 
 
 def _exp(builder: Any, vector: Any) -> Any:
-    """For arguments from -80 to 0, to 1e-4 in relative terms."""
+    """exp(x) = 2ᵉ·2ʳ, where the whole number e is written into a float's exponent, and 0 ≤ r < 1.
+
+    For arguments from −80 to 0, it is good to 1e-4 in relative terms.
+    """
     power = builder.fadd(builder.fmul(vector, _all(1 / np.log(2))), _all(127.0))
     whole = builder.fptosi(power, _INTEGERS)
     rest = _polynomial(builder, _fit(np.exp2, 0, 1, 4), builder.fsub(power, builder.sitofp(whole, _FLOATS)))
@@ -219,7 +251,13 @@ def _at_least(builder: Any, first: Any, second: Any) -> Any:
 
 
 spread = _unary(lambda builder, vector: vector)
+"""A number in every lane."""
 log, exp = _unary(_log), _unary(_exp)
 total = _unary(_folded(lambda builder, first, second: builder.fadd(first, second)), types.float32)
+"""The sum of the lanes."""
 largest = _unary(_folded(_larger), types.float32)
-larger, at_least = _binary(_larger), _binary(_at_least)
+"""The largest lane."""
+larger = _binary(_larger)
+"""The larger of two, lane by lane."""
+at_least = _binary(_at_least)
+"""1 in the lanes where the first is at least the second, and 0 elsewhere."""

@@ -1,6 +1,10 @@
-"""Products of a sparse matrix with a panel of 8 or 16 columns.
+"""Products of a sparse matrix with a *panel*, a dense array of 8 or 16 columns (SpMM).
 
-A row of a single-precision panel lies in one cache line, so the product costs little more than one column's.
+A sparse product spends its time waiting for the rows of the dense array that its entries pick. A row of a
+single-precision panel lies in one cache line, so a product with the whole panel costs little more than one
+with a single column. The kernels hold such a row in a SIMD register, and ask for rows ahead of their use.
+
+`inner` and `add_times` are the dense products that block eigensolvers need between two sparse ones.
 """
 
 from collections.abc import Callable
@@ -18,17 +22,26 @@ from coarsegrain.linalg.simd import add_product, item, load, prefetch, store, ze
 
 NARROW, WIDE = 8, 16
 AHEAD = 48
-"""How many entries ahead a product asks for the rows that it will need."""
+"""How many entries ahead a product asks for the rows that it will need. Too few arrive late, and too many are
+evicted unread."""
 _NOTHING = np.empty((0, 0), np.float32)
 
 
 def products(matrix: Matrix, dense: np.ndarray, *columns: slice) -> Callable[[slice], np.ndarray]:
-    """A function from a span of rows to those rows of M X, for these columns of a contiguous X.
+    """Prepare the product M X, to be read a span of rows at a time.
 
-    Locally each span is computed when asked for, so that M X is never stored.
+    Args:
+        matrix: M, (n, d), local or sharded.
+        dense: X, (d, k), C-contiguous.
+        columns: Ranges of X's columns, best in multiples of 8. The product has them side by side.
+
+    Returns:
+        A function from a slice of rows to those rows of M X. For a local matrix they are computed when asked
+        for, so that M X is never stored.
     """
     if not is_local(matrix):
-        return stack_rows(matrix, _whole_product, np.hstack([dense[:, each] for each in columns])).__getitem__
+        whole = stack_rows(matrix, _whole_product, np.hstack([dense[:, each] for each in columns]))
+        return lambda span: whole[span]
     parts = [part for each in columns for part in spans(each.stop, WIDE, each.start)]
 
     def tile(span: slice) -> np.ndarray:
@@ -46,9 +59,15 @@ def products(matrix: Matrix, dense: np.ndarray, *columns: slice) -> Callable[[sl
 
 
 class Sweep:
-    """out ← keep · out + own · x + gain · scale · (rhs − (M − shift) x), in single precision and one pass.
+    """One step of a Jacobi or Chebyshev iteration on a panel, in single precision and one pass over memory.
 
-    `scale` has a value for each row. The other factors are numbers, or have a value for each column.
+    A call sets  out ← keep · out + own · x + gain · scale · (rhs − (M − shift) x).  The arrays `x`, `out` and
+    `rhs` are (n, k) and C-contiguous, and `rhs` is 0 by default. `keep`, `own`, `gain` and `shift` are
+    numbers, or have a value for each column.
+
+    Args:
+        matrix: M, (n, n), local or sharded.
+        scale: (n,) a factor for each row, such as the inverse of M's diagonal. By default 1.
     """
 
     def __init__(self, matrix: Matrix, scale: np.ndarray | None = None) -> None:
@@ -69,7 +88,8 @@ class Sweep:
         matrix = self.matrix
         if not is_local(matrix):  # the workers multiply, and the rest is done here
             images = stack_rows(matrix, _whole_product, x)
-            rhs, matrix = np.subtract(0 if rhs is None else rhs, images, out=images), self.empty
+            rhs = np.subtract(0 if rhs is None else rhs, images, out=images)
+            matrix = self.empty
         self._run(matrix, x, out, rhs, (keep, own, gain, shift))
 
     def begin(self, out: np.ndarray, rhs: np.ndarray, gain: Any = 1.0) -> None:
@@ -85,8 +105,9 @@ class Sweep:
     ) -> None:
         factors = np.empty((4, x.shape[1]), np.float32)
         factors[0], factors[1], factors[2], factors[3] = values
-        keeps, own, _, shifts = (bool(row.any()) for row in factors)
-        arrays = x, out, _NOTHING if rhs is None else rhs, self.scale, factors, keeps, own or shifts
+        keep, own, _, shift = factors
+        reads_out, reads_own_row = bool(keep.any()), bool(own.any() or shift.any())
+        arrays = x, out, _NOTHING if rhs is None else rhs, self.scale, factors, reads_out, reads_own_row
         sweep = partial(_sweeper(x.shape[1]), matrix.indptr, matrix.indices, matrix.data)
         parallel_map(lambda rows: sweep(rows.start, rows.stop, *arrays), self.ranges)
 
@@ -101,6 +122,8 @@ def _whole_product(block: sp.csr_array, start: int, dense: np.ndarray) -> np.nda
 
 @cache
 def _multiplier(width: int) -> Any:
+    """The kernel out = M x for `width` columns, of flat arrays whose rows lie a stride apart."""
+
     @kernel
     def multiply(
         indptr: np.ndarray,
@@ -123,6 +146,8 @@ def _multiplier(width: int) -> Any:
 
 @cache
 def _sweeper(width: int) -> Any:
+    """The kernel of `Sweep` for `width` columns, on the rows `start` to `stop`."""
+
     @kernel
     def sweep(
         indptr: np.ndarray,
@@ -135,8 +160,8 @@ def _sweeper(width: int) -> Any:
         rhs: np.ndarray,
         scale: np.ndarray,
         factors: np.ndarray,
-        keeps: bool,
-        square: bool,
+        reads_out: bool,
+        reads_own_row: bool,
     ) -> None:
         keep, own = load(factors, 0, width), load(factors, width, width)
         gain, shift = load(factors, 2 * width, width), load(factors, 3 * width, width)
@@ -146,10 +171,10 @@ def _sweeper(width: int) -> Any:
             for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
                 prefetch(x, item(indices, min(np.int64(entry) + AHEAD, len(indices) - 1)) * width)
                 total = add_product(total, -data[entry], load(x, indices[entry] * width, width))
-            if square:
+            if reads_own_row:
                 total = add_product(total, shift, load(x, at, width))
                 result = add_product(result, own, load(x, at, width))
-            if keeps:
+            if reads_out:
                 result = add_product(result, keep, load(out, at, width))
             store(out, at, add_product(result, gain, add_product(zeros(out, width), scale[row], total)))
 
@@ -158,14 +183,15 @@ def _sweeper(width: int) -> Any:
 
 @kernel
 def inner(left: np.ndarray, right: np.ndarray, symmetric: bool, out: np.ndarray) -> None:
-    """out += leftᵀ right, for widths that are multiples of 8. If `symmetric`, the lower tiles are skipped.
+    """out += leftᵀ right, for `left` (n, j), `right` (n, k) and `out` (j, k), with j and k multiples of 8.
 
-    On so few columns BLAS spends most of its time packing them.
+    If `symmetric`, the 8 × 8 tiles below the diagonal are skipped. On so few columns BLAS would spend most of
+    its time packing them. Here a tile's sums stay in eight registers over 64 rows.
     """
     height, width = out.shape
     for low in range(0, len(left), 64):
         for i in range(0, height, 8):
-            for j in range(i * symmetric, width, 8):
+            for j in range(i if symmetric else 0, width, 8):
                 t0 = t1 = t2 = t3 = t4 = t5 = t6 = t7 = zeros(out, 8)
                 for row in range(low, min(low + 64, len(left))):
                     terms, at = load(right, row * width + j, 8), row * height + i
@@ -185,7 +211,10 @@ def inner(left: np.ndarray, right: np.ndarray, symmetric: bool, out: np.ndarray)
 
 @kernel
 def add_times(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    """out += left right, where the width of `right` is a multiple of 8."""
+    """out += left right, for `left` (n, j), `right` (j, k) and `out` (n, k), with k a multiple of 8.
+
+    It takes four rows at a time. Past the end it repeats the last row, which stores the same result again.
+    """
     depth, width = right.shape
     last = len(left) - 1
     for r0 in range(0, len(left), 4):

@@ -1,4 +1,9 @@
-"""How a matrix `arcs` differs from its transpose `reverse`. Both are canonical."""
+"""How a matrix differs from its transpose, which tells whether a graph is directed.
+
+Every function takes a matrix `arcs` (n, n), local or sharded, and its transpose `reverse` in the same blocks.
+Row i of one then lies beside column i of the other, so each block is compared on its own. Both must be
+canonical: with sorted columns, no repeats and no stored zeros. The *mirror image* of entry (i, j) is (j, i).
+"""
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,12 +17,12 @@ def mutual_pairs(arcs: Matrix, reverse: Matrix) -> int:
 
 
 def mirrored(arcs: Matrix, reverse: Matrix) -> Matrix:
-    """Symmetric: an entry without a mirror image gets one, and two images get their mean."""
+    """A symmetric matrix: an entry without a mirror image gets one, and two images get their mean."""
     return transform(arcs, _joined, by_row=[reverse])
 
 
 def asymmetry(arcs: Matrix, reverse: Matrix) -> float:
-    """The largest relative difference; infinite if some entry has no mirror image."""
+    """The largest relative difference between mirror images; infinite if some entry has none."""
     return max(map_rows(arcs, _asymmetry, by_row=[reverse]))
 
 
@@ -26,7 +31,8 @@ def _asymmetry(block: sp.csr_array, start: int, reverse: sp.csr_array) -> float:
         return np.inf
     if np.array_equal(block.data, reverse.data):
         return 0.0
-    return float((np.abs(block.data - reverse.data) / np.maximum(abs(block.data), abs(reverse.data))).max())
+    larger = np.maximum(np.abs(block.data), np.abs(reverse.data))
+    return float((np.abs(block.data - reverse.data) / larger).max())
 
 
 def _pattern(block: sp.csr_array) -> sp.csr_array:
@@ -35,11 +41,14 @@ def _pattern(block: sp.csr_array) -> sp.csr_array:
 
 def _mutual_pairs(block: sp.csr_array, start: int, reverse: sp.csr_array) -> int:
     both = _pattern(block).multiply(_pattern(reverse))
-    return both.nnz and both.nnz - np.count_nonzero(both.diagonal(start))
+    if both.nnz == 0:
+        return 0
+    return both.nnz - np.count_nonzero(both.diagonal(start))
 
 
 def _joined(block: sp.csr_array, start: int, reverse: sp.csr_array) -> sp.csr_array:
     total = block + reverse
-    if total.nnz == block.nnz + reverse.nnz:
+    if total.nnz == block.nnz + reverse.nnz:  # no entry has a mirror image
         return total
-    return total - total.multiply(_pattern(block).multiply(_pattern(reverse))) / 2
+    mutual = _pattern(block).multiply(_pattern(reverse))
+    return total - total.multiply(mutual) / 2
