@@ -97,6 +97,8 @@ class System:
     time_unit: str = "steps"
     start: np.ndarray | None = None
     """(n,) the distribution that a chain starts from, if the user gave one."""
+    observables: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Values of a chain's states, each (n,), whose expected values over time are to be kept."""
     fates: Mapping[str, np.ndarray] = field(default_factory=dict)
     """For each of a chain's targets, (n,) the chance of reaching it first. With targets, `classes` has one
     number for each, then one for all other closed classes, and no two of them ever share a group."""
@@ -197,6 +199,8 @@ class Partition:
     """(m,) the groups' names, if they have any: integers, or objects."""
     alone: np.ndarray | None = None
     """The indices of the nodes that the user kept alone. The pipeline fills it in."""
+    within: np.ndarray | None = None
+    """(n,) each node's value of `constraints.within`. The pipeline fills it in."""
 
     @property
     def size(self) -> int:

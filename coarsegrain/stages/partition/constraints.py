@@ -48,13 +48,14 @@ def prepare(
 
     Unless a `tolerance` is searched for, the sizes must come largest first.
     """
-    alone = within = None
+    alone = within = values = None
     if constraints.alone:
         with _naming("alone"):
             alone = np.unique(node_indices(system.graph, constraints.alone))
     if constraints.within is not None:
         with _naming("within"):
-            within = node_labels(system.graph, constraints.within)[0]
+            within, names = node_labels(system.graph, constraints.within)
+        values = names[within]
 
     sizes_are_given = tolerance is None
     default_share: float | Literal["auto"] = 1.0
@@ -69,7 +70,7 @@ def prepare(
         _note_shortfalls(partitioner, enforcer.task, partition, size)
         if sizes_are_given and partitioner.nests:
             enforcer.nest_in(partition.labels)
-        return replace(partition, alone=alone)
+        return replace(partition, alone=alone, within=values)
 
     return split
 
