@@ -1,12 +1,22 @@
-"""A contracted graph, and the field on it that stands for the preserved modes.
+"""A contracted graph, and the objective that merging and polishing lower.
 
-With stiffness A = K + diag(ground) and loads B = A X₀, where X₀ holds the modes at unit energy, the field Z
-is constant on groups and minimises tr(Zᵀ A Z) subject to Bᵀ Z = I. That minimum, less the number of modes,
-bounds the sum of the relative shifts of the slowest eigenvalues. It is what merging and polishing lower.
+Read the graph as a network of springs. Its *stiffness* is A = K + diag(ground), the Laplacian plus a weak tie
+of each node to zero, and the *energy* of a displacement z is zᵀ A z. Let the k columns of X be the modes,
+each of energy 1, and let B = A X be the *loads* that hold them in place.
+
+The *field* Z, (n, k), stands in for X. It is constant on each group, and has the least energy tr(Zᵀ A Z) for
+which Bᵀ Z = I. That condition says that the error Z − X has no part along the modes. So with Γ = Zᵀ A Z, the
+energy of the error is Γ − I, and the Ritz values on the span of Z exceed the eigenvalues by relative amounts
+that sum to at most about tr Γ − k. The reduced matrix has all constant vectors to choose from, and so does no
+worse for the slowest modes.
+
+Lagrange's condition for the minimum is A Z = B Γ, with Γ = (Bᵀ A⁻¹ B)⁻¹. It involves only the contracted A
+and the summed B. So a level needs nothing of the finer ones.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,15 +25,20 @@ import scipy.sparse as sp
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.linalg.blocks import csr_view
+from coarsegrain.linalg.chunks import spans
 from coarsegrain.multilevel.contraction import members_of, quotient
 
 ROWS_PER_PIECE = 1 << 14
+"""The rows in one task: few enough that temporaries stay in the cache, and enough to be worth a thread."""
 LOST = 1e-7
-"""A mode that keeps less than this share of its response is given up, rather than divided by."""
+"""A mode that keeps less than this share of its response is given up, rather than divided by. Single
+precision resolves no smaller share."""
 
 
 @dataclass(eq=False)
 class Level:
+    """A graph of m nodes, each a group of the original nodes, with the field of k modes on it."""
+
     links: sp.csr_array
     """(m, m) edge weights, with no diagonal."""
     ground: np.ndarray
@@ -37,8 +52,9 @@ class Level:
     gram: np.ndarray
     """(k, k) Γ = Zᵀ A Z. The optimal field solves A Z = B Γ."""
     counts: np.ndarray
-    """(m,) original nodes in each."""
+    """(m,) the number of original nodes in each."""
     classes: np.ndarray
+    """(m,) only nodes of one class may merge."""
     hints: np.ndarray
     """(m,) for each node, the best partner found so far, or itself."""
 
@@ -48,11 +64,12 @@ class Level:
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
-        """What the kernels take."""
+        """The links as CSR arrays, the degrees and the field, as the kernels take them."""
         return self.links.indptr, self.links.indices, self.links.data, self.degrees, self.field
 
     @property
     def energy(self) -> float:
+        """tr Γ, the objective. It is k if the groups lose nothing."""
         return float(np.trace(self.gram))
 
     def stiffness(self) -> np.ndarray:
@@ -70,8 +87,9 @@ class Level:
 
 
 def pieces(count: int, most: int | None = None) -> list[slice]:
-    rows = max(ROWS_PER_PIECE, -(-count // most) if most else 0)
-    return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]
+    """Ranges of `count` rows to work on side by side, and no more than `most` of them."""
+    rows = ROWS_PER_PIECE if most is None else max(ROWS_PER_PIECE, math.ceil(count / most))
+    return spans(count, rows)
 
 
 def inverse_response(response: np.ndarray) -> np.ndarray:
@@ -81,18 +99,24 @@ def inverse_response(response: np.ndarray) -> np.ndarray:
 
 
 def relax(level: Level, sweeps: int) -> None:
-    """Improve the field by Gauss-Seidel sweeps, then take the best one in the span of its columns."""
+    """Bring the level's field and Γ nearer to their optimum, in place.
+
+    Gauss–Seidel sweeps on A Z = B Γ remove the local errors that a contraction leaves. They break Bᵀ Z = I,
+    so the field is then replaced by the best one in the span of its columns.
+    """
     field, gram = level.field, level.gram.astype(level.field.dtype)
     for _ in range(sweeps):
         for rows in pieces(level.size):
             _pull(*level.arrays, level.ground, rows.start, level.loads[rows] @ gram, True)
 
     def products(rows: slice) -> np.ndarray:
+        """These rows' terms of Zᵀ A Z and of Bᵀ Z."""
         forces = np.zeros_like(field[rows])
         _pull(*level.arrays, level.ground, rows.start, forces, False)
         return np.array([-forces.T @ field[rows], level.loads[rows].T @ field[rows]], np.float64)
 
     energies, overlaps = np.sum(parallel_map(products, pieces(level.size)), axis=0)
+    # In that span, A⁻¹ B is Z (Zᵀ A Z)⁻¹ Zᵀ B.
     solved = np.linalg.pinv(energies + energies.T, rcond=1e-12, hermitian=True) @ (2 * overlaps.T)
     level.gram = inverse_response(overlaps @ solved)
     mixing = (solved @ level.gram).astype(field.dtype)
@@ -104,8 +128,21 @@ def relax(level: Level, sweeps: int) -> None:
 
 
 @kernel(fastmath=True)
-def _pull(indptr, indices, weights, degrees, field, ground, first, forces, settle):  # type: ignore[no-untyped-def]
-    """forces −= A Z on the rows from `first`. With `settle`, each node in turn yields to what is left."""
+def _pull(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    degrees: np.ndarray,
+    field: np.ndarray,
+    ground: np.ndarray,
+    first: int,
+    forces: np.ndarray,
+    settle: bool,
+) -> None:
+    """forces −= A Z, on the rows from `first`. With `settle`, each node in turn then yields to what is left.
+
+    The product is summed from differences along the links, so a nearly flat field loses no digits.
+    """
     modes = field.shape[1]
     for row in range(len(forces)):
         node = first + row
@@ -113,11 +150,11 @@ def _pull(indptr, indices, weights, degrees, field, ground, first, forces, settl
             other, weight = np.uint32(indices[entry]), weights[entry]
             for mode in range(modes):
                 forces[row, mode] += weight * (field[other, mode] - field[node, mode])
-        give = 1 / degrees[node]
+        compliance = 1 / degrees[node]
         for mode in range(modes):
             forces[row, mode] -= ground[node] * field[node, mode]
             if settle:
-                field[node, mode] += give * forces[row, mode]
+                field[node, mode] += compliance * forces[row, mode]
 
 
 def contracted(level: Level, labels: np.ndarray) -> Level:

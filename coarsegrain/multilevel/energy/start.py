@@ -1,4 +1,9 @@
-"""The finest level: a pencil and its modes, in the units that the kernels work in."""
+"""The finest level: a pencil and its modes, in the units that the kernels work in.
+
+Weights are scaled to a mean degree of 1, and masses to a mean of 1, so that most graphs fit single precision.
+The ground is mostly in proportion to the masses. That shifts all eigenvalues alike, and leaves the modes as
+they are. A mode v of rate λ then has the loads (λ · masses + ground) v, which takes no product with K.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +18,8 @@ from coarsegrain.linalg.pencil import Eigenpairs, Pencil
 from coarsegrain.multilevel.energy.level import Level, pieces
 
 GROUNDING = 0.01
-"""The ground's share of the slowest mode's energy."""
+"""The ground's share of the slowest mode's energy. Much more would hide a part of that mode's shift, and much
+less would leave A nearly singular."""
 ROUNDING = 1e-13
 """The ground is also at least this share of a degree, or the diagonal of A would round it away."""
 SINGLE_PRECISION = 1e-9
@@ -21,7 +27,17 @@ SINGLE_PRECISION = 1e-9
 
 
 def finest_level(pencil: Pencil, modes: Eigenpairs, nodes: np.ndarray | slice, classes: np.ndarray) -> Level:
-    """The level of the pencil's graph, or of the components that `nodes` lists. `classes` is int32."""
+    """The level in which every node is a group of its own.
+
+    Args:
+        pencil: A local Laplacian or reversible chain. Negative links are left out.
+        modes: The k eigenpairs to keep. k may be 0.
+        nodes: `slice(None)`, or the numbers of the nodes of some whole components.
+        classes: The int32 class of each of those nodes.
+
+    Raises:
+        InputError: If the graph has too many edges, or would not fit in memory.
+    """
     stiffness, masses = pencil.matrix, pencil.weights
     assert isinstance(stiffness, sp.csr_array)
     vectors = modes.vectors.real
@@ -38,25 +54,36 @@ def finest_level(pencil: Pencil, modes: Eigenpairs, nodes: np.ndarray | slice, c
     unit = degrees.mean() or 1.0
     rates = np.abs(modes.rates) * (masses.mean() / unit) if count else np.ones(1)
     masses, degrees = masses / masses.mean(), degrees / unit
-    single = min(rates.min(), masses.min(), degrees[degrees > 0].min(initial=1)) > SINGLE_PRECISION
-    dtype = np.float32 if single else np.float64
+    least = min(rates.min(), masses.min(), degrees[degrees > 0].min(initial=1))
+    dtype = np.float32 if least > SINGLE_PRECISION else np.float64
     links = _links(stiffness, unit, dtype)
     degrees = np.concatenate([row_block(links, rows) @ np.ones(size) for rows in pieces(size, 8)])
     ground = GROUNDING * rates.min() * masses + ROUNDING * degrees + 1e-150
 
-    field, loads = (np.zeros((size, len(rates)), dtype) for _ in range(2))
     if count:
-        squares = sum(np.array([masses[rows], ground[rows]]) @ vectors[rows] ** 2 for rows in pieces(size))
-        scale = (np.array([rates, np.ones(count)]) * squares).sum(axis=0).clip(1e-300) ** -0.5
-
-        def fill(rows: slice) -> None:
-            np.multiply(vectors[rows], scale, out=field[rows], casting="same_kind")
-            stiffnesses = np.c_[masses[rows], ground[rows]] @ np.array([rates, np.ones(count)])
-            np.multiply(field[rows], stiffnesses, out=loads[rows], casting="same_kind")
-
-        parallel_map(fill, pieces(size))
+        field, loads = _field_and_loads(vectors, rates, masses, ground, dtype)
+    else:
+        field, loads = np.zeros((size, 1), dtype), np.zeros((size, 1), dtype)
     counts, hints = np.ones(size, np.int32), np.arange(size, dtype=np.int32)
     return Level(links, ground, degrees + ground, loads, field, np.eye(len(rates)), counts, classes, hints)
+
+
+def _field_and_loads(
+    vectors: np.ndarray, rates: np.ndarray, masses: np.ndarray, ground: np.ndarray, dtype: type
+) -> tuple[np.ndarray, np.ndarray]:
+    """X, the modes (n, k) at unit energy, and B = A X."""
+    factors = np.array([rates, np.ones(len(rates))])  # of the masses and of the ground, in each mode's loads
+    squares = sum(np.array([masses[rows], ground[rows]]) @ vectors[rows] ** 2 for rows in pieces(len(masses)))
+    scale = (factors * squares).sum(axis=0).clip(1e-300) ** -0.5
+    field, loads = np.empty(vectors.shape, dtype), np.empty(vectors.shape, dtype)
+
+    def fill(rows: slice) -> None:
+        np.multiply(vectors[rows], scale, out=field[rows], casting="same_kind")
+        stiffnesses = np.c_[masses[rows], ground[rows]] @ factors
+        np.multiply(field[rows], stiffnesses, out=loads[rows], casting="same_kind")
+
+    parallel_map(fill, pieces(len(masses)))
+    return field, loads
 
 
 def _links(stiffness: sp.csr_array, unit: float, dtype: type) -> sp.csr_array:
