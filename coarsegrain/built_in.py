@@ -15,6 +15,7 @@ from coarsegrain.stages.evaluate.spectral import Eigenvalues, Eigenvectors, Sync
 from coarsegrain.stages.evaluate.structure import StructureCheck
 from coarsegrain.stages.geometry.eigen import Eigen
 from coarsegrain.stages.geometry.eigensolvers import Auto, Dense, Krylov, Lobpcg, ShiftInvert
+from coarsegrain.stages.geometry.elimination import Elimination
 from coarsegrain.stages.geometry.features import FeatureLoss, Features
 from coarsegrain.stages.geometry.flows import Flows
 from coarsegrain.stages.geometry.rows import Rows
@@ -65,7 +66,7 @@ def coarsegrain_structures() -> list[type]:
 
 @hookimpl
 def coarsegrain_geometries() -> list[type]:
-    return [Eigen, Rows, Flows, Symmetrised, Features]
+    return [Eigen, Elimination, Rows, Flows, Symmetrised, Features]
 
 
 @hookimpl

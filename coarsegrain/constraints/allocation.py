@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 from coarsegrain.core.data import Quotas
 from coarsegrain.linalg.algebra import crossed, of_groups, renumbered
+from coarsegrain.linalg.cells import CellValues
 from coarsegrain.linalg.components import components
 from coarsegrain.multilevel.balancing import fewest_groups
 from coarsegrain.multilevel.quotas import apportioned, crowding, packed
@@ -36,6 +37,12 @@ class Allocation:
 def carriers(parts: np.ndarray, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each part, whether one of the modes (n, k) lives on it."""
     carries = np.zeros(parts.max() + 1, bool)
+    if isinstance(vectors, CellValues):
+        parts, weights, vectors = (
+            of_groups(parts, vectors.cells.labels),
+            vectors.cells.masses,
+            vectors.averages,
+        )
     for vector in vectors.T:
         shares = np.bincount(parts, np.abs(vector) ** 2 * weights)
         carries |= shares >= min(CARRIED * shares.sum(), shares.max())

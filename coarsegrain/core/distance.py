@@ -13,6 +13,7 @@ from coarsegrain.core.component import Component
 from coarsegrain.core.features import DISTRIBUTIONS
 from coarsegrain.linalg.algebra import to_dense
 from coarsegrain.linalg.blocks import transform
+from coarsegrain.linalg.cells import CellValues
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,8 @@ class KL(Distance):
 
 def as_clustered(points: Any, distance: Distance) -> tuple[Any, Divergence]:
     """The points and the divergence that `cluster` works on: those of the distance's sweep, if it has one."""
+    if isinstance(points, CellValues):
+        points = np.asarray(points)
     with blaming(distance):
         if (sweep := distance.sweep()) is None:
             return points, _Checked(distance)

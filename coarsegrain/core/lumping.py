@@ -1,5 +1,7 @@
 """Sums of a system's matrices over groups, teleportation included."""
 
+from typing import cast
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -7,6 +9,7 @@ from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.core.data import Projector, System
 from coarsegrain.linalg.algebra import indicator, laplacian, plus_diagonal, triple_product
+from coarsegrain.linalg.cells import CellValues
 from coarsegrain.linalg.pencil import Eigenpairs
 
 
@@ -43,6 +46,9 @@ def mode_averages(
     blocks = (
         [modes.vectors, modes.spare_vectors] if spare and modes.spare_vectors is not None else [modes.vectors]
     )
+    if isinstance(modes.vectors, CellValues):
+        columns = np.hstack([cast(CellValues, block).averages for block in blocks])
+        return CellValues(modes.vectors.cells, columns).on_groups(labels, weights)
     if modes.selection.side == "left":
         blocks = [block / weights[:, None] for block in blocks]
     return np.hstack(parallel_map(lambda block: _unit_averages(block, weights, labels), blocks))

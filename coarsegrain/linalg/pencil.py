@@ -90,6 +90,10 @@ class Pencil:
         """The factor of K's links with the row sums `leak` (default 0), and the nodes `pinned` held at 0."""
         return factorise(self.matrix, leak, pinned, self.hermitian, self.sparsity)
 
+    def adopt_components(self, labels: np.ndarray) -> None:
+        """Take labels (n,) that are already at hand as `components`."""
+        vars(self).update(components=labels)
+
     def adopt(self, factor: Factor) -> None:
         """Take a factor that is already at hand as `grounded`."""
         vars(self).update(grounded=factor, sparsity=factor.sparsity)
@@ -125,7 +129,8 @@ class Eigenpairs:
     values: np.ndarray
     """(k,) eigenvalues λ of M, real where all are. Of a conjugate pair, Im λ > 0 comes first."""
     vectors: np.ndarray
-    """(n, k), each of unit 2-norm with its largest component real and positive."""
+    """(n, k), each of unit 2-norm with its largest component real and positive. The geometry `elimination`
+    gives `CellValues` in their place."""
     rates: np.ndarray
     """(k,) the μ of the pencil, which keep their relative accuracy where 1 − λ would not."""
     selection: Selection

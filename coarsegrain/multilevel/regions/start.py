@@ -1,6 +1,7 @@
 """From a graph, its classes and its quotas to groups."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,10 +15,18 @@ from coarsegrain.multilevel.contraction import connected_pieces
 from coarsegrain.multilevel.quotas import crowding
 from coarsegrain.multilevel.regions.cycle import connected_groups, merged
 from coarsegrain.multilevel.regions.embedding import Embedding, points_of
-from coarsegrain.multilevel.regions.level import COUNT, VOLUME, Level
+from coarsegrain.multilevel.regions.level import COUNT, MASS, VOLUME, Level
 
 FAINTEST = 1e-30
 """The least weight of a link, beside their mean."""
+
+
+class Contracted(NamedTuple):
+    """What is known of the original nodes, if each node of a graph stands for several of them."""
+
+    counts: np.ndarray
+    """(n,) how many. The graph's diagonal then holds twice the weight of the links among them."""
+    mean_link: float
 
 
 def regions(
@@ -29,6 +38,7 @@ def regions(
     classes: np.ndarray | None = None,
     cap: float = np.inf,
     finer: np.ndarray | None = None,
+    contracted: Contracted | None = None,
 ) -> np.ndarray:
     """(n,) labels, `quotas[p]` of them on the nodes of part p, and −1 where `parts` is −1.
 
@@ -43,7 +53,7 @@ def regions(
     require_memory(need, "finding regions", "lower `geometry.count`")
     nodes = None if parts.min() >= 0 else np.flatnonzero(parts >= 0)
     inside = slice(None) if nodes is None else nodes
-    level = _finest(matrix, masses[inside], embedding, parts, nodes)
+    level = _finest(matrix, masses[inside], embedding, parts, nodes, contracted)
     kinds = level.parts if classes is None else classes[inside]
     owners = None
     if finer is not None:
@@ -65,18 +75,24 @@ def _finest(
     embedding: Embedding,
     parts: np.ndarray,
     nodes: np.ndarray | None,
+    contracted: Contracted | None,
 ) -> Level:
     if nodes is not None:
         matrix, parts = matrix[nodes][:, nodes], parts[nodes]
     parts = parts.astype(np.int32)
-    links, degrees = _links(matrix, parts, None)
+    links, degrees = _links(matrix, parts, contracted.mean_link if contracted else None)
+    counts = np.ones(len(parts))
+    if contracted:
+        counts = contracted.counts if nodes is None else contracted.counts[nodes]
+        degrees += matrix.diagonal() / contracted.mean_link
     degrees[degrees == 0] = 1
     totals = np.empty((len(parts), 3))
-    totals[:, 0] = degrees * np.sqrt(embedding.resolution / np.bincount(parts, degrees).clip(FAINTEST))[parts]
-    totals[:, 1], totals[:, 2] = np.maximum(masses / masses.mean(), 1e-100), 1
-    return Level(
-        links, totals, points_of(embedding, nodes, np.sqrt(embedding.resolution * degrees.mean())), parts
-    )
+    shares = embedding.resolution / np.bincount(parts, degrees).clip(FAINTEST)
+    totals[:, VOLUME] = degrees * np.sqrt(shares)[parts]
+    totals[:, MASS] = np.maximum(masses / (masses.sum() / counts.sum()), 1e-100)
+    totals[:, COUNT] = counts
+    points = points_of(embedding, nodes, np.sqrt(embedding.resolution * (degrees.sum() / counts.sum())))
+    return Level(links, totals, points, parts)
 
 
 def _within_classes(level: Level, classes: np.ndarray, quotas: np.ndarray, cap: float) -> np.ndarray:

@@ -6,7 +6,9 @@ from coarsegrain.constraints.mending import links_between
 from coarsegrain.core import features
 from coarsegrain.core.data import Quotas, Task
 from coarsegrain.core.stages import Partitioner
+from coarsegrain.linalg.cells import CellValues
 from coarsegrain.multilevel.regions.embedding import Embedding, of_modes, of_points
+from coarsegrain.multilevel.regions.on_cells import regions_of_cells
 from coarsegrain.multilevel.regions.start import regions
 
 
@@ -20,7 +22,6 @@ class Regions(Partitioner):
     name = "regions"
     needs = {features.LAPLACIAN_WEIGHTS}
     wants = {
-        features.EIGENPAIRS,
         features.SLOW_MODES,
         features.SELF_ADJOINT,
         features.FITTED_WEIGHTS,
@@ -39,11 +40,14 @@ class Regions(Partitioner):
     def partition(self, task: Task, size: int) -> np.ndarray:
         masses = task.system.weights
         quotas = task.quotas or Quotas(np.zeros(len(masses), np.int32), np.array([size]))
-        labels = regions(
-            links_between(task), masses, _embedding(task, size), quotas.parts, quotas.groups,
-            task.classes, task.cap(size), task.finer,
-        )  # fmt: skip
-        return labels + 1
+        rules = quotas.parts, quotas.groups, task.classes, task.cap(size), task.finer
+        points, modes = task.geometry.points, task.geometry.modes
+        if isinstance(points, CellValues) and modes is not None:
+            embedding = of_modes(
+                points.averages, modes.rates, points.cells.masses, size, bool(task.tolerance)
+            )
+            return regions_of_cells(points.cells, task.system.flux, masses, embedding, *rules) + 1
+        return regions(links_between(task), masses, _embedding(task, size), *rules) + 1
 
 
 def _embedding(task: Task, size: int) -> Embedding | None:

@@ -6,6 +6,7 @@ from typing import Any
 from coarsegrain.core import features
 from coarsegrain.core.data import Graph
 from coarsegrain.core.stages import Purpose
+from coarsegrain.multilevel.condensing.slow_modes import pays
 
 
 class Diffusion(Purpose):
@@ -29,6 +30,8 @@ class Diffusion(Purpose):
 
     def stages(self, graph: Graph, sizes: Sequence[int], tolerance: float | None) -> Mapping[str, Any]:
         if not graph.directed:
+            if sizes and pays(graph.size, max(sizes)):
+                return {**self.prefers, "geometry": ["elimination", "eigen"]}
             return self.prefers
         return {
             "structure": ["adjacency"],

@@ -1,0 +1,1 @@
+"""Randomised Kron reduction: a small network that responds like a large one, and the factor between them."""

@@ -1,0 +1,1 @@
+"""Condensing a large graph, shard by shard, to a few thousand connected cells and its slow modes on them."""

@@ -1,0 +1,134 @@
+"""The driver's part: it joins what the shards leave, eliminates twice more, and solves the small problem.
+
+The first elimination leaves one node for each cell, and the second leaves the nodes on which the modes are
+found.
+"""
+
+import numpy as np
+
+from coarsegrain._util.run_log import recording
+from coarsegrain.linalg.algebra import laplacian, plus_diagonal
+from coarsegrain.linalg.eigen.modes import find_modes
+from coarsegrain.linalg.kron.factor import (
+    Factor,
+    extended,
+    inherited,
+    longest_wait,
+    passed_on,
+    solved,
+    swept_energies,
+)
+from coarsegrain.linalg.kron.network import WIDTH, Network, link_matrix, residuals
+from coarsegrain.linalg.kron.reduction import reduced
+from coarsegrain.linalg.pencil import Pencil, Selection
+from coarsegrain.linalg.potentials import potentials
+from coarsegrain.multilevel.condensing import shard
+
+MODE_NODES = 3000
+"""The nodes on which the modes are first found. With half as many, the last modes of a road map or a solid
+mesh are too rough for one correction. More slow the small eigen step down."""
+SINGLE_ROUNDING = 1e-14
+"""The energy of the rounding in a single-precision vector of unit size, for each unit of weight."""
+NEGLIGIBLE = 1e-3
+"""Single precision is used if that rounding adds less than this share to every rate."""
+
+
+class Driver:
+    """The shards' remainders as one network of j nodes, and the rough modes X on those.
+
+    Attributes
+    ----------
+    places : (j,)
+        The joined nodes' places in the layout.
+    border : Network
+        The links between shards, without masses.
+    seeds : (j,)
+        The cell that each joined node starts.
+    count, rates, values
+        How many modes were found, their rates (WIDTH,), and the panel X (j, WIDTH), whose peaks are 1.
+    unit : float
+        A typical weight.
+    wait : float
+        A bound on the time to reach a node that was never eliminated.
+    """
+
+    def __init__(self, remainders: list[shard.Remainder], cell_count: int, seed: int) -> None:
+        self.places = np.concatenate([each.places for each in remainders])
+        self.firsts = np.cumsum([0, *(len(each.places) for each in remainders)])
+        self.border, network = self._joined(remainders)
+        volume = sum(each.volume for each in remainders) + self.border.weights.sum()
+        self.unit = float(volume / len(self.places))
+
+        self.factors: list[Factor] = []
+        self.wait = max(each.wait for each in remainders)
+        for goal in (cell_count, MODE_NODES):
+            factor, left = reduced(network, goal, np.zeros(len(network.masses), bool), seed)
+            self.wait += longest_wait(factor, network.masses)
+            self.factors.append(factor)
+            network = left
+        self.seeds = inherited(self.factors[0], np.arange(len(self.factors[0].left)))
+
+        self.pencil = _pencil_of(network)
+        with recording():  # what the solver notes of the small network is not news
+            modes = find_modes(self.pencil, Selection(WIDTH, widen=False, tolerance=1e-3), seed=seed)
+        self.count = len(modes.rates)
+        self.rates = np.pad(modes.rates, (0, WIDTH - self.count))
+        self.shapes = np.zeros((len(network.masses), WIDTH))
+        self.shapes[:, : self.count] = modes.vectors / np.sqrt(network.masses @ modes.vectors**2)
+
+        # A mode may be wholly on a light part, so its size there bounds the rounding.
+        peaks = np.abs(self.shapes).max(axis=0, initial=0)
+        self.scales = 1 / np.where(peaks > 0, peaks, 1)
+        rounding = SINGLE_ROUNDING * volume * peaks**2
+        precision = np.float32 if np.all(rounding <= NEGLIGIBLE * self.rates) else np.float64
+        self.values = (self.shapes * self.scales).astype(precision)
+        for factor in reversed(self.factors):
+            self.values = extended(factor, self.values)
+
+    def split(self, joined: np.ndarray) -> list[np.ndarray]:
+        """Each shard's rows of an array on the nodes that the shards left."""
+        return np.split(joined, self.firsts[1:-1])
+
+    def corrections(self, sent: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+        """From the second round: Z on the joined nodes, and the energy of each column over that of X's."""
+        arrivals, energies = zip(*sent, strict=True)
+        loads = np.concatenate(arrivals)
+        loads += residuals(self.border, self.values, self.rates, self.unit)
+        swept, energy = [], sum(energies)
+        for factor in self.factors:
+            swept.append(loads)
+            loads = passed_on(factor, loads)
+            energy = energy + swept_energies(factor, swept[-1], self.unit)
+
+        # Rayleigh–Ritz will mix the modes themselves, and their part of Z could swamp the rest.
+        weighted = self.pencil.weights[:, None] * self.shapes
+        loads = self.unit * loads.astype(float)
+        loads -= weighted @ (self.shapes.T @ loads)
+        found = potentials(self.pencil, loads)
+        found -= self.shapes @ (weighted.T @ found)
+        energy = energy + np.einsum("ik,ik->k", loads, found)
+
+        for factor in reversed(self.factors):
+            found = solved(factor, swept.pop(), found, self.unit)
+        return found, energy / self.scales**2 / self.rates
+
+    def _joined(self, remainders: list[shard.Remainder]) -> tuple[Network, Network]:
+        """The links between shards as a network without masses, and all that the shards left."""
+        tails, heads, weights = map(np.concatenate, zip(*(each.border for each in remainders), strict=True))
+        tails, heads = (np.searchsorted(self.places, ends).astype(np.int32) for ends in (tails, heads))
+        border = Network(tails, heads, weights, np.zeros(len(self.places)), np.zeros(len(self.places)))
+        parts = [
+            each.network._replace(tails=each.network.tails + first, heads=each.network.heads + first)
+            for each, first in zip(remainders, self.firsts.tolist(), strict=False)
+        ]
+        parts.append(border._replace(masses=np.empty(0), ground=np.empty(0)))
+        return border, Network(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _pencil_of(network: Network) -> Pencil:
+    stiffness = laplacian(link_matrix(*network[:3], len(network.masses)))
+    if not network.ground.any():
+        return Pencil(stiffness, network.masses, True, "smallest", conserving=True)
+    return Pencil(
+        plus_diagonal(stiffness, network.ground), network.masses, True, "smallest", ground=network.ground
+    )

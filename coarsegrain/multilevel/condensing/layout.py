@@ -1,0 +1,135 @@
+"""Cutting a graph into compact shards, whatever the numbering of its nodes.
+
+Each shard is a ball that is grown by breadth-first search (graph growing, as in Karypis and Kumar 1998). The
+next one starts at the oldest node that an earlier ball touched but did not take. On a map or a mesh, few of
+a ball's nodes have links that leave it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain._util.jit import kernel
+from coarsegrain.linalg.blocks import Matrix, is_local, map_rows
+
+ROWS = 1 << 15
+"""The most nodes of a shard. Larger shards leave the cache, and smaller ones have more nodes on their
+borders."""
+LINKS_SENT = 6
+"""The most links of each node that a cluster's driver gets to see. With far fewer, the balls would fray."""
+SAMPLE = 1000
+"""The nodes from which the share on borders is estimated."""
+UNSEEN = -1
+
+
+class Layout(NamedTuple):
+    order: np.ndarray
+    """(n,) int32: the nodes, shard by shard."""
+    places: np.ndarray
+    """(n,) int32: each node's place in that order."""
+    cuts: np.ndarray
+    """(shards + 1,) where each shard begins."""
+    on_borders: float
+    """About the share of the nodes that have links to other shards."""
+
+    @property
+    def shards(self) -> list[np.ndarray]:
+        return np.split(self.order, self.cuts[1:-1])
+
+
+def layout_of(matrix: Matrix) -> Layout:
+    """An even number of equal shards for a matrix (n, n) with a symmetric pattern."""
+    size = matrix.shape[0]
+    count = min(2 * -(-size // (2 * ROWS)), size)
+    cuts = np.arange(count + 1) * size // count
+    indptr, indices = (matrix.indptr, matrix.indices) if is_local(matrix) else _some_links(matrix)
+    order, places = np.empty(size, np.int32), np.full(size, UNSEEN, np.int32)
+    _grow(indptr, indices, cuts, order, places)
+    sample = np.random.default_rng(0).integers(size, size=SAMPLE)
+    return Layout(order, places, cuts, _count_on_borders(indptr, indices, cuts, places, sample) / SAMPLE)
+
+
+def _some_links(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """The pattern of a sharded matrix, with at most LINKS_SENT links in each row."""
+    counts, indices = zip(*map_rows(matrix, _thinned), strict=True)
+    ends = np.zeros(matrix.shape[0] + 1, sp.get_index_dtype(maxval=LINKS_SENT * matrix.shape[0]))
+    np.cumsum(np.concatenate(counts), dtype=ends.dtype, out=ends[1:])
+    return ends, np.concatenate(indices)
+
+
+def _thinned(block: sp.csr_array, start: int) -> tuple[np.ndarray, np.ndarray]:
+    counts, indices = np.zeros(block.shape[0], np.uint8), np.empty(block.nnz, np.int32)
+    used = _thin(block.indptr, block.indices, start, counts, indices)
+    return counts, indices[:used]
+
+
+@kernel
+def _thin(indptr: np.ndarray, indices: np.ndarray, start: int, counts: np.ndarray, taken: np.ndarray) -> int:
+    """Take each row's links, or as many as are allowed at even steps through them."""
+    used = 0
+    for row in range(len(counts)):
+        first = used
+        for entry in range(indptr[row], indptr[row + 1]):
+            taken[used] = indices[entry]
+            used += indices[entry] != start + row
+        links = used - first
+        if links > LINKS_SENT:
+            for place in range(LINKS_SENT):
+                taken[first + place] = taken[first + place * (links - 1) // (LINKS_SENT - 1)]
+            used = first + LINKS_SENT
+        counts[row] = used - first
+    return used
+
+
+@kernel
+def _count_on_borders(
+    indptr: np.ndarray, indices: np.ndarray, cuts: np.ndarray, places: np.ndarray, nodes: np.ndarray
+) -> int:
+    count = 0
+    for node in nodes:
+        shard = 0
+        while cuts[shard + 1] <= places[node]:
+            shard += 1
+        for entry in range(indptr[node], indptr[node + 1]):
+            if not cuts[shard] <= places[indices[entry]] < cuts[shard + 1]:
+                count += 1
+                break
+    return count
+
+
+@kernel
+def _grow(
+    indptr: np.ndarray, indices: np.ndarray, cuts: np.ndarray, order: np.ndarray, places: np.ndarray
+) -> None:
+    """`order` is also the queue of the search, and a node is taken as soon as it is queued."""
+    tail = 0  # the nodes taken so far
+    oldest = 0  # none of the nodes before this place has a neighbour that is still free
+    lowest = 0  # no node below this one is still free
+    rim = np.zeros(len(order), np.bool_)  # the places that were queued but not searched from
+    for end in cuts[1:]:
+        head = tail
+        while tail < end:
+            if head == tail:
+                root = UNSEEN
+                while root == UNSEEN and oldest < tail:
+                    if rim[oldest]:
+                        for entry in range(indptr[order[oldest]], indptr[order[oldest] + 1]):
+                            if places[indices[entry]] == UNSEEN:
+                                root = indices[entry]
+                                break
+                    oldest += root == UNSEEN
+                if root == UNSEEN:  # a new component
+                    while places[lowest] != UNSEEN:
+                        lowest += 1
+                    root = lowest
+                order[tail], places[root] = root, tail
+                tail += 1
+            node = np.uint32(order[head])
+            for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
+                other = np.uint32(indices[entry])
+                if places[other] == UNSEEN and tail < end:
+                    order[np.uint64(tail)], places[other] = other, tail
+                    tail += 1
+            head += tail < end
+        rim[head:tail] = True
