@@ -61,6 +61,7 @@ from coarsegrain.linalg import algebra, blocks
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.eigen.problem import Eigenproblem, Solution
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
+from coarsegrain.multilevel.quotas import apportioned
 from coarsegrain.stages.structure.chains import Generator, Stochastic
 from coarsegrain.stages.structure.graphs import Adjacency, Laplacian
 
@@ -115,6 +116,7 @@ __all__ = [
     "Task",
     "Tree",
     "algebra",
+    "apportioned",
     "blaming",
     "blocks",
     "features",

@@ -13,11 +13,11 @@ import numpy as np
 from coarsegrain._util.errors import InputError, SizeError
 from coarsegrain._util.run_log import note
 from coarsegrain.config.model import Config, Plan
+from coarsegrain.constraints.allocation import among_components, carriers
 from coarsegrain.core import features
 from coarsegrain.core.data import System
 from coarsegrain.core.registry import find
 from coarsegrain.linalg.pencil import Eigenpairs
-from coarsegrain.stages.partition.allocation import among_components, carriers
 
 FIRST_SIZE = 32
 RESOLUTION = 1.02

@@ -78,6 +78,8 @@ def parts_of(partitioner: Partitioner, task: Task) -> Parts | None:
     system, graph = task.system, task.system.graph
     if partitioner.verbatim or system.fates or graph.kind == "matrix":
         return None
+    if task.geometry.predictions is not None and not partitioner.meets_quotas:
+        return None  # a group for each small component would mix its classes, and be lost to the training set
     if is_chain(system) and (graph.directed or graph.kind != "graph"):
         return None if system.classes is None else Parts(system.classes)
 

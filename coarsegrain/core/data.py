@@ -119,6 +119,9 @@ class Geometry:
     """(n,), non-negative."""
     distance: Distance
     modes: Eigenpairs | None = None
+    predictions: np.ndarray | None = None
+    """(n,) a class for each node, if the points follow predicted classes. The result passes them on, and
+    the groups then follow them across components."""
 
     @cached_property
     def point_set(self) -> PointSet:

@@ -1,1 +1,1 @@
-"""Node features on a graph: their propagation, and the classes that they predict."""
+"""Node features on a graph: their propagation, the classes that they predict, and the test of a grouping."""

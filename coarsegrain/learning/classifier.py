@@ -1,138 +1,134 @@
-"""A class for every node, from features and the labels of a few.
+"""A class for every node, from the features and the labels of a few: semi-supervised node classification.
 
-The model is ridge regression on features smoothed by personalised PageRank (as in APPNP: Gasteiger,
-Bojchevski and Günnemann 2019). Ridge gives its leave-one-out predictions in closed form, so every setting is
-chosen on the known labels without setting any aside.
+The model is ridge regression (`ridge.py`) on features that are smoothed by personalised PageRank, as in APPNP
+(Gasteiger, Bojchevski and Günnemann 2019). Its leave-one-out predictions come in closed form, so the depth of
+the smoothing and the penalty are chosen on the known labels without setting any aside.
+
+Two steps then use the nodes without labels.
+
+- Labels are often gathered in equal numbers from classes of very unequal size. So the classes' shares are
+  estimated again, as the mean of the predicted probabilities. This is one step of the EM method of Saerens,
+  Latinne and Decaestecker (2002). More steps would amplify any error in the probabilities.
+- The model is fitted once more to its own predictions (self-training), which shows where each class lies.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.learning.propagation import smooth
-from coarsegrain.linalg.algebra import indicator
-from coarsegrain.linalg.chunks import each, summed
+from coarsegrain.learning.ridge import Ridge, softmax
 
 DEPTHS = (0, 1, 2, 4, 8, 16)
+"""Steps of smoothing that are tried. After 16, under a fifth of a PageRank walk is still under way."""
 PENALTIES = (1e-5, 1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
-"""In units of the features' total variance."""
-_SHARPNESS = np.geomspace(1, 16, 9)
-_MOST_SCORES = 1 << 15
-_LEAST_DEPTH_TRIED, _NOTABLE_GAIN = 2, 0.002
+"""In units of the features' total variance: from nearly least squares to nearly the nearest class mean."""
+MOST_SCORES = 1 << 15
+FEWEST_TESTED = 256
+"""Settings are compared on this many labels, or on more while labels times classes stay under `MOST_SCORES`.
+With far fewer the choice is noise; with far more it takes longer than the propagation."""
+LEAST_DEPTH_TRIED = 2
+"""Where links join unlike nodes, one step does harm and two may help again, so both are always tried."""
+NOTABLE_GAIN = 0.002
+"""The fall in cross-entropy for which the depth is doubled again. With none, rounding would pay for 16 steps;
+with ten times this, smoothing would stop while it still gains accuracy."""
+SELF_TRAINING_PENALTY = 0.25
+"""The second fit's share of the chosen penalty. It has many more rows, so the whole penalty would blur it;
+with none it would follow its own mistakes."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    """What leave-one-out validation chose."""
+
     depth: int
     """Steps of PageRank smoothing; 0 where neighbours say nothing about a node's class."""
     unit_rows: bool
     """Each node's features are scaled to length 1."""
     penalty: float
-    loss: float
+    loss: float | None
     """The leave-one-out cross-entropy, by which they were chosen."""
-    accuracy: float
-    """The leave-one-out accuracy."""
+    accuracy: float | None
+    """The leave-one-out accuracy. Like the loss, it is None if no class has a second label."""
+
+
+UNTESTED = Settings(DEPTHS[-1], True, 0.1, None, None)
+"""With one label a class nothing can be left out, and only the links can carry so few labels far."""
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """A class for every node, and for a random sample of them how sure it is."""
+
+    labels: np.ndarray
+    """(n,) integers 0..c-1."""
+    sample: np.ndarray
+    """(s,) node indices."""
+    chances: np.ndarray
+    """(s, c) the probability of each class."""
 
 
 def predict_classes(
-    step: sp.csr_array, features: np.ndarray, labels: np.ndarray, seed: int
-) -> tuple[np.ndarray, Settings]:
-    """(n,) classes, for centred features (n, d) and labels 0..c-1, or -1 where unknown. Known labels stay."""
+    step: sp.csr_array, features: np.ndarray, labels: np.ndarray, sample: np.ndarray, seed: int
+) -> tuple[Classes, Settings]:
+    """The likeliest class of every node. Known labels stay as they are.
+
+    Parameters
+    ----------
+    step : (n, n)
+        The graph convolution Â.
+    features : (n, d) float32
+        Centred.
+    labels : (n,) integers
+        Classes 0..c-1, each of which occurs, and -1 where unknown.
+    sample : (s,) indices
+        Random nodes. They estimate the classes' shares, and their probabilities are returned.
+    """
+    is_known = labels >= 0
+    known = np.flatnonzero(is_known)
+    log_priors = np.log(np.bincount(labels[known]) / len(known))
+    tested = np.random.default_rng(seed).permutation(known)
+    tested = tested[: max(MOST_SCORES // len(log_priors), FEWEST_TESTED)]
+    best, smoothed = _best_settings(step, features, labels, tested, log_priors)
+
+    def predicted(nodes: np.ndarray, targets: np.ndarray, penalty: float) -> Classes:
+        model = Ridge(smoothed, best.unit_rows, nodes, targets)
+        coefficients = model.coefficients(tested, penalty, log_priors)
+        logits = model.logits(sample, coefficients)
+        log_shares = np.log(softmax(logits + log_priors).mean(axis=0) + 1e-300)
+        likeliest = model.likeliest(coefficients, log_shares)
+        return Classes(np.where(is_known, labels, likeliest), sample, softmax(logits + log_shares))
+
+    first = predicted(known, labels, best.penalty)
+    return predicted(np.arange(len(labels)), first.labels, SELF_TRAINING_PENALTY * best.penalty), best
+
+
+def _best_settings(
+    step: sp.csr_array, features: np.ndarray, labels: np.ndarray, tested: np.ndarray, log_priors: np.ndarray
+) -> tuple[Settings, np.ndarray]:
+    """The settings of least leave-one-out loss on the nodes `tested`, and the features at their depth."""
     known = np.flatnonzero(labels >= 0)
-    priors = np.log(np.bincount(labels[known]) / len(known))
-    tested = np.random.default_rng(seed).permutation(known)[: max(_MOST_SCORES // len(priors), 256)]
-    smoothed, trials = features.copy(), list[Settings]()
-    for before, depth in zip((0, *DEPTHS), DEPTHS, strict=False):
-        smooth(step, smoothed, depth - before, features)
-        least = min((each.loss for each in trials), default=np.inf)
+    smoothed, reached = features.copy(), 0
+    tested = tested[np.bincount(labels[known])[labels[tested]] > 1]  # no fit can find a class that it lacks
+    if not len(tested):
+        smooth(step, smoothed, UNTESTED.depth, features)
+        return UNTESTED, smoothed
+
+    best, least_loss = UNTESTED, np.inf
+    for depth in DEPTHS:
+        smooth(step, smoothed, depth - reached, features)
+        reached = depth
+        loss_before = least_loss
         for unit_rows in (True, False):
-            model = _Ridge(smoothed, unit_rows, known, labels)
-            trials += [
-                Settings(depth, unit_rows, each, *model.left_out(tested, each, priors)) for each in PENALTIES
-            ]
-        best = min(trials, key=lambda each: each.loss)
-        if depth >= _LEAST_DEPTH_TRIED and best.loss > least - _NOTABLE_GAIN:
+            model = Ridge(smoothed, unit_rows, known, labels)
+            for penalty in PENALTIES:
+                loss, accuracy = model.held_out(tested, penalty, log_priors)
+                if loss < least_loss:
+                    best, least_loss = Settings(depth, unit_rows, penalty, loss, accuracy), loss
+        if depth >= LEAST_DEPTH_TRIED and least_loss > loss_before - NOTABLE_GAIN:
             break
-    if best.depth != depth:
+    if best.depth != reached:
         smoothed[:] = features
         smooth(step, smoothed, best.depth, features)
-    predicted = _Ridge(smoothed, best.unit_rows, known, labels).predict(best.penalty, tested, priors)
-    # One round of self-training: the unlabelled nodes show where each class really lies.
-    model = _Ridge(smoothed, best.unit_rows, np.arange(len(labels)), np.where(labels < 0, predicted, labels))
-    return np.where(labels < 0, model.predict(best.penalty / 4, tested, priors), labels), best
-
-
-class _Ridge:
-    """Regression of class indicators on the `nodes`' features, with each class weighing the same."""
-
-    def __init__(self, features: np.ndarray, unit_rows: bool, nodes: np.ndarray, labels: np.ndarray) -> None:
-        self.features, self.unit_rows, self.labels = features, unit_rows, labels
-        counts = np.bincount(labels[nodes])
-        self.weights = 1 / (counts * len(counts))
-
-        def moments(span: slice) -> np.ndarray:
-            rows, classes = self._rows(nodes[span]), labels[nodes[span]]
-            weighted = rows * self.weights[classes, None]
-            return np.r_[indicator(classes, len(counts)).T @ weighted, rows.T @ weighted]
-
-        sums, gram = np.split(summed(moments, len(nodes)), [len(counts)])
-        self.mean = sums.sum(axis=0)
-        self.variances, self.axes = np.linalg.eigh(gram - np.outer(self.mean, self.mean))
-        self.variances = np.maximum(self.variances, 0)
-        self.covariances = self.axes.T @ (sums - self.mean / len(counts)).T
-
-    def _rows(self, nodes: Any) -> np.ndarray:
-        rows = self.features[nodes].astype(float)
-        if self.unit_rows:
-            rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
-        return rows
-
-    def _inverse(self, penalty: float) -> np.ndarray:
-        return 1 / (self.variances + (penalty * self.variances.sum() or 1.0))
-
-    def _held_out_scores(self, nodes: np.ndarray, penalty: float) -> np.ndarray:
-        """(k, c): what the fit without a node gives for it, (ŷ − h y) / (1 − h) at leverage h."""
-        rows, inverse, classes = (
-            (self._rows(nodes) - self.mean) @ self.axes,
-            self._inverse(penalty),
-            self.labels[nodes],
-        )
-        weights = self.weights[classes, None]
-        leverages = weights * (1 + rows**2 @ inverse)[:, None]
-        targets = (classes[:, None] == np.arange(len(self.weights))) - 1 / len(self.weights)
-        scores = ((rows * inverse) @ self.covariances - leverages * targets) / np.maximum(
-            1 - leverages, 1e-12
-        )
-        # Without the node its class weighs less, which lowers the intercept; `predict` has no such tilt.
-        return scores + targets * weights / np.maximum(1 - weights, 1e-12)
-
-    def _calibrated(self, scores: np.ndarray, nodes: np.ndarray, priors: np.ndarray) -> tuple[float, float]:
-        """The least cross-entropy of softmax(factor · scores + priors), and its factor."""
-        from scipy.special import logsumexp  # slow to import
-
-        factors = _SHARPNESS / 2 / (scores.std() or 1.0)
-        logits = factors[:, None, None] * scores + priors
-        losses = (logsumexp(logits, axis=2) - logits[:, np.arange(len(nodes)), self.labels[nodes]]).mean(
-            axis=1
-        )
-        return float(losses.min()), float(factors[losses.argmin()])
-
-    def left_out(self, nodes: np.ndarray, penalty: float, priors: np.ndarray) -> tuple[float, float]:
-        """The leave-one-out cross-entropy and accuracy on some of the nodes that it was fitted to."""
-        scores = self._held_out_scores(nodes, penalty)
-        loss, factor = self._calibrated(scores, nodes, priors)
-        return loss, float(((factor * scores + priors).argmax(axis=1) == self.labels[nodes]).mean())
-
-    def predict(self, penalty: float, tested: np.ndarray, priors: np.ndarray) -> np.ndarray:
-        """(n,) the likeliest class of every node."""
-        factor = self._calibrated(self._held_out_scores(tested, penalty), tested, priors)[1]
-        coefficients = factor * (self.axes * self._inverse(penalty)) @ self.covariances
-        classes = np.empty(len(self.labels), np.int64)
-
-        def choose(rows: slice) -> None:
-            classes[rows] = ((self._rows(rows) - self.mean) @ coefficients + priors).argmax(axis=1)
-
-        each(choose, len(classes), 2048)
-        return classes
+    return best, smoothed

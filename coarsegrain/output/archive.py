@@ -20,7 +20,7 @@ from coarsegrain.report.attributes import category
 Kind = TypeVar("Kind", bound=Record)
 
 FORMAT_VERSION = 2
-_SHARED = ("nodes", "left_out", "strengths")
+_SHARED = ("nodes", "left_out", "strengths", "predictions")
 _COLUMNS = ("attributes", "targets")
 _DENSE = ("masses", "calibrated", "given_names")
 _SPARSE = ("matrix", "graph", "edges", "L", "R", "soft", "centres")

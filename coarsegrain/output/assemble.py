@@ -66,6 +66,7 @@ def level_result(
         attributes={str(key): np.asarray(values) for key, values in source.attributes.items()},
         given_names=partition.names,
         targets=dict(system.fates),
+        predictions=reduction.geometry.predictions,
         charts=_charts(plan, reduction, findings),
     )
 

@@ -38,6 +38,11 @@ def write_left_out(result: Record, path: Path) -> None:
         write_table(path, {"node": result.left_out})
 
 
+def write_predictions(result: Record, path: Path) -> None:
+    if result.predictions is not None:
+        write_table(path, {"node": result.nodes, "predicted": result.predictions})
+
+
 def write_edges(result: Record, path: Path) -> None:
     edges = result.edges.tocoo()
     write_table(path, {"source": edges.row, "target": edges.col, "weight": edges.data})
@@ -68,6 +73,7 @@ WRITERS: Mapping[str, Callable[[Record, Path], None]] = {
     "groups.csv": write_groups,
     "levels.csv": write_levels,
     "left_out.csv": write_left_out,
+    "predictions.csv": write_predictions,
     "group_table.csv": write_group_table,
     "edges.csv": write_edges,
     "reduced.mtx": write_matrix,

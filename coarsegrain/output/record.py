@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain._util.plain import beside
 from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.report.groups import Groups
 
@@ -49,6 +50,8 @@ class Record:
     """(m,) the groups' names, where they were given with names."""
     targets: Mapping[str, np.ndarray] = field(default_factory=dict)
     """For each target of a chain, (n,) the chance of reaching it first."""
+    predictions: np.ndarray | None = None
+    """(n,) each node's predicted class, where the run was given the labels of some."""
     charts: tuple[Chart | Tree, ...] = ()
     """The figures that the run's components declared."""
     coarser: Mapping[int, "Record"] = field(default_factory=dict)
@@ -69,7 +72,7 @@ class Record:
             self.graph,
             self.directed,
             strengths,
-            self.attributes,
+            beside(self.attributes, {} if self.predictions is None else {"predicted": self.predictions}),
             self.given_names,
         )
 

@@ -78,8 +78,11 @@ class Result(Record):
         """One row a node, indexed by name: its `group`, its memberships if they are soft, and its fates.
 
         `membership` is that of its own group. Up to 100 groups, `membership_0`, ... give them all.
+        A run with labels adds each node's `predicted` class.
         """
         columns = {"group": self.labels}
+        if self.predictions is not None:
+            columns["predicted"] = self.predictions
         if self.soft is not None:
             columns["membership"] = self.soft[np.arange(len(self.labels)), self.labels]
             if self.size <= MOST_MEMBERSHIP_COLUMNS:

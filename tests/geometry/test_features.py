@@ -6,21 +6,13 @@ import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy.spatial.distance import pdist
 
 import coarsegrain as cg
 from coarsegrain.cluster.kmeans import kmeans
 from coarsegrain.cluster.points.canonical import distinct_points
 from coarsegrain.cluster.points.dense import DensePointSet
-from coarsegrain.learning import classifier
-from coarsegrain.learning.propagation import condensed, convolution, prominent, propagate
 from tests.graphs import attributed
-
-
-def dense_propagation(links, features, hops=2):
-    looped = links.toarray() + np.eye(len(features))
-    scales = np.abs(looped).sum(axis=1) ** -0.5
-    return np.linalg.matrix_power(scales[:, None] * looped * scales, hops) @ features
+from tests.learning.test_propagation import dense_propagation
 
 
 def within(points, labels):
@@ -65,23 +57,6 @@ def test_a_large_offset_costs_no_digits():
     assert labels.tolist() == [0] * 20 + [1] * 20
 
 
-def test_wide_features_become_their_principal_components():
-    links, features, _ = attributed(200, 300, 5)
-    step = convolution(links)
-    points, mean = condensed(sp.csr_array(features), step, 2, 4, seed=0)
-    propagate(step, points, mean, 2)
-    exact = dense_propagation(links, features)
-    left, values, _ = np.linalg.svd(exact - exact.mean(axis=0), full_matrices=False)
-    expected = pdist(left[:, :4] * values[:4])
-    assert pdist(points) / pdist(points).mean() == pytest.approx(expected / expected.mean(), abs=0.01)
-
-
-def test_a_plateau_of_components_is_kept_whole():
-    noise = np.random.default_rng(0).standard_normal((4000, 128))
-    assert prominent(noise * np.where(np.arange(128) < 40, 3, 1)) == 40
-    assert prominent(noise / np.arange(1, 129)) == 12
-
-
 def test_wide_sparse_features_are_never_made_dense():
     links, features = attributed(2000, 2, 2)[0], sp.random_array((2000, 20_000), density=5e-4, rng=0)
     run(links, features, 5, geometry={"components": 4})
@@ -109,18 +84,6 @@ def test_the_labels_decide_how_far_to_propagate():
     for inside, suits in ((0.9, lambda depth: depth > 0), (0.25, lambda depth: depth == 0)):
         links, features, classes = attributed(600, 8, 4, inside=inside)
         assert suits(run(links, features, 8, few(classes, 200)).report["features"]["classifier"]["depth"])
-
-
-def test_left_out_scores_are_those_of_a_fit_without_the_node():
-    rng = np.random.default_rng(0)
-    features, labels, penalty = rng.standard_normal((12, 20)), np.arange(12) % 3, 1e-3
-    model = classifier._Ridge(features, False, np.arange(12), labels)
-    design, targets = np.c_[np.ones(12), features], np.eye(3)[labels] - 1 / 3
-    ridge = np.diag([0] + [penalty * features.var(axis=0).sum()] * 20)
-    for node, found in enumerate(model._held_out_scores(np.arange(12), penalty)):
-        rest = np.arange(12) != node
-        fit = np.linalg.solve(design[rest].T @ design[rest] / 12 + ridge, design[rest].T @ targets[rest] / 12)
-        assert found == pytest.approx(design[node] @ fit - targets[rest].mean(axis=0))
 
 
 def test_every_way_to_say_unknown_gives_the_same_groups():
@@ -199,3 +162,22 @@ def test_a_file_may_label_a_few_nodes_but_none_that_does_not_exist(tmp_path):
     labels.write_text("node,label\na,low\nb,low\ng,high\nhh,high\n")
     with pytest.raises(cg.InputError, match="no node 'hh'"):
         cg.coarsen(graph, **settings)
+
+
+def test_the_predictions_reach_the_result_its_tables_and_its_folder(tmp_path):
+    links, features, classes = attributed(120, 6, 3, signal=4)
+    names = np.array(["cat", "dog", "eel"])[classes]
+    result = run(links, features, 9, dict(enumerate(names[:30])), output=tmp_path / "out")
+    assert (result.predictions == names).mean() > 0.95
+    assert result.to_frame()["predicted"].tolist() == result.predictions.tolist()
+    assert result.group_table()["predicted"].to_numpy()[result.labels].tolist() == result.predictions.tolist()
+    assert cg.open_result(tmp_path / "out").predictions.tolist() == result.predictions.tolist()
+    assert (tmp_path / "out/predictions.csv").read_text().splitlines()[:2] == ["node,predicted", '0,"cat"']
+    assert run(links, features, 9).predictions is None
+
+
+def test_a_small_class_gets_more_groups_than_its_share_of_the_nodes():
+    classes = np.r_[np.arange(100) % 2, np.zeros(900, int)]
+    features = 8 * np.eye(2, 10)[classes] + np.random.default_rng(0).standard_normal((1000, 10))
+    labels = run(nx.path_graph(1000), features, 40, few(classes), geometry={"hops": 0}).labels
+    assert len(set(labels[classes == 1])) >= 10

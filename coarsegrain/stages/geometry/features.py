@@ -12,37 +12,26 @@ from coarsegrain._util.errors import InputError
 from coarsegrain._util.formatting import percent
 from coarsegrain._util.memory import require_memory
 from coarsegrain.core import features
+from coarsegrain.core.charts import Chart, Series
 from coarsegrain.core.data import Geometry, Graph, Reduction, System
 from coarsegrain.core.distance import Euclidean
 from coarsegrain.core.stages import Evaluator, GeometryBuilder
 from coarsegrain.core.verdict import Check
 from coarsegrain.io import NodeValues, node_labels
-from coarsegrain.learning.classifier import Settings, predict_classes
-from coarsegrain.learning.propagation import condensed, convolution, prominent, propagate
-from coarsegrain.linalg.chunks import summed
+from coarsegrain.learning.embedding import Embedding, embedded
+from coarsegrain.learning.experiment import broad_clusters, compare, majorities
 from coarsegrain.linalg.closed_classes import off_diagonal
 
 MOST_COMPONENTS = 128
+"""With far fewer the classifier loses accuracy on words and genes; time and memory grow in step with it."""
+MOST_CLASSES_DRAWN = 50
 PROPAGATED = features.Feature("geometry", "propagated features")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FeatureGeometry(Geometry):
-    """The first `width` coordinates are features. Any others hold the predicted classes apart."""
-
-    width: int
-    variance: float
-    """The weighted mean squared distance of the features from their mean."""
-    known: np.ndarray | None = None
-    """(n,) the labels that were given, as 0..c-1, and -1 where unknown."""
-    classifier: Settings | None = None
-
-    def unexplained(self, labels: np.ndarray) -> float:
-        """The share of the features' variance that lies within these groups."""
-        if not self.variance:
-            return 0.0
-        centres = self.point_set.centres(labels)[:, : self.width]
-        return _variance(self.points[:, : self.width], self.weights, centres, labels) / self.variance
+    embedding: Embedding
+    """The propagated features that the points were made from."""
 
 
 class Features(GeometryBuilder):
@@ -72,99 +61,132 @@ class Features(GeometryBuilder):
     and more are reduced to the 12 to 128 components that stand out."""
 
     def build(self, system: System, seed: int) -> Geometry:
-        graph, weights = system.graph, system.weights
+        graph = system.graph
         if graph.features is None:
             raise InputError("geometry 'features' needs the nodes' features; give them as load.features")
-        known, given = self._known(graph), graph.features.shape[1]
-        width = min(given, self.components or MOST_COMPONENTS)
+        known, names = self._known(graph)
+        most = min(graph.features.shape[1], self.components or MOST_COMPONENTS)
         require_memory(
-            12.0 * graph.size * width, f"holding {width:,} features a node", "lower geometry.components"
+            12.0 * graph.size * most, f"holding {most:,} features a node", "lower geometry.components"
         )
-        step = convolution(_links(graph))
-        points, mean = condensed(graph.features, step, self.hops, width, seed)
-        classes, classifier = (None, None) if known is None else predict_classes(step, points, known, seed)
-        propagate(step, points, mean, self.hops)
-        if width < given and not self.components:
-            width = prominent(points)
-            points = points[:, :width].copy()
-        centre = summed(lambda rows: weights[rows] @ points[rows], len(points)) / weights.sum()
-        variance = _variance(points, weights, centre[None], np.zeros(len(points), int))
-        if classes is not None:
-            points = np.c_[points, _separating(classes, variance * len(points))]
+        embedding = embedded(
+            _links(graph), graph.features, system.weights, known, self.hops, most, not self.components, seed
+        )
+        predictions = None if embedding.classes is None else names[embedding.classes.labels]
         return FeatureGeometry(
-            points,
-            weights,
-            Euclidean(),
-            width=width,
-            variance=variance,
-            known=known,
-            classifier=classifier,
+            embedding.points(), system.weights, Euclidean(), predictions=predictions, embedding=embedding
         )
 
     def error(self, reduction: Reduction) -> float:
         assert isinstance(reduction.geometry, FeatureGeometry)
-        return reduction.geometry.unexplained(reduction.partition.labels)
+        return reduction.geometry.embedding.unexplained(reduction.partition.labels)
 
-    def _known(self, graph: Graph) -> np.ndarray | None:
+    def _known(self, graph: Graph) -> tuple[np.ndarray | None, np.ndarray]:
+        """(n,) the labels as 0..c-1 and -1, if any were given, and the (c,) names of the classes."""
         if self.labels is None:
-            return None
+            return None, np.empty(0)
         try:
-            known, classes = node_labels(graph, self.labels, partial=True)
+            known, names = node_labels(graph, self.labels, partial=True)
         except InputError as fault:
             raise InputError(f"geometry.labels: {fault}") from None
-        if not len(classes):
+        if not len(names):
             raise InputError("geometry.labels: no node has a label; give some, or leave the option out")
-        if classes.dtype.kind == "f" and (classes != classes.round()).any():
+        if names.dtype.kind == "f" and (names != names.round()).any():
             raise InputError(
                 "geometry.labels are classes, and some are fractions; bin them, or leave them out"
             )
-        return known
+        return known, names
 
 
 class FeatureLoss(Evaluator):
-    """The share of the propagated features' variance that lies within groups, and so is lost.
+    """Trains a linear model on the groups and one on the nodes, and applies both to the nodes.
 
-    With labels it adds the classifier's settings, and the share of them that their group outvotes.
+    They learn the predicted classes or, without labels, a few broad clusters. It also gives the share of
+    the propagated features' variance that lies within groups, and that of the known labels that their group
+    outvotes.
     """
 
     name = "features"
     needs = {PROPAGATED}
 
     def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
-        geometry, groups = reduction.geometry, reduction.partition.labels
-        assert isinstance(geometry, FeatureGeometry)
-        findings: dict[str, Any] = {"unexplained": geometry.unexplained(groups)}
+        assert isinstance(reduction.geometry, FeatureGeometry)
+        embedding, groups = reduction.geometry.embedding, reduction.partition.labels
+        classes = embedding.classes
+        if classes is None:
+            classes = broad_clusters(embedding.rows, reduction.partition.size, reduction.seed)
+        models = compare(embedding.rows, classes, groups, embedding.means(groups))
+        from_nodes = models.shares @ models.found_from_nodes
+        from_groups = models.shares @ models.found_from_groups
+        drawn = np.argsort(-models.shares, kind="stable")[:MOST_CLASSES_DRAWN]
+        findings: dict[str, Any] = {
+            "accuracy_from_nodes": from_nodes,
+            "accuracy_from_groups": from_groups,
+            "accuracy_lost": max(from_nodes - from_groups, 0.0),
+            "disagreement": models.disagreement,
+            "classes": len(models.shares),
+            "by_class": {
+                "share": models.shares[drawn],
+                "from_nodes": models.found_from_nodes[drawn],
+                "from_groups": models.found_from_groups[drawn],
+            },
+            "unexplained": embedding.unexplained(groups),
+        }
         given = reduction.system.graph.features
-        if given is not None and geometry.width < given.shape[1]:
-            findings["components"] = geometry.width
-        if (known := geometry.known) is not None:
-            given = known >= 0
-            votes = sp.csr_array((np.ones(given.sum()), (groups[given], known[given])))
-            findings |= {
-                "labelled": given.sum(),
-                "classes": votes.shape[1],
-                "outvoted": 1 - votes.max(axis=1).sum() / given.sum(),
-                "classifier": vars(geometry.classifier),
-            }
+        if given is not None and embedding.width < given.shape[1]:
+            findings["components"] = embedding.width
+        if embedding.known is not None:
+            is_known = embedding.known >= 0
+            labels, homes = embedding.known[is_known], groups[is_known]
+            findings["labelled"] = len(labels)
+            findings["outvoted"] = (majorities(homes, labels)[homes] != labels).mean()
+            findings["classifier"] = vars(embedding.classifier)
         return findings
 
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
         if "classifier" not in findings:
             return []
-        return [
-            f"Predicted {findings['classes']:,} classes from {findings['labelled']:,} labels; "
-            f"left out in turn, {percent(findings['classifier']['accuracy'])} of those are predicted rightly"
-        ]
+        line = f"Predicted {findings['classes']:,} classes from {findings['labelled']:,} labels"
+        accuracy = findings["classifier"]["accuracy"]
+        if accuracy is None:
+            return [line]
+        return [f"{line}; left out in turn, {percent(accuracy)} of those are predicted rightly"]
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
-        what = f"{findings['components']} leading components" if "components" in findings else "variance"
-        checks = [
-            Check(f"How much of the features' {what} is lost?", findings["unexplained"], (0.05, 0.25, 0.75))
-        ]
+        question = "How much accuracy does a linear model lose if it is trained on the groups?"
+        checks = [Check(question, findings["accuracy_lost"], (0.01, 0.04, 0.15))]
         if "outvoted" in findings:
+            question = "For how many nodes does it then predict another class?"
+            checks.append(Check(question, findings["disagreement"], (0.02, 0.25, 0.5)))
             question = "How many known labels does their group outvote?"
             checks.append(Check(question, findings["outvoted"], (0.01, 0.05, 0.25), fitted=True))
+        else:
+            what = f"{findings['components']} leading components" if "components" in findings else "variance"
+            question = f"How much of the features' {what} is lost?"
+            checks.append(Check(question, findings["unexplained"], (0.1, 0.4, 0.75), fitted=True))
         return checks
+
+    def figures(self, findings: Mapping[str, Any]) -> Sequence[Chart]:
+        found = findings["by_class"]
+        ranks = np.arange(1, len(found["share"]) + 1)
+        if "classifier" in findings:
+            kind, truth = "class", "The true classes are estimated from the known labels."
+        else:
+            kind, truth = "cluster", "No labels were given, so the models learn broad clusters of the nodes."
+        series = [
+            Series(ranks, 100 * np.asarray(found["from_nodes"]), "rings", "trained on the nodes"),
+            Series(ranks, 100 * np.asarray(found["from_groups"]), "dots", "trained on the groups"),
+        ]
+        return [
+            Chart(
+                "learning",
+                "A linear model, trained on the nodes and on the groups",
+                series,
+                x_label=f"{kind}, largest first",
+                y_label="its nodes that are recognised, %",
+                caption=f"A dot in its ring is a {kind} that the groups teach as well as the nodes. {truth}",
+            )
+        ]
 
 
 def _links(graph: Graph) -> sp.csr_array:
@@ -172,22 +194,3 @@ def _links(graph: Graph) -> sp.csr_array:
         raise InputError("features cannot be propagated over complex weights; give their magnitudes")
     links = off_diagonal(graph.matrix) if graph.kind == "rates" else graph.matrix
     return sp.csr_array((links + links.T) / 2) if graph.directed else links
-
-
-def _variance(points: np.ndarray, weights: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> float:
-    """The weighted mean squared distance from a point to its group's centre."""
-
-    def part(rows: slice) -> float:
-        offsets = points[rows] - centres[labels[rows]]
-        return weights[rows] @ np.einsum("ij,ij->i", offsets, offsets)
-
-    return float(summed(part, len(points), 2048) / weights.sum())
-
-
-def _separating(classes: np.ndarray, squares: float) -> np.ndarray:
-    """(n, b) the binary digits of each class, so large that mixing two costs more than `squares`.
-
-    Any partitioner that looks at the points then keeps classes apart, as far as the size allows.
-    """
-    digits = (classes[:, None] >> np.arange(int(classes.max()).bit_length())) & 1
-    return digits.astype(np.float32) * np.float32(2 * squares**0.5 or 1)

@@ -1,1 +1,0 @@
-from coarsegrain.constraints.allocation import among_components, carriers  # noqa: F401
