@@ -65,7 +65,8 @@ def test_a_class_that_has_no_group_loses_its_accuracy():
 
 def test_a_few_changed_predictions_are_not_faithful():
     """One group a class hides that the classes are long and lie aslant, which the nodes' model learns."""
-    features = FEATURES + np.outer(np.random.default_rng(0).standard_normal(900), 0.7 * np.eye(8)[0] + 0.7)
+    noise = np.random.default_rng(0).standard_normal((900, 2)) * [1.5, 0.1]
+    features = np.c_[3 * CLASSES + noise[:, 0], noise.sum(axis=1)]
     good = run(np.arange(900), features=features, hops=0)
     result = run(good.predictions, features=features, hops=0)
     assert grades(good)[0] == "Faithful" and grades(result)[2] == "Close"
