@@ -73,7 +73,7 @@ class Potentials:
             lost: (k,) the share of each mode that those averages lose.
         """
         # Empirical: slow modes rule diffusion for longest, and a blurred mode is a poor witness.
-        trust = (rates / rates.max() + SHIFT) ** -0.75 / (0.02 + np.maximum(lost, 0))
+        trust = (rates / rates.max() + SHIFT) ** -1.5 / (0.02 + np.maximum(lost, 0))
         shift, column = SHIFT * rates.max(), masses[:, None]
         return cls(column * shapes * (rates + shift), shapes, column * trust / trust.sum(), shift)
 

@@ -11,8 +11,11 @@ from coarsegrain.calibration.aims import SHIFT
 from coarsegrain.calibration.network import Network
 from coarsegrain.linalg.chunks import summed
 
-NEWTON_STEPS = 6
-"""Two or three usually suffice. The rest are for modes that change places."""
+NEWTON_STEPS = 10
+"""Two or three usually suffice. The rest are for modes that change places, and for steps that overshoot."""
+STALLED = 0.9
+"""The steps stop once one leaves this share of the misfit. With less they give up on twin modes, which
+converge slowly at first. With more they bend the shapes for rates that the groups cannot have."""
 LOOKAHEAD = 6
 """Further modes that the steps watch. With none, a mode that was not fitted can sink among those that
 were."""
@@ -38,9 +41,10 @@ def with_rates(
         wanted = np.maximum(found, rates[-1])
         wanted[partners] = rates[: len(partners)]
         misfit = np.sqrt(np.sum(np.log(wanted / found) ** 2) / count)
-        if not misfit < least:
-            break
-        has_stalled = misfit > max(least - 0.1, 0.8 * least)
+        if not misfit < least:  # too long a step: go back half the way
+            weights = np.sqrt(weights) * np.sqrt(best)
+            continue
+        has_stalled = misfit > max(least - 0.1, STALLED * least)
         best, least = weights, misfit
         if misfit < CLOSE or has_stalled or step == NEWTON_STEPS:
             break
