@@ -9,8 +9,10 @@ from coarsegrain.stages.evaluate.behaviour import Behaviour, Groups
 from coarsegrain.stages.evaluate.bounds import Bounds
 from coarsegrain.stages.evaluate.default import Default
 from coarsegrain.stages.evaluate.distortion import Agreement, Distortion
+from coarsegrain.stages.evaluate.flows import SteadyFlows, TerminalResistances
 from coarsegrain.stages.evaluate.kinetics import Kinetics
 from coarsegrain.stages.evaluate.lumpability import Lumpability
+from coarsegrain.stages.evaluate.outbreaks import Outbreaks
 from coarsegrain.stages.evaluate.spectral import Eigenvalues, Eigenvectors, Synchronization
 from coarsegrain.stages.evaluate.structure import StructureCheck
 from coarsegrain.stages.geometry.eigen import Eigen
@@ -18,6 +20,8 @@ from coarsegrain.stages.geometry.eigensolvers import Auto, Dense, Krylov, Lobpcg
 from coarsegrain.stages.geometry.elimination import Elimination
 from coarsegrain.stages.geometry.features import FeatureLoss, Features
 from coarsegrain.stages.geometry.flows import Flows
+from coarsegrain.stages.geometry.outbreaks import OutbreakProfiles
+from coarsegrain.stages.geometry.potentials import Potentials
 from coarsegrain.stages.geometry.rows import Rows
 from coarsegrain.stages.geometry.symmetrised import Symmetrised
 from coarsegrain.stages.partition.annealing import Annealing
@@ -33,10 +37,13 @@ from coarsegrain.stages.projector.spectral import Exact, Invariant
 from coarsegrain.stages.projector.structural import Structural
 from coarsegrain.stages.purpose.diffusion import Diffusion
 from coarsegrain.stages.purpose.eigenvalues import EigenvaluesPurpose
+from coarsegrain.stages.purpose.flows import FlowsPurpose
 from coarsegrain.stages.purpose.kinetics import KineticsPurpose
 from coarsegrain.stages.purpose.learning import Learning
 from coarsegrain.stages.purpose.roles import Roles
+from coarsegrain.stages.purpose.spreading import Spreading
 from coarsegrain.stages.reduce.calibrated import Calibrated
+from coarsegrain.stages.reduce.flows import FlowFit
 from coarsegrain.stages.reduce.galerkin import Galerkin
 from coarsegrain.stages.reduce.hummer_szabo import HummerSzabo
 from coarsegrain.stages.structure.chains import Generator, Stochastic
@@ -52,6 +59,8 @@ def coarsegrain_loaders() -> list[type]:
 def coarsegrain_purposes() -> list[type]:
     return [
         Diffusion,
+        FlowsPurpose,
+        Spreading,
         KineticsPurpose,
         Roles,
         Learning,
@@ -66,7 +75,7 @@ def coarsegrain_structures() -> list[type]:
 
 @hookimpl
 def coarsegrain_geometries() -> list[type]:
-    return [Eigen, Elimination, Rows, Flows, Symmetrised, Features]
+    return [Eigen, Elimination, Rows, Flows, Symmetrised, Potentials, OutbreakProfiles, Features]
 
 
 @hookimpl
@@ -80,6 +89,9 @@ def coarsegrain_evaluators() -> list[type]:
         Synchronization,
         Behaviour,
         Groups,
+        SteadyFlows,
+        TerminalResistances,
+        Outbreaks,
         StructureCheck,
         Distortion,
         Agreement,
@@ -122,7 +134,7 @@ def coarsegrain_projectors() -> list[type]:
 
 @hookimpl
 def coarsegrain_reducers() -> list[type]:
-    return [Galerkin, HummerSzabo, Calibrated]
+    return [Galerkin, HummerSzabo, Calibrated, FlowFit]
 
 
 @hookimpl

@@ -8,5 +8,6 @@ summed network is therefore several times too stiff. Calibration keeps its links
 - `fit.py` is the one least-squares fit, for any mix of those aims.
 - `rates.py` corrects the slowest rates afterwards.
 - `loads.py` measures the full network's responses, which the aims hold as their targets.
-- `diffusion.py` and `flows.py` choose the aims for the two purposes.
+- `weights.py` chooses the aims for diffusion, and `flows.py` those for steady flows.
+- `comparison.py` tests a finished model.
 """

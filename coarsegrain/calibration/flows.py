@@ -6,19 +6,22 @@ once, under loads on whole groups. In a power grid, the flows under those loads 
 distribution factors (PTDF).
 """
 
+from dataclasses import replace
+
 import numpy as np
-import scipy.sparse as sp
 
 from coarsegrain._util.threads import using_threads
 from coarsegrain.calibration.aims import Flows, Potentials
 from coarsegrain.calibration.fit import least_squares
-from coarsegrain.calibration.loads import GroupedNetwork
-from coarsegrain.linalg.algebra import indicator
+from coarsegrain.calibration.loads import GroupedNetwork, SteadyStates, magnitudes
+from coarsegrain.linalg.algebra import indicator, laplacian, plus_diagonal
+from coarsegrain.linalg.pencil import Pencil
+from coarsegrain.linalg.potentials import balanced, potentials
 
 MOST_LOADS = 96
 """With more groups than this, as many random mixtures of their loads are fitted. Each link still meets that
 many equations. With a few dozen the fit follows their noise, and more only cost time."""
-POTENTIAL_EMPHASIS = 0.5
+POTENTIAL_EMPHASIS = 0.4
 """The weight of the potentials' misfit beside that of the flows. Near 0, the potentials are several times off
 for a little gain in the flows. Far above 1, the flows are hardly better than with summed weights."""
 STEPS = 150
@@ -34,33 +37,45 @@ def flow_weights(full: GroupedNetwork, alone: np.ndarray | None, seed: int) -> n
     quotient = full.quotient
     if not len(quotient.summed):
         return quotient.summed
-    kept = _kept_lines(full, alone)
+    states = full.steady_states(full.means.T, group_loads(full, MOST_LOADS, np.random.default_rng(seed)))
     with using_threads(1):
-        return least_squares(quotient, [flow_aim(full, group_loads(full, seed))], STEPS, kept)
+        return least_squares(quotient, [flow_aim(states, full.masses)], STEPS, _kept_lines(full, alone))
 
 
-def group_loads(full: GroupedNetwork, seed: int) -> np.ndarray:
-    """(m, s) loads in which one group feeds all those of its component alike, or else feeds the ground."""
+def group_loads(full: GroupedNetwork, most: int, rng: np.random.Generator) -> np.ndarray:
+    """(m, s) loads in which one group feeds all those of its component alike, or else feeds the ground.
+
+    If there are more than `most` groups, the loads are that many random mixtures of those.
+    """
     quotient = full.quotient
     size, parts = quotient.size, quotient.parts
-    loads = (
-        np.eye(size)
-        if size <= MOST_LOADS
-        else np.random.default_rng(seed).standard_normal((size, MOST_LOADS))
-    )
+    loads = np.eye(size) if size <= most else rng.standard_normal((size, most))
     excess = indicator(parts).T @ loads * (quotient.floating / np.bincount(parts))[:, None]
     return loads - excess[parts]
 
 
-def flow_aim(full: GroupedNetwork, loads: np.ndarray) -> Flows:
-    """The full network's border flows and group potentials under `loads` (m, s), each spread by mass."""
-    responses = full.responses(full.means.T, loads, sp.vstack([full.means, full.borders], format="csr"))
-    averages, flows = responses[: len(loads)], responses[len(loads) :]
-    # The potentials are in the units of the weights, so their squares could overflow.
-    unit = np.abs(averages).max(initial=0) or 1.0
-    total = (full.masses @ (averages / unit) ** 2).sum() or 1.0
-    norms = POTENTIAL_EMPHASIS * full.masses[:, None] / total / unit / unit
-    return Flows(Potentials(loads, averages, norms), flows)
+def flow_aim(states: SteadyStates, masses: np.ndarray) -> Flows:
+    """The aim of matching the full network's `states`."""
+    unit = np.abs(states.potentials).max(initial=0) or 1.0  # the squares of extreme units would overflow
+    total = (masses @ (states.potentials / unit) ** 2).sum() or 1.0
+    norms = POTENTIAL_EMPHASIS * masses[:, None] / total / unit / unit
+    return Flows(Potentials(states.sources, states.potentials, norms), states.flows)
+
+
+def random_potentials(pencil: Pencil, count: int, seed: int) -> np.ndarray:
+    """(n, count) the potentials under random loads on all nodes, with each link taken by its size.
+
+    Two nodes are near in them if slow, wide loads cannot tell them apart. The largest value is 1.
+    """
+    if pencil.signed:
+        stiffness, ground = laplacian(magnitudes(pencil.matrix)), pencil.ground
+        if ground is not None:
+            ground = np.abs(ground)
+            stiffness = plus_diagonal(stiffness, ground)
+        pencil = replace(pencil, matrix=stiffness, ground=ground)
+    noise = np.random.default_rng(seed).standard_normal((len(pencil.weights), count))
+    found = potentials(pencil, balanced(pencil, noise * np.sqrt(pencil.weights)[:, None]))
+    return found / (np.abs(found).max() or 1.0)
 
 
 def _kept_lines(full: GroupedNetwork, alone: np.ndarray | None) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,6 +21,17 @@ MOST_TERMINALS = 1000
 """Each terminal costs a solve of the full network, and each pair an entry of a dense array."""
 LEAST_RESISTANCE = 1e-10
 """A resistance below this share of the potentials that it is the difference of is lost in their rounding."""
+
+
+class SteadyStates(NamedTuple):
+    """A network under s loads, as its groups see it."""
+
+    sources: np.ndarray
+    """(m, s) the current into each group."""
+    potentials: np.ndarray
+    """(m, s) each group's average."""
+    flows: np.ndarray
+    """(e, s) the total along each link of the quotient, from its tail to its head."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,18 +92,24 @@ class GroupedNetwork:
         limits = np.where(degrees > 0, least[self.labels] * weights + degrees, np.inf)
         return self.sums @ np.minimum(ground, limits)
 
-    def responses(self, spread: sp.sparray, loads: np.ndarray, probes: sp.sparray) -> np.ndarray:
-        """(p, s) probes K⁺ spread loads, for `probes` (p, n), `spread` (n, j) and `loads` (j, s)."""
-        found = np.empty((probes.shape[0], loads.shape[1]))
+    def steady_states(self, spread: sp.sparray, loads: np.ndarray) -> SteadyStates:
+        """The states under the currents `spread` (n, j) @ `loads` (j, s), which are first balanced."""
+        batches = []
         for columns in spans(loads.shape[1], LOADS_AT_ONCE):
-            found[:, columns] = probes @ potentials(
-                self.pencil, balanced(self.pencil, spread @ loads[:, columns])
-            )
-        return found
+            currents = balanced(self.pencil, spread @ loads[:, columns])
+            found = potentials(self.pencil, currents)
+            batches.append((self.sums @ currents, self.means @ found, self.borders @ found))
+        return SteadyStates(*map(np.hstack, zip(*batches, strict=True)))
 
 
 def magnitudes(matrix: Matrix) -> Matrix:
     return transform(matrix, _magnitudes)
+
+
+def circuits_of(pencil: Pencil, nodes: np.ndarray) -> np.ndarray:
+    """Numbers that agree where a current can pass between two `nodes`. Those that reach ground get 0."""
+    parts = pencil.components[nodes]
+    return np.where(floating(pencil)[parts], parts + 1, 0)
 
 
 def terminal_resistances(full: GroupedNetwork, terminals: np.ndarray | None, seed: int) -> Resistances | None:
@@ -103,16 +121,15 @@ def terminal_resistances(full: GroupedNetwork, terminals: np.ndarray | None, see
         return None
     if len(terminals) > MOST_TERMINALS:
         terminals = np.sort(np.random.default_rng(seed).choice(terminals, MOST_TERMINALS, replace=False))
-    count, parts = len(terminals), full.pencil.components[terminals]
-    # Terminals are connected through their component, or else through the ground. One of each such circuit
-    # takes the others' currents back.
-    circuits = np.r_[np.where(floating(full.pencil)[parts], parts + 1, 0), 0]
+    count, circuits = len(terminals), np.r_[circuits_of(full.pencil, terminals), 0]
+    # The last terminal of each circuit, or else the ground, takes the others' currents back.
     references = of_groups(np.arange(count + 1), circuits)[circuits[:-1]]
     loads = np.eye(count) - (np.arange(count)[:, None] == references)
     if not loads.any():
         return None
-    probes = indicator(terminals, len(full.labels))
-    responses = full.responses(probes.T, loads, probes)
+    spread = indicator(terminals, len(full.labels)).T
+    batches = spans(count, LOADS_AT_ONCE)
+    responses = np.hstack([potentials(full.pencil, spread @ loads[:, batch])[terminals] for batch in batches])
     targets = resistances_from(responses)
     sizes = np.r_[np.abs(responses).max(axis=0), 0]
     targets *= (circuits[:, None] == circuits) & (targets > LEAST_RESISTANCE * (sizes[:, None] + sizes))

@@ -40,6 +40,19 @@ def potentials(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
     return centred(pencil, _solvers[pencil](currents))
 
 
+def is_indefinite(pencil: Pencil) -> bool:
+    """Whether negative links give a symmetric network a negative rate, so that diffusion on it would blow up.
+
+    By Sylvester's law of inertia, elimination then meets a negative pivot. A network that is too large to
+    factorise is not tested.
+    """
+    if not (pencil.signed and pencil.can_be_factored):
+        return False
+    pins = heaviest(pencil.components, pencil.weights)[floating(pencil)]
+    factor = pencil.grounded if pencil.conserving else pencil.factorise(pencil.ground, pins)
+    return not (factor.pivots >= 0).all()
+
+
 def floating(pencil: Pencil) -> np.ndarray:
     """For each of `pencil.components`, whether it has no link to ground."""
     if pencil.ground is None:

@@ -1,0 +1,76 @@
+"""The experiments on steady states: the same loads on the full network and on the small one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain.calibration.aims import Resistances
+from coarsegrain.calibration.flows import group_loads
+from coarsegrain.calibration.loads import GroupedNetwork, SteadyStates, circuits_of
+from coarsegrain.linalg.pencil import Pencil
+from coarsegrain.linalg.potentials import balanced, potentials
+
+TEST_LOADS = 32
+"""The random loads of one test. Its errors are then within about a tenth of those under all possible
+loads."""
+
+
+@dataclass(frozen=True, eq=False)
+class FlowComparison:
+    true: SteadyStates
+    small: SteadyStates
+    masses: np.ndarray
+
+    @property
+    def flow_error(self) -> float:
+        """The root mean square error of the flows across borders, over that of the flows."""
+        return _relative_error(self.small.flows, self.true.flows)
+
+    @property
+    def potential_error(self) -> float:
+        """The same for the groups' potentials, each weighed by its mass."""
+        roots = np.sqrt(self.masses)[:, None]
+        return _relative_error(roots * self.small.potentials, roots * self.true.potentials)
+
+
+def compared_flows(
+    full: GroupedNetwork, small: Pencil, spread: sp.sparray, loads: np.ndarray
+) -> FlowComparison:
+    """Apply the currents `spread` (n, j) @ `loads` (j, s) to the nodes, and their sums to the groups."""
+    true, quotient = full.steady_states(spread, loads), full.quotient
+    found = potentials(small, balanced(small, true.sources))
+    weights, between = np.zeros(len(quotient.tails)), ~quotient.to_ground
+    if between.any():
+        weights[between] = -small.matrix[quotient.tails[between], quotient.heads[between]]
+    if small.ground is not None:
+        weights[quotient.to_ground] = small.ground[quotient.tails[quotient.to_ground]]
+    flows = weights[:, None] * (quotient.incidence @ found)
+    return FlowComparison(true, SteadyStates(true.sources, found, flows), full.masses)
+
+
+def group_transfers(full: GroupedNetwork, seed: int) -> tuple[sp.sparray, np.ndarray]:
+    """Loads on whole groups, of the kind that the fit uses, as the `spread` and the `loads`."""
+    return full.means.T, group_loads(full, TEST_LOADS, np.random.default_rng([seed, 1]))
+
+
+def node_loads(full: GroupedNetwork, seed: int) -> tuple[sp.sparray, np.ndarray]:
+    """Loads that differ at random from node to node, which no fit sees, as the `spread` and the `loads`."""
+    weights = full.pencil.weights
+    signs = np.random.default_rng([seed, 2]).choice(np.array([-1, 1], np.int8), (len(weights), TEST_LOADS))
+    return sp.diags_array(np.sqrt(weights / weights.mean())), signs
+
+
+def compared_resistances(true: Resistances, small: Pencil) -> tuple[np.ndarray, np.ndarray]:
+    """The true resistance of each pair of terminals, and the `small` one, which may be infinite."""
+    found = true.measured(potentials(small, balanced(small, true.sources)))
+    circuits = np.r_[circuits_of(small, true.groups), 0]
+    pairs = np.triu(true.targets > 0)
+    return true.targets[pairs], np.where(circuits[:, None] == circuits, found, np.inf)[pairs]
+
+
+def _relative_error(found: np.ndarray, true: np.ndarray) -> float:
+    unit = np.abs(true).max(initial=0)  # the squares of extreme units would overflow
+    if not unit:
+        return 0.0
+    return float(np.linalg.norm((found - true) / unit) / np.linalg.norm(true / unit))

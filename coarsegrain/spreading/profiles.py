@@ -1,0 +1,98 @@
+"""Coordinates under which nodes are near if outbreaks reach them at the same times, and as hard.
+
+A model on groups gives all the members of a group one chance of being infected. It goes wrong by as much as
+their true chances differ, so the groups should follow snapshots of real outbreaks. That is the idea of proper
+orthogonal decomposition, with groups in place of basis vectors.
+
+The trial outbreaks need only the right shapes, so they advance a whole generation of cases at a time, as in
+the Reed–Frost model. Some start everywhere, and tell hubs from the fringe. The others each start in one
+community, and tell the communities apart.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain._util.threads import parallel_map
+from coarsegrain.linalg.algebra import product
+from coarsegrain.multilevel.regions.start import regions
+from coarsegrain.spreading.outbreak import threshold
+
+EVEN_RATES = (2.0, 3.5, 7.0)
+"""The rates of the even starts, over the threshold. Slower outbreaks hardly leave the densest core, and
+faster ones reach everyone within a few generations."""
+LOCAL_RATE = 3.0
+"""The same for the local starts. A much slower one stays in its community, and a much faster one leaves at
+once."""
+EVEN_START, LOCAL_START = 1e-3, 0.1
+"""The chances of being a first case. With far fewer, the generations would run out before the peak."""
+EVEN_WEIGHT = 0.7
+"""How much an even start counts beside a local one. More helps even starts, at the cost of local ones."""
+GROUPS_PER_COMMUNITY = 10
+"""With fewer groups than this, a community has too few to tell its hubs from its fringe."""
+MOST_COMMUNITIES = 20
+"""Each costs a trial outbreak, and finer ones mix too fast to matter."""
+GENERATIONS = 14
+"""Enough for the slowest trial to pass its peak on a social graph."""
+LINGERING = 0.3
+"""The share of one snapshot that carries into the next. Without it, a bipartite graph's sides would
+alternate."""
+DIMENSIONS = 24
+"""The principal components that are kept. Half as many blur the communities, and more slow the clustering."""
+
+
+def outbreak_profiles(contacts: sp.csr_array, directed: bool, size: int) -> np.ndarray:
+    """Points (n, d) for k-means into about `size` groups.
+
+    `contacts` (n, n) has the contact from i to j at (i, j). If it is `directed`, outbreaks also run against
+    the arcs, since a group should be as alike in whom it infects as in who infects it.
+    """
+    scaled = sp.csr_array(contacts * threshold(contacts), dtype=np.float32)
+    count = min(max(size // GROUPS_PER_COMMUNITY, 2), MOST_COMMUNITIES)
+    communities = largest_communities(contacts + contacts.T if directed else contacts, count)
+    even = np.full((contacts.shape[0], len(EVEN_RATES)), EVEN_START)
+    starts = np.hstack([even, LOCAL_START * communities], dtype=np.float32)
+    rates = np.r_[EVEN_RATES, np.full(communities.shape[1], LOCAL_RATE)].astype(np.float32)
+    weights = np.where(np.arange(len(rates)) < len(EVEN_RATES), EVEN_WEIGHT, 1).astype(np.float32)
+
+    def profiles(exposure: sp.csr_array) -> np.ndarray:
+        return _profiles(exposure, rates, starts, weights)
+
+    if not directed:
+        return profiles(scaled).astype(float)
+    return _principal(np.hstack(parallel_map(profiles, [scaled, scaled.T.tocsr()]))).astype(float)
+
+
+def largest_communities(links: sp.csr_array, count: int) -> np.ndarray:
+    """(n, c) True where a node is in each of up to `count` communities of the symmetric `links`."""
+    nodes = links.shape[0]
+    count = min(count, nodes)
+    labels = regions(links, np.ones(nodes), None, np.zeros(nodes, np.int32), np.array([count]))
+    largest = np.argsort(-np.bincount(labels), kind="stable")[:count]
+    return labels[:, None] == largest
+
+
+def _profiles(
+    exposure: sp.csr_array, rates: np.ndarray, starts: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The principal components of the snapshots of s outbreaks, which begin at `starts` (n, s)."""
+    reached, active = starts, starts
+    points = np.empty((len(starts), 0), np.float32)
+    for generation in range(1, GENERATIONS + 1):
+        further = starts - (1 - starts) * np.expm1(-rates * product(exposure, reached))
+        active = further - reached + LINGERING * active
+        reached = further
+        if generation % 2 == 0:  # the ones between are nearly the mean of their neighbours
+            norms = np.sqrt(np.einsum("ns,ns->s", active, active)).clip(1e-30)
+            # Each snapshot counts alike, until its outbreak dies down.
+            vigour = np.clip(2 * active.sum(axis=0) / reached.sum(axis=0), 0, 1)
+            points = _principal(np.hstack([points, active * (weights * np.sqrt(vigour) / norms)]))
+    return points
+
+
+def _principal(points: np.ndarray) -> np.ndarray:
+    """The points (n, d) along their leading principal axes."""
+    if points.shape[1] <= DIMENSIONS:
+        return points
+    mean = points.mean(axis=0).astype(float)
+    scatter = (points.T @ points).astype(float) - len(points) * np.outer(mean, mean)
+    return points @ np.linalg.eigh(scatter)[1][:, -DIMENSIONS:].astype(np.float32)
