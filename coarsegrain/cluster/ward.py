@@ -11,6 +11,7 @@ round joins a batch of disjoint pairs. So the result is close to Ward's, and the
 import numpy as np
 
 from coarsegrain.linalg.algebra import indicator, renumbered
+from coarsegrain.linalg.neighbours import search_tree
 
 _NEIGHBOURS = 4
 """The nearest centre need not be the cheapest, as a lighter one may lie beyond it. More cost more time."""
@@ -89,12 +90,10 @@ def _one_round(
 
 def _candidates(centres: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The two ends of pairs of one class that may be cheap to merge."""
-    from scipy.spatial import KDTree
-
     count, dimensions = centres.shape
     # One more coordinate sets the classes further apart than any two points of the unit cube.
     spaced = np.c_[centres, classes * 2.0 * dimensions]
-    near = KDTree(spaced).query(spaced, min(_NEIGHBOURS + 1, count), eps=1)[1]
+    near = search_tree(spaced).query(spaced, min(_NEIGHBOURS + 1, count), eps=1)[1]
     # Coincident points all name the same few neighbours. Successors in a sorted order pair them off.
     order = np.lexsort((centres[:, 0], classes))
     first = np.r_[order[:-1], np.repeat(np.arange(count), near.shape[1])]

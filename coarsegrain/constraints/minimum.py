@@ -24,6 +24,7 @@ from coarsegrain.constraints.mending import group_centres, links_between
 from coarsegrain.core.data import Task
 from coarsegrain.linalg.algebra import indicator, of_groups, renumbered, within_classes
 from coarsegrain.linalg.closed_classes import off_diagonal
+from coarsegrain.linalg.neighbours import search_tree
 from coarsegrain.multilevel.balancing import fewest_groups
 from coarsegrain.multilevel.contraction import connected_pieces
 from coarsegrain.multilevel.quotas import apportioned
@@ -164,11 +165,9 @@ def _merged(
 
 def _nearest(centres: np.ndarray, ranges: np.ndarray, asking: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of each of the hosts `asking` and those near it in the unit cube that share its range."""
-    from scipy.spatial import KDTree  # slow to import
-
     spaced = np.c_[centres, ranges * (centres.shape[1] + 1.0)]
     count = min(NEIGHBOURS + 1, len(centres))
-    first, second = np.repeat(asking, count), KDTree(spaced).query(spaced[asking], count)[1].ravel()
+    first, second = np.repeat(asking, count), search_tree(spaced).query(spaced[asking], count)[1].ravel()
     same = ranges[first] == ranges[second]
     return first[same], second[same]
 

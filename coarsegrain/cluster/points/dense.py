@@ -14,6 +14,7 @@ import numpy as np
 from coarsegrain._util.jit import kernel
 from coarsegrain.cluster.divergence import Divergence
 from coarsegrain.cluster.points.base import Mergers, Operator, PointSet, ward, weighted_indicator
+from coarsegrain.linalg.neighbours import search_tree
 
 _LEAST_CANDIDATES = 16
 """The groups that a point tries, at least. With far fewer it misses better groups; each one costs time."""
@@ -98,10 +99,8 @@ class DensePointSet(PointSet):
         c is at most `count`. Among many centres a k-d tree finds them, and only approximately.
         """
         if len(centres) * centres.size > _ALL_PAIRS_WORK:
-            from scipy.spatial import cKDTree
-
             count = min(count, 2 * _LEAST_CANDIDATES, len(centres))
-            gaps, candidates = cKDTree(centres).query(centres, count, eps=1.0)
+            gaps, candidates = search_tree(centres).query(centres, count, eps=1.0)
             return candidates, gaps
         gaps = np.linalg.norm(centres[:, None] - centres, axis=2)
         candidates = np.ascontiguousarray(np.argsort(gaps, axis=1, kind="stable")[:, :count])

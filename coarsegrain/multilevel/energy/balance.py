@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from coarsegrain.linalg.neighbours import search_tree
 from coarsegrain.multilevel.balancing import running_totals
 from coarsegrain.multilevel.energy.level import Level
 
@@ -19,8 +20,6 @@ def rebalanced(level: Level, labels: np.ndarray, groups: Level, cap: int) -> np.
     `labels` are those of the n nodes of `level`, and `groups` is their own level. A group stays over `cap` if
     none of its nodes fits anywhere.
     """
-    from scipy.spatial import KDTree
-
     labels = labels.copy()
     # One more coordinate sets the classes further apart than any two values of the field.
     apart = 4.0 * len(level.gram) * max(np.abs(level.field).max(), np.abs(groups.field).max(), 1)
@@ -31,7 +30,7 @@ def rebalanced(level: Level, labels: np.ndarray, groups: Level, cap: int) -> np.
         if len(nodes) == 0 or len(roomy) == 0:
             return labels
         points = np.c_[level.field[nodes], apart * level.classes[nodes]]
-        distances, nearest = KDTree(centres[roomy]).query(points, eps=0.5)
+        distances, nearest = search_tree(centres[roomy]).query(points, eps=0.5)
         at_home = ((points - centres[labels[nodes]]) ** 2).sum(axis=1)
         order = np.argsort(level.degrees[nodes] * (distances**2 - at_home), kind="stable")
         nodes, targets = nodes[order], roomy[nearest[order]]
