@@ -49,7 +49,8 @@ def test_importing_the_package_loads_no_numpy_and_leaves_the_environment_alone()
     program = (
         "import os, sys, threadpoolctl; before = dict(os.environ); import coarsegrain;"
         "assert 'numpy' not in sys.modules;"
-        "import coarsegrain.plugin, coarsegrain.io.cells; print(sorted(os.environ.keys() - before.keys()))"
+        "import coarsegrain.plugin, coarsegrain.io.tables.cells;"
+        "print(sorted(os.environ.keys() - before.keys()))"
     )
     environment = {"PYTHONPATH": os.pathsep.join(sys.path)}
     assert (

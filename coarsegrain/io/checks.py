@@ -14,6 +14,11 @@ from coarsegrain._util.run_log import note
 MOST_NODES = 2**31 - 1
 BYTES_PER_NODE = 100
 BYTES_PER_ENTRY = 60
+"""The peak memory of reading. With much less, too large a file would end in a crash, not a refusal."""
+NEIGHBOUR_GRAPH = (
+    "If the rows are points, give the graph of their nearest neighbours: `from sklearn.neighbors import "
+    "kneighbors_graph; graph = kneighbors_graph(points, 15)`, as in docs/guides/learning.md"
+)
 
 
 def chosen_key(names: Sequence[str], likely: Sequence[str], key: str | None, what: str) -> str:

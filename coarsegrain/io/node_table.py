@@ -14,7 +14,6 @@ from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
 from coarsegrain.io.assemble import summed
-from coarsegrain.io.cells import as_text, numbers, text_cells, whole_table
 from coarsegrain.io.checks import about_file, library_reading, refuse_first, refuse_torch, shown
 from coarsegrain.io.formats.numbered import read_labels
 from coarsegrain.io.formats.sheets import read_table
@@ -23,7 +22,10 @@ from coarsegrain.io.names import find_names, name_array, objects, value_array
 from coarsegrain.io.options import NodeTable, has_names
 from coarsegrain.io.reading import Reading
 from coarsegrain.io.source import ReadOptions, Source, TableOptions
-from coarsegrain.io.table import Table, plain, with_role
+from coarsegrain.io.tables.cells import as_text, text_cells, whole_table
+from coarsegrain.io.tables.numbers import numbers
+from coarsegrain.io.tables.table import Table
+from coarsegrain.io.tables.titles import plain, with_role
 from coarsegrain.linalg.building import submatrix
 
 _MOST_CANDIDATES = 8

@@ -14,7 +14,7 @@ from coarsegrain.io.assemble import first_signed, tally
 from coarsegrain.io.checks import about_file, choices, shown
 from coarsegrain.io.names import find_names, objects, value_array
 from coarsegrain.io.options import Load, NodeTable, checked_node_values
-from coarsegrain.linalg.blocks import Sharded, stack_rows
+from coarsegrain.linalg.blocks import is_local, stack_rows
 from coarsegrain.linalg.building import submatrix
 from coarsegrain.markov.counting import UNASSIGNED, relabelled
 from coarsegrain.markov.row_sums import row_counts
@@ -145,7 +145,7 @@ def describe(graph: Graph) -> dict[str, Any]:
         "components": len(weak),
         "largest_component": int(weak.max()),
     }
-    if graph.directed and not isinstance(matrix, Sharded):
+    if graph.directed and is_local(matrix):
         strong = np.bincount(_components(graph, strong=True))
         facts |= {"strong_components": len(strong), "largest_strong_component": int(strong.max())}
     if graph.kind in ("transitions", "counts"):
@@ -187,6 +187,6 @@ def _components(graph: Graph, strong: bool) -> np.ndarray:
 
     if not strong:
         return components(graph.matrix, symmetric=not graph.directed)
-    if isinstance(graph.matrix, Sharded):
+    if not is_local(graph.matrix):
         raise InputError("a cluster does not find strong components; remove load.restrict, or run locally")
     return classes(graph.matrix)[0]

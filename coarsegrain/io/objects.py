@@ -15,7 +15,9 @@ from coarsegrain.io.networks import from_igraph, from_networkx
 from coarsegrain.io.options import has_names
 from coarsegrain.io.reading import Reading, Trajectories
 from coarsegrain.io.source import ReadOptions
-from coarsegrain.io.table import DATE, STAMP, Table, end_columns, mostly_numbers, with_role
+from coarsegrain.io.tables.table import Table
+from coarsegrain.io.tables.titles import end_columns, with_role
+from coarsegrain.io.tables.words import BARE_DATE, TIMESTAMP, mostly_numbers
 
 _ACCEPTED = (
     "a path, a SciPy sparse or NumPy array, a list of trajectories, a networkx or igraph graph, "
@@ -27,7 +29,7 @@ def interpreted(data: Any, options: ReadOptions) -> Reading | Trajectories:
     if isinstance(data, Reading | Trajectories):
         return data
     if isinstance(data, Table):
-        from coarsegrain.io.layout import interpret_table
+        from coarsegrain.io.tables.layout import interpret_table
 
         return interpret_table(data, options)
     if sp.issparse(data):
@@ -133,7 +135,7 @@ def _rows(rows: Any, options: ReadOptions) -> Reading | Trajectories:
     """Rows in memory are ends and a weight, in that order."""
     import pandas as pd
 
-    from coarsegrain.io.cells import as_table
+    from coarsegrain.io.tables.cells import as_table
 
     if all(isinstance(row[-1], Mapping) for row in rows):  # as networkx lists its edges
         rows = [(*row[:-1], row[-1].get("weight", 1)) for row in rows]
@@ -144,7 +146,7 @@ def _rows(rows: Any, options: ReadOptions) -> Reading | Trajectories:
         # A networkx multigraph numbers the edges of each pair from 0.
         are_keys = words[0] == "0" and last.eq(frame.groupby([0, 1], sort=False).cumcount()).all()
         is_weight = frame.shape[1] == 3 and mostly_numbers(words) and not are_keys
-        may_be_times = all(re.fullmatch(f"{STAMP}|{DATE}", word) for word in words)
+        may_be_times = all(re.fullmatch(f"{TIMESTAMP}|{BARE_DATE}", word) for word in words)
         chosen = roles if may_be_times else {**roles, "weight": 3 if is_weight else None}
         options = options.model_copy(update={"columns": chosen})
     return interpreted(replace(as_table(frame), header=None), options.model_copy(update={"layout": "edges"}))
@@ -167,7 +169,7 @@ def _series(series: Any, options: ReadOptions) -> Reading | Trajectories:
 
 def _frame(frame: Any, options: ReadOptions) -> Reading | Trajectories:
     """The labels of the rows and of the columns are those of a matrix, or else the index is more columns."""
-    from coarsegrain.io.cells import as_table
+    from coarsegrain.io.tables.cells import as_table
 
     while frame.columns.nlevels > frame.index.nlevels and len(frame.columns.unique(0)) == 1:
         frame = frame.droplevel(0, axis=1)  # as pivot and unstack leave it
@@ -202,7 +204,7 @@ def _frame(frame: Any, options: ReadOptions) -> Reading | Trajectories:
 
 def _crosstab(frame: Any, is_two_kinds: bool, options: ReadOptions) -> Reading | Trajectories:
     """It lacks the row or the column of a node that has no entry there."""
-    from coarsegrain.io.cells import as_table, text_cells
+    from coarsegrain.io.tables.cells import as_table, text_cells
 
     shared = {*map(str, frame.index)} & {*map(str, frame.columns)}
     if options.bipartite is None and (is_two_kinds or 2 * len(shared) < min(frame.shape)):

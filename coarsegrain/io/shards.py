@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from coarsegrain._util.errors import InputError
 from coarsegrain.core.data import Graph
-from coarsegrain.io.assemble import require_finite, settled, summed
+from coarsegrain.io.assemble import settled, summed
 from coarsegrain.io.checks import about_file, choices, require_entries
 from coarsegrain.io.loader import Loader, loader_for
 from coarsegrain.io.names import numbered, objects
@@ -21,7 +21,8 @@ from coarsegrain.io.nodes import finished
 from coarsegrain.io.options import Load
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source
-from coarsegrain.io.table import Table, end_columns, with_role
+from coarsegrain.io.tables.table import Table
+from coarsegrain.io.tables.titles import end_columns, with_role
 from coarsegrain.io.weights import as_strengths
 from coarsegrain.linalg.algebra import without_zeros
 from coarsegrain.linalg.blocks import Matrix, map_rows, transposed
@@ -75,8 +76,8 @@ def expanded(paths: Sequence[Path]) -> list[Path]:
 
 def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
     """None unless the files list edges."""
-    from coarsegrain.io.columns import edge_columns
-    from coarsegrain.io.layout import begins_with_header, edge_list
+    from coarsegrain.io.tables.edges import edge_columns, edge_list
+    from coarsegrain.io.tables.first_row import begins_with_header
 
     if options.wants_trajectory or options.layout == "matrix":
         return None
@@ -95,8 +96,6 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
             if not len(table):
                 continue
             columns = edge_columns(table, options)
-            # A declared number of edges counts those of all the files.
-            table = replace(table, remarks=re.sub("(?i)edges:", "", table.remarks))
             first = as_strengths(edge_list(table, columns, options), options)
             header = table.first_row() if begins_with_header(table, first, options) else table.header
         name = options.path if isinstance(options.path, Path) else f"{paths[0]} and {len(paths) - 1:,} more"
@@ -112,7 +111,7 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
 
 
 def read_shard(path: Path, layout: ShardLayout) -> Shard:
-    from coarsegrain.io.layout import edge_list, one_relation
+    from coarsegrain.io.tables.edges import edge_list, one_relation
 
     with about_file(path):
         source = Source(path, layout.options.model_copy(update={"header": False}))
@@ -127,7 +126,6 @@ def read_shard(path: Path, layout: ShardLayout) -> Shard:
         reading: Any = edge_list(replace(table, remarks=layout.remarks), columns, layout.options)
         if reading.directed != layout.said["directed"]:
             raise InputError("it and the first file differ on the edges' direction; set load.directed")
-        require_finite(reading)
         entries = as_strengths(reading, layout.options).matrix
     return Shard(entries.row, entries.col, entries.data if reading.weighted else None, reading.nodes, lines)
 
@@ -194,7 +192,7 @@ def graph_of(arcs: Matrix, nodes: np.ndarray, rows: int, layout: ShardLayout, op
 
 
 def _table(source: Source, loader: Loader) -> Table | None:
-    from coarsegrain.io.cells import whole_table
+    from coarsegrain.io.tables.cells import whole_table
 
     return whole_table(loader.read(source)) if loader.several_files else None
 

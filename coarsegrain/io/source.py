@@ -11,7 +11,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import IO, Annotated, Any, Literal
 
@@ -88,6 +88,15 @@ class ReadOptions(TableOptions):
         return str(value).split(",") if isinstance(value, str | int) else value
 
     @property
+    def chosen_columns(self) -> list[Column]:
+        """All the columns that will be read, if `columns` leaves none of them open. Else empty."""
+        if isinstance(self.columns, dict):
+            return (
+                [each for each in self.columns.values() if each is not None] if len(self.columns) == 3 else []
+            )
+        return self.columns or []
+
+    @property
     def wants_trajectory(self) -> bool:
         return self.kind == "trajectory" or (isinstance(self.columns, list) and len(self.columns) == 1)
 
@@ -95,6 +104,10 @@ class ReadOptions(TableOptions):
 MEMORY_PER_BYTE = 8
 """Reading takes about this many times the size of the text."""
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+SAMPLE_LINES, SAMPLE_BYTES = 200, 1 << 18
+"""The lines that show how a table is written. Titles would outweigh far fewer, and far more cost time."""
+MOST_SCANNED_LINES = 100_000
+"""The search for a sample ends here, so that a huge file of comments is not read line by line."""
 _SOLID = re.compile(rb"[^\x00-\x1e ]")
 
 
@@ -116,7 +129,19 @@ class Text:
             if (line := self.data[start : here.start - 1].decode()).strip():
                 yield line, at
 
+    def sample(self, marks: str = "") -> list[tuple[str, Text]]:
+        """The first `lines` that do not begin with one of `marks`."""
+        sampled: list[tuple[str, Text]] = []
+        for line, at in islice(self.lines(), MOST_SCANNED_LINES):
+            is_long_enough = len(sampled) >= 8 and at.start - sampled[0][1].start > SAMPLE_BYTES
+            if len(sampled) == SAMPLE_LINES or is_long_enough:
+                break
+            if line.lstrip()[0] not in marks:
+                sampled.append((line, at))
+        return sampled
+
     def next(self) -> Text:
+        """The text from its second line on."""
         return Text(self.data, self.data.index(b"\n", self.start) + 1, self.line + 1)
 
     def first_line(self, marks: str, expected: str) -> tuple[list[str], Text]:

@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.io.reading import Reading, with_facts
 from coarsegrain.io.source import ReadOptions
-from coarsegrain.io.table import plain
+from coarsegrain.io.tables.titles import plain
 from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, transform
 
 ZERO_LENGTH_FACTOR = 1e3
@@ -28,16 +29,23 @@ _LENGTH_NAME = re.compile(
     # The length of a border, a call or an overlap is a strength, so only these words may come before it.
     rf"(edge|link|line|branch|road|street|segment|arc|path|route|pipe|cable|total|shape)?len(gths?)?{_UNIT}"
     rf"|(?!inv).*(distance|resistance|reactance|impedance)s?{_UNIT}"
+    r"|.*(travel|trip|walk|walking|drive|driving|transit|freeflow|journey)time.*"
     rf"|dist{_UNIT}|km|miles|(kilo)?met(er|re)s|[xr](pu|ohms?(perkm)?)|br[xr]"
 )
 
 
 def as_strengths(reading: Reading, options: ReadOptions) -> Reading:
-    """The reading with its lengths inverted, if it has any, and with the fact `weights` to say so.
+    """The reading, checked, and with any lengths inverted. The fact `weights` then says `lengths`.
 
     A listed edge of length 0 becomes infinitely strong, until `with_finite_strengths` bounds it.
     """
-    if not reading.weighted or not _holds_lengths(reading, options):
+    if reading.matrix.dtype.kind not in "biufc":
+        raise InputError(f"the matrix holds values of the type {reading.matrix.dtype}; give numbers")
+    if not reading.weighted:
+        return reading
+    are_lengths = _holds_lengths(reading, options)
+    _require_finite(reading, are_lengths)
+    if not are_lengths:
         return reading
     entries = reading.matrix.tocoo()
     is_zero = entries.data == 0
@@ -59,6 +67,32 @@ def with_finite_strengths(arcs: Matrix, reverse: Matrix) -> tuple[Matrix, Matrix
     return transform(arcs, _bounded, strength), transform(reverse, _bounded, strength)
 
 
+def entry_text(nodes: np.ndarray, row: int, column: int, value: complex) -> str:
+    """An entry in words, for a message."""
+    source, target = (" ".join(str(nodes[end]).split())[:40] for end in (row, column))
+    return f"{source} -> {target} weighs {value:g}"
+
+
+def _require_finite(reading: Reading, are_lengths: bool) -> None:
+    """An infinite length is no edge."""
+    given = reading.matrix if reading.matrix.format in ("coo", "csr", "csc") else reading.matrix.tocoo()
+    if np.isfinite(given.data).all():
+        return
+    given = given.tocoo()
+    is_allowed = np.isfinite(given.data)
+    if are_lengths:
+        is_allowed |= given.data == np.inf
+    if is_allowed.all():
+        return
+    first = int(is_allowed.argmin())
+    entry = entry_text(np.asarray(reading.nodes), given.row[first], given.col[first], given.data[first])
+    where = f"{reading.place(first)}: " if reading.place else ""
+    or_lengths = (
+        ", or set load.weights to lengths if it stands for no edge" if given.data[first] == np.inf else ""
+    )
+    raise InputError(f"{where}{entry}; weights must be finite, so correct it or remove it{or_lengths}")
+
+
 def _holds_lengths(reading: Reading, options: ReadOptions) -> bool:
     """`load.weights` decides. Else the format does, or the name of the column, attribute or array."""
     if options.weights:
@@ -66,7 +100,8 @@ def _holds_lengths(reading: Reading, options: ReadOptions) -> bool:
     if (options.kind or reading.kind) not in (None, "graph"):
         return False
     columns = reading.facts.get("columns", {})
-    name = columns.get("weight") or reading.facts.get("key") or ""
+    title = columns.get("weight")
+    name = title if isinstance(title, str) else reading.facts.get("key") or ""
     if {plain(str(title)) for title in columns.values()} == {"bus0", "bus1", "x"}:  # PyPSA's reactance
         return True
     return reading.lengths or bool(_LENGTH_NAME.fullmatch(plain(str(name))))

@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coarsegrain._util.errors import InputError
-from coarsegrain.io.cells import TEXT
-from coarsegrain.io.fields import split, unquoted
 from coarsegrain.io.source import Text
+from coarsegrain.io.tables.cells import TEXT
+from coarsegrain.io.tables.fields import split, unquoted
 
 ROUNDS = int(os.environ.get("COARSEGRAIN_FUZZ", 120))
 NAMES = [

@@ -255,7 +255,7 @@ def test_a_wrong_column_lists_the_right_ones(read):
     ("text", "said"),
     [
         ("Trade links\na b 1.5\nb c 2\n", "'Trade links', was taken for a title"),
-        ("source,target,kg\na,b,3\n", "'kg' was taken for the weights"),
+        ("source,target,kg,year\na,b,3,1999\n", "'kg' was taken for the weights"),
         ("source,target,year\na,b,1999\n", "'year' is not used"),
         ("Paris,Rome\nparis,Oslo\n", "'Paris' and 'paris' were kept as two"),
         ("# Nodes: 9 Edges: 30\n1 2\n", "may be cut short"),

@@ -7,7 +7,6 @@ import numpy as np
 
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
-from coarsegrain.io.cells import matching, numbers, positions, take
 from coarsegrain.io.checks import (
     MOST_NODES,
     choices,
@@ -19,10 +18,12 @@ from coarsegrain.io.checks import (
     shown,
     unexpected,
 )
-from coarsegrain.io.fields import split
 from coarsegrain.io.names import find_names
 from coarsegrain.io.reading import Reading, from_edges
 from coarsegrain.io.source import Source, Text
+from coarsegrain.io.tables.cells import matching, take
+from coarsegrain.io.tables.fields import split
+from coarsegrain.io.tables.numbers import numbers, positions
 
 _VALUES = {"pattern": 0, "integer": 1, "unsigned-integer": 1, "real": 1, "double": 1, "complex": 2}
 _BANNER = re.compile(

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from coarsegrain._util.errors import InputError
-from coarsegrain.io.cells import TEXT, matching, numbers, positions, take
 from coarsegrain.io.checks import declared_sizes, require_count, require_nodes, unexpected
-from coarsegrain.io.fields import BLANKS, Fields, split, unquoted
 from coarsegrain.io.names import name_array, objects
 from coarsegrain.io.networks import Spans, chosen_network, chosen_slice
 from coarsegrain.io.reading import Reading, from_edges, with_directions
 from coarsegrain.io.source import Source, Text
-from coarsegrain.io.table import NUMBER
+from coarsegrain.io.tables.cells import TEXT, matching, take
+from coarsegrain.io.tables.fields import BLANKS, Fields, split, unquoted
+from coarsegrain.io.tables.numbers import numbers, positions
+from coarsegrain.io.tables.words import NUMBER
 
 _OTHER_OBJECTS = ("partition", "vector", "permutation", "cluster", "hierarchy")
 Links = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]

@@ -9,11 +9,12 @@ from typing import Any
 
 from coarsegrain._util.arrow import pa
 from coarsegrain._util.errors import InputError
-from coarsegrain.io.cells import numbers_or_text
 from coarsegrain.io.checks import chosen_key, library_reading
-from coarsegrain.io.dialect import text_table
 from coarsegrain.io.source import Source, Text, require_room, require_room_to_unzip
-from coarsegrain.io.table import Table, end_columns, plain
+from coarsegrain.io.tables.cells import numbers_or_text
+from coarsegrain.io.tables.table import Table
+from coarsegrain.io.tables.text import text_table
+from coarsegrain.io.tables.titles import end_columns, plain
 
 _NOT_TABLES = {
     rb"(?s).{257}ustar[\0 ]": "a tar archive; unpack it and give the file that holds the graph",
@@ -42,7 +43,7 @@ def read_table(source: Source) -> Table:
                 f"it looks like {name}, and not one list of edges; save one graph as GraphML or CSV, "
                 "or set load.comments to '#%' to read all lines but the comments as edges"
             )
-    return text_table(source.text, source.options)
+    return text_table(source.text, source.options, lists_nodes=bool(source.rows))
 
 
 def read_parquet(source: Source) -> Any:
@@ -96,8 +97,10 @@ def read_workbook(source: Source) -> Table:
     require_room(width * len(rows), 20)
     lines, options = io.StringIO(), source.options.model_copy(update={"separator": ",", "decimal": decimal})
     csv.writer(lines, lineterminator="\n").writerows((row + [""] * width)[:width] for row in rows)
-    table = text_table(Text(lines.getvalue().encode(errors="replace")), options)
-    return replace(table, facts={"key": sheet.title, "lines": table.facts["lines"]})
+    table = text_table(
+        Text(lines.getvalue().encode(errors="replace")), options, lists_nodes=bool(source.rows)
+    )
+    return replace(table, facts={"key": sheet.title, "sheet": sheet.title, "lines": table.facts["lines"]})
 
 
 def _holds_table(sheet: Any) -> bool:
