@@ -77,7 +77,7 @@ def declared_sizes(words: list[str], line: int, expected: str, counts: tuple[int
 
 
 def unexpected(line: int, expected: str, found: str) -> InputError:
-    advice = "correct it, or set load.format if the file has another format"
+    advice = "correct it, or set load.format if the file has another format, such as table"
     return InputError(f"line {line}: expected {expected} and found {shown(found)}; {advice}")
 
 

@@ -15,7 +15,7 @@ from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
 from coarsegrain.io.assemble import summed
 from coarsegrain.io.checks import about_file, library_reading, refuse_first, refuse_torch, shown
-from coarsegrain.io.formats.numbered import read_labels
+from coarsegrain.io.formats.prism import read_labels
 from coarsegrain.io.formats.sheets import read_table
 from coarsegrain.io.loader import loader_for
 from coarsegrain.io.names import find_names, name_array, objects, value_array

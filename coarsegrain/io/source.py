@@ -151,6 +151,10 @@ class Text:
                 return line.split(), at
         raise InputError(f"the file ends before {expected}; it is empty or cut short, so copy it again")
 
+    def first_words(self) -> list[str]:
+        """Those of the first line that is not blank, if there is one."""
+        return next((line.split() for line, _ in self.lines()), [])
+
     def blocks(self, size: int) -> list[memoryview]:
         """Runs of whole lines, of about `size` bytes."""
         cuts, end = [self.start], len(self.data)

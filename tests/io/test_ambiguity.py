@@ -117,7 +117,7 @@ def test_rows_above_a_late_header_are_not_titles(read):
         ("1 2 5 7\n2 3 1 8\n3 4 2 9\n4 1 6 9\n", "layout"),
         ("# a\nb 1.5\nc 2\n# b\nc 3\n", "comments"),
         ("# 1\r\n2\r\n3\r\n# 2\r\n3\r\n", "comments"),
-        ("1 ann\n2 bob\n3 cy\n#\n1 2\n2 3\n", "comments"),
+        ("a ann\nb bob\nc cy\n#\na b\nb c\n", "comments"),
         (rows(lambda k, a, b: f"{a} {b} {1 + k * k % 5}", pairs=LIKES), "bipartite"),
         (rows("{a},{b}", pairs=LIKES[LIKES[:, 0] < 35]), "bipartite"),
         (rows(lambda k, a, b: f"{a} {b * b}", pairs=LIKES), "bipartite"),

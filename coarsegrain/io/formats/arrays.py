@@ -92,6 +92,8 @@ def opened_h5ad(source: Source) -> Iterator[tuple[Any, Callable[[Any], Any]]]:
     import anndata
     import h5py
 
+    if not hasattr(anndata, "io"):
+        raise InputError("reading AnnData files needs anndata 0.11 or later; run pip install -U anndata")
     quiet = warnings.catch_warnings(action="ignore")  # of old encodings, which it reads all the same
     with library_reading("an AnnData file"), source.open() as file, h5py.File(file) as store, quiet:
         yield store, anndata.io.read_elem
@@ -127,7 +129,7 @@ def _chosen(source: Source, shapes: Shapes, array: Callable[[str], Any], what: s
     key = chosen_key(list(shapes), _likely(shapes, source), source.options.key, what)
     if source.rows:
         return _checked(array(key))
-    found = interpreted(_checked(array(key)), source.options)
+    found = interpreted(_checked(array(key)), source.options.model_copy(update={"key": None}))
     if isinstance(found, Reading) and found.nodes is None:
         size = found.matrix.shape[0]
         places = [name for name in shapes if shapes[name] in ((size, 2), (size, 3)) and is_position(name)]
