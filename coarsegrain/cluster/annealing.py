@@ -59,6 +59,10 @@ surplus of groups would be much of the run's time."""
 _CYCLE_WORK, _MOST_CYCLES = 3 << 16, 6
 """The work that cycles after the first may take for each group, up to 12 groups. Each costs about as much as
 the first, and gains far less."""
+_GROWTH_PER_SWEEP = 3.5
+"""Hard groups are swept once they have grown this many times in number, which is two rounds if all split. A
+sweep after every round costs most of a run to thousands of groups, and the last cooling makes up for it. With
+no sweeps before that, real graphs lost up to half a point of the share explained."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,10 @@ class Effort:
         if self.is_cheap:
             return 2 * usual, _STILL / 8
         return usual, _STILL
+
+    def is_sweep_due(self, size: int, swept_size: int) -> bool:
+        """Whether to sweep `size` hard groups, which were `swept_size` when they were last swept."""
+        return self.is_cheap or size >= _GROWTH_PER_SWEEP * swept_size
 
     def surplus(self, size: int) -> int:
         """How many groups too many to split before merging back."""
@@ -107,6 +115,8 @@ class Phase:
     """How many cluster numbers have been used."""
     path: tuple[dict[str, Any], ...]
     """One record for each transition so far, as the report shows it."""
+    swept_size: int = 1
+    """The number of groups when points last had the chance to move."""
 
     @property
     def size(self) -> int:
@@ -186,9 +196,8 @@ class Annealer:
             {"parent": parent, "child": child, "critical_temperature": unstable_at}
             for parent, child, unstable_at in births
         ]
-        parted = Phase(
-            labels, temperature, np.r_[phase.clusters, children], phase.born + len(chosen), phase.path
-        )
+        clusters, born = np.r_[phase.clusters, children], phase.born + len(chosen)
+        parted = replace(phase, labels=labels, temperature=temperature, clusters=clusters, born=born)
         return self._relaxed(parted, memberships, _SWEEPS, "split", {"splits": records})
 
     def merge(self, phase: Phase, pairs: np.ndarray) -> Phase:
@@ -208,7 +217,7 @@ class Annealer:
             labels = self.point_set.refine(phase.labels, _HARD_SWEEPS)
         masses, distortion = self.point_set.masses(labels), self.point_set.distortion(labels)
         record = _transition("freeze", 0.0, masses, distortion, 0.0)
-        return replace(phase, labels=labels, path=(*phase.path, record))
+        return replace(phase, labels=labels, path=(*phase.path, record), swept_size=phase.size)
 
     def memberships(self, phase: Phase) -> sp.csr_array:
         """(n, m) memberships at the phase's temperature. Rows sum to 1, and a point's own group leads."""
@@ -300,8 +309,12 @@ class Annealer:
     ) -> Phase:
         """The phase once its points have adjusted to an event. Without `memberships`, its groups are hard."""
         progress(f"annealing: {phase.size:,} groups")
+        labels, swept_size = phase.labels, phase.size
         if memberships is None:
-            labels = self.point_set.refine(phase.labels, 1)
+            if self.effort.is_sweep_due(phase.size, phase.swept_size):
+                labels = self.point_set.refine(labels, 1)
+            else:
+                swept_size = phase.swept_size
             masses, distortion, entropy = (
                 self.point_set.masses(labels),
                 self.point_set.distortion(labels),
@@ -313,7 +326,8 @@ class Annealer:
             labels = kept_alive(phase.labels, mixture.strongest(), self.point_set.weights)
             masses, distortion, entropy = mixture.masses(), mixture.distortion(), mixture.entropy()
         record = _transition(event, phase.temperature, masses, distortion, entropy) | details
-        return replace(phase, labels=narrowed(labels, phase.size), path=(*phase.path, record))
+        labels = narrowed(labels, phase.size)
+        return replace(phase, labels=labels, path=(*phase.path, record), swept_size=swept_size)
 
 
 def _transition(

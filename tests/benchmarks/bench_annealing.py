@@ -181,6 +181,15 @@ def five_thousand(seed):
         yield {"degrees": degrees, "3·10⁴ nodes, s": small, "3·10⁵ nodes, s": large, "ratio": large / small}
 
 
+def tenth(seed):
+    """The default run on a directed graph with 10 arcs a node, at `ratio: 0.1`"""
+    cg.coarsen(planted(2000, 20_000, 16, 0.5, seed)[0], ratio=0.1)
+    for degrees, exponent in {"even": None, "power law": 2.5}.items():
+        graphs = (planted(n, 10 * n, 16, 0.5, seed, exponent=exponent)[0] for n in (30_000, 300_000))
+        small, large = (timed(partial(cg.coarsen, graph, ratio=0.1))[0] for graph in graphs)
+        yield {"degrees": degrees, "3·10⁴ nodes, s": small, "3·10⁵ nodes, s": large, "ratio": large / small}
+
+
 class Bits(Distance):
     """KL in bits, written against `coarsegrain.plugin` alone."""
 
@@ -207,5 +216,6 @@ TABLES = [
     million,
     thousand,
     five_thousand,
+    tenth,
     plugin_distance,
 ]

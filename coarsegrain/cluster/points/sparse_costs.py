@@ -186,7 +186,8 @@ def _search(
             count += 1
 
         for e in range(np.uint64(pointers[i]), np.uint64(pointers[i + 1])):
-            _prefetch_columns(columns, e, top, by_column)
+            _prefetch_columns(columns, e, top)
+            _prefetch_columns(columns, e, by_column)
             x = values[e] * unit
             own_norm += x if kl else x * x
             first = np.uint64(top_pointers[columns[e]])
@@ -225,20 +226,18 @@ def _search(
         costs[i] = joining - _attachment_cost(rows, i, weight, groups, home, True)
 
 
-@kernel(inline="always")
-def _prefetch_columns(columns: np.ndarray, e: int, top: Csr, by_column: Csr) -> None:
+@kernel(_nrt=False)  # no reference counting in the inner loop
+def _prefetch_columns(columns: np.ndarray, e: int, by_column: Csr) -> None:
     """Ask for what the entries after `e` will read. A column's bounds must arrive before its entries."""
+    pointers, members, sums = by_column
     last = np.uint64(len(columns) - 1)
     far, near = columns[min(e + _AHEAD + _AHEAD, last)], columns[min(e + _AHEAD, last)]
-    top_pointers, top_groups, top_sums = top
-    pointers, members, sums = by_column
-    prefetch(top_pointers, far)
     prefetch(pointers, far)
-    for end in range(2):  # the column's first entry and its last
-        prefetch(top_groups, top_pointers[near + end] - end)
-        prefetch(top_sums, top_pointers[near + end] - end)
-        prefetch(members, pointers[near + end] - end)
-        prefetch(sums, pointers[near + end] - end)
+    first_entry, last_entry = pointers[near], pointers[near + 1] - 1
+    prefetch(members, first_entry)
+    prefetch(sums, first_entry)
+    prefetch(members, last_entry)
+    prefetch(sums, last_entry)
 
 
 @kernel(inline="always")
@@ -254,7 +253,7 @@ def _estimate(kl: bool, weight: float, own_norm: float, mass: Any, density: Any,
     return cost
 
 
-@kernel
+@kernel(_nrt=False)
 def _attachment_cost(rows: Csr, i: int, weight: float, groups: Groups, group: int, is_member: bool) -> float:
     """The exact distortion that row i adds by joining a group. If it `is_member`, it is first taken out."""
     pointers, columns, values = rows
