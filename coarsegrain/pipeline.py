@@ -94,7 +94,7 @@ def _attempt(
             projector = plan.projector.build(system, geometry, partition)
             contracts.checked_projector(projector, plan.projector, system.graph.size)
         with stage("reduce"):
-            matrix = lumped(system, projector)
+            matrix = lumped(system, projector, partition.labels)
         reduction = Reduction(system, geometry, partition, projector, matrix, matrix, plan.seed)
         judge: GeometryBuilder | Reducer = plan.geometry
         if plan.reduce.error_meaning(system):

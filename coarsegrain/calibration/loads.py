@@ -9,7 +9,14 @@ import scipy.sparse as sp
 
 from coarsegrain.calibration.aims import Resistances, resistances_from
 from coarsegrain.calibration.network import Network
-from coarsegrain.linalg.algebra import diagonal, indicator, laplacian, of_groups, scaled, triple_product
+from coarsegrain.linalg.algebra import (
+    diagonal,
+    group_sums,
+    indicator,
+    laplacian,
+    of_groups,
+    scaled,
+)
 from coarsegrain.linalg.blocks import Matrix, csr_view, transform
 from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.pencil import Pencil
@@ -59,8 +66,10 @@ class GroupedNetwork:
     @cached_property
     def quotient(self) -> Network:
         """The network of the groups, with the summed magnitudes of the links between them."""
-        matrix = self.pencil.matrix
-        links = triple_product(self.sums, magnitudes(matrix) if self.pencil.signed else matrix, self.sums)
+        if self.pencil.signed:
+            links = group_sums(magnitudes(self.pencil.matrix), self.labels)
+        else:
+            links = self.pencil.links_between(self.labels)
         return Network.of(abs(links), self.masses, self._summed_ground())
 
     @cached_property

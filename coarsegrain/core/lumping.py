@@ -1,6 +1,7 @@
 """Sums of a system's matrices over groups, teleportation included."""
 
 from typing import cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,14 +9,21 @@ import scipy.sparse as sp
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.core.data import Projector, System
-from coarsegrain.linalg.algebra import indicator, laplacian, plus_diagonal, triple_product
+from coarsegrain.linalg.algebra import group_sums, indicator, laplacian, plus_diagonal, scaled, triple_product
 from coarsegrain.linalg.cells import CellValues
 from coarsegrain.linalg.pencil import Eigenpairs
 
+_last_flux: WeakKeyDictionary[System, tuple[np.ndarray, sp.csr_array]] = WeakKeyDictionary()
+"""The evaluators and the result all ask for the same groups' flux, and each answer takes a pass over F."""
 
-def lumped(system: System, projector: Projector) -> sp.csr_array:
-    """L M R*, (m, m)."""
-    reduced = triple_product(projector.L, system.matrix, projector.R)
+
+def lumped(system: System, projector: Projector, labels: np.ndarray | None = None) -> sp.csr_array:
+    """L M R*, (m, m). The groups' `labels` (n,) can save a pass over M."""
+    if labels is not None and system.pencil.cells is not None and _averages_groups(projector, labels):
+        assert projector.weights is not None
+        reduced = scaled(system.pencil.links_between(labels), -system.pencil.sign / projector.weights)
+    else:
+        reduced = triple_product(projector.L, system.matrix, projector.R)
     jumps = system.pencil.teleportation.divided(system.weights)
     reduced = jumps.projected(projector.L, projector.R).added_to(reduced)
     pencil = system.pencil
@@ -32,11 +40,21 @@ def lumped(system: System, projector: Projector) -> sp.csr_array:
     return plus_diagonal(reduced, pencil.sign * (projector.L @ (pencil.ground / pencil.weights)))
 
 
+def _averages_groups(projector: Projector, labels: np.ndarray) -> bool:
+    """Whether R = Qᵀ, and L is the structure's own partner for it."""
+    right = projector.R
+    return projector.weights is not None and right.nnz == len(labels) and bool((right.data == 1).all())
+
+
 def flux_between(system: System, labels: np.ndarray) -> sp.csr_array:
     """Qᵀ F Q, (m, m): the total weight, or stationary flux, from each group to each."""
-    groups = indicator(labels).T
-    total = triple_product(groups, system.flux, groups)
-    return system.pencil.teleportation.projected(groups, groups).added_to(total)
+    if system not in _last_flux or not np.array_equal(_last_flux[system][0], labels):
+        total = group_sums(system.flux, labels)
+        if jumps := system.pencil.teleportation:
+            groups = indicator(labels).T
+            total = jumps.projected(groups, groups).added_to(total)
+        _last_flux[system] = labels.astype(np.int32), total
+    return _last_flux[system][1].copy()
 
 
 def mode_averages(

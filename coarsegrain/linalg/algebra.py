@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.blocks import Matrix, csr_view, is_local, stack_rows, sum_rows, transform
+from coarsegrain.linalg.blocks import MOST_BLOCKS, Matrix, csr_view, is_local, stack_rows, sum_rows, transform
 
 FEW_ENTRIES = 100_000
 """With fewer, SciPy is done before a kernel is loaded."""
@@ -77,6 +77,21 @@ def triple_product(left: sp.sparray, matrix: Matrix, right: sp.sparray) -> sp.cs
         total = sum_rows(matrix, _triple_product, columns, by_row=[left.T.tocsr()])
     total.sort_indices()
     return total
+
+
+def group_sums(matrix: Matrix, labels: np.ndarray) -> sp.csr_array:
+    """Qᵀ M Q (m, m): the sums of M's entries between the groups 0..m-1 of `labels` (n,)."""
+    size = int(labels.max()) + 1
+    if matrix.dtype != float or matrix.nnz <= max(MOST_BLOCKS * size**2, FEW_ENTRIES) or size > 1 << 16:
+        members = indicator(labels).T
+        return triple_product(members, matrix, members)
+    return sp.csr_array(sum_rows(matrix, _dense_group_sums, labels.astype(np.uint16), size))
+
+
+def without_diagonal(matrix: sp.csr_array) -> sp.csr_array:
+    """A copy of a local matrix that stores only the non-zero entries off the diagonal."""
+    data = np.where(matrix.indices == entry_rows(matrix), 0, matrix.data)
+    return _without_zeros(csr_view(data, matrix.indices, matrix.indptr, matrix.shape[1]), 0)
 
 
 def indicator(labels: np.ndarray, size: int | None = None) -> sp.csr_array:
@@ -184,3 +199,24 @@ def _sum_by_group(indptr, indices, data, row_groups, row_factors, groups, factor
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             column = np.uint32(indices[entry])
             line[np.uint32(groups[column])] += factor * data[entry] * factors[column]
+
+
+def _dense_group_sums(block: sp.csr_array, start: int, labels: np.ndarray, size: int) -> np.ndarray:
+    sums = np.zeros((size, size))
+    _add_by_label(block.indptr, block.indices, block.data, start, labels, sums)
+    return sums
+
+
+@kernel
+def _add_by_label(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    start: int,
+    labels: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for row in range(len(indptr) - 1):
+        own = labels[start + row]
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            sums[own, labels[np.uint32(indices[entry])]] += data[entry]

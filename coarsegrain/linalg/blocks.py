@@ -15,7 +15,7 @@ from copy import copy
 from functools import lru_cache, reduce
 from itertools import pairwise
 from operator import add
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,6 +28,20 @@ MOST_BLOCKS = 16
 """Each block of a sum returns a whole term, so memory grows with this. It also bounds the threads in use."""
 SHORT = 1 << 12
 """Below this many rows, even constructing an empty array costs more than most work on it."""
+
+
+class States(Protocol):
+    """What `states_of` has left where it ran: one value for each set of rows."""
+
+    def map(self, function: Callable[..., Any], own: Sequence[tuple[Any, ...]], *shared: Any) -> list[Any]:
+        """`function(state, *own[i], *shared)` for each state i, in order. It must not change the state."""
+
+
+class _LocalStates(NamedTuple):
+    states: Sequence[Any]
+
+    def map(self, function: Callable[..., Any], own: Sequence[tuple[Any, ...]], *shared: Any) -> list[Any]:
+        return parallel_map(lambda at: function(self.states[at], *own[at], *shared), range(len(own)))
 
 
 class Sharded(ABC):
@@ -52,6 +66,12 @@ class Sharded(ABC):
 
     def sum_rows(self, function: Callable[..., Any], *shared: Any, by_row: Sequence[Any] = ()) -> Any:
         return reduce(add, self.map_rows(function, *shared, by_row=by_row))
+
+    def states_of(
+        self, rows: Sequence[np.ndarray], function: Callable[..., Any], own: Sequence[Any], *shared: Any
+    ) -> tuple[States, list[Any]]:
+        """A backend that cannot move rows between its workers does this work in the caller's process."""
+        return states_of(gathered(self), rows, function, own, *shared)
 
 
 Matrix: TypeAlias = Any
@@ -156,6 +176,22 @@ def transform(
     if isinstance(matrix, Sharded):
         return matrix.transform(function, *shared, by_row=by_row)
     return function(matrix, 0, *by_row, *shared)
+
+
+def states_of(
+    matrix: Matrix, rows: Sequence[np.ndarray], function: Callable[..., Any], own: Sequence[Any], *shared: Any
+) -> tuple[States, list[Any]]:
+    """Begin work in several rounds on sets of rows, which together hold each row once.
+
+    For each set i, `function(matrix[rows[i]], *own[i], *shared)` returns a *state*, which stays where it was
+    made, and a *message* for the caller. A cluster that loses a state makes it again from the rows.
+
+    Returns the states, over which later rounds are mapped, and the messages in order.
+    """
+    if isinstance(matrix, Sharded):
+        return matrix.states_of(rows, function, own, *shared)
+    found = parallel_map(lambda at: function(matrix[rows[at]], *own[at], *shared), range(len(rows)))
+    return _LocalStates([state for state, _ in found]), [message for _, message in found]
 
 
 def transposed(matrix: Matrix) -> Matrix:

@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.algebra import indicator, of_groups, triple_product, within_classes
+from coarsegrain.linalg.algebra import group_sums, of_groups, within_classes
 from coarsegrain.linalg.blocks import Matrix
 from coarsegrain.linalg.components import components
 
@@ -51,8 +51,7 @@ class Cells:
         `links` (n, n) and `masses` (n,) are those of the nodes.
         """
         labels = components(within_classes(links, classes), symmetric=True)
-        members = indicator(labels).T
-        return Cells(labels, triple_product(members, links, members), np.bincount(labels, masses))
+        return Cells(labels, group_sums(links, labels), np.bincount(labels, masses))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,9 @@ from typing import Any, Literal
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.linalg.algebra import group_sums, renumbered, without_diagonal
 from coarsegrain.linalg.blocks import Matrix, is_local, map_rows
+from coarsegrain.linalg.cells import Cells
 from coarsegrain.linalg.closed_classes import closed_classes
 from coarsegrain.linalg.components import LARGE, components, heaviest
 from coarsegrain.linalg.factor.laplacian import Factor, factorise, grounded
@@ -65,6 +67,8 @@ class Pencil:
     @cached_property
     def signed(self) -> bool:
         """Whether K has an entry off the diagonal that is positive or complex: a negative link."""
+        if self.cells is not None:  # only a network without negative links is cut into cells
+            return False
         return self.matrix.dtype.kind == "c" or any(map_rows(self.matrix, _has_positive_link))
 
     @cached_property
@@ -75,6 +79,9 @@ class Pencil:
     @cached_property
     def components(self) -> np.ndarray:
         """(n,) the weak component of each node, numbered by first appearance."""
+        if self.cells is not None:
+            parts = self.cells.components
+            return renumbered(parts[self.cells.labels]) if parts.any() else np.zeros(len(self.weights), int)
         if self.hermitian and is_local(self.matrix) and self.matrix.nnz > LARGE and self.matrix.data.all():
             return self.sparsity.levels.labels
         return components(self.matrix, self.hermitian)
@@ -90,9 +97,20 @@ class Pencil:
         """The factor of K's links with the row sums `leak` (default 0), and the nodes `pinned` held at 0."""
         return factorise(self.matrix, leak, pinned, self.hermitian, self.sparsity)
 
-    def adopt_components(self, labels: np.ndarray) -> None:
-        """Take labels (n,) that are already at hand as `components`."""
-        vars(self).update(components=labels)
+    @cached_property
+    def cells(self) -> Cells | None:
+        """Connected sets of nodes with the links between them, if `adopt_cells` was given any."""
+        return None
+
+    def adopt_cells(self, cells: Cells) -> None:
+        """Take the cells of a network. Its components and its sums over groups then need no pass over K."""
+        vars(self)["cells"] = cells
+
+    def links_between(self, labels: np.ndarray) -> sp.csr_array:
+        """(m, m) −Qᵀ K Q off the diagonal: a network's summed links between the groups `labels` (n,)."""
+        if self.cells is not None and (owners := self.cells.common(labels)) is not None:
+            return without_diagonal(group_sums(self.cells.links, owners))
+        return -without_diagonal(group_sums(self.matrix, labels))
 
     def adopt(self, factor: Factor) -> None:
         """Take a factor that is already at hand as `grounded`."""

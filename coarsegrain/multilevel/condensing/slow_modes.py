@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 import scipy.linalg as la
 
-from coarsegrain.linalg.algebra import indicator, renumbered
+from coarsegrain.linalg.algebra import indicator
+from coarsegrain.linalg.blocks import states_of
 from coarsegrain.linalg.cells import Cells, CellValues
 from coarsegrain.linalg.kron.network import WIDTH, gram_matrices, link_matrix
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
-from coarsegrain.linalg.shards import states_of
 from coarsegrain.multilevel.condensing import shard
 from coarsegrain.multilevel.condensing.driver import MODE_NODES, Driver
 from coarsegrain.multilevel.condensing.layout import Layout, layout_of
@@ -72,7 +72,7 @@ def slow_modes(pencil: Pencil, count: int, cell_count: int, seed: int = 0) -> Ei
     Parameters
     ----------
     pencil : Pencil
-        A symmetric Laplacian without negative links, grounded or not. It learns its `components` on the way.
+        A symmetric Laplacian without negative links, grounded or not. It adopts the cells on the way.
     count : int
         The number of modes, at most MOST_MODES. The rest of those come as spare ones.
     cell_count : int
@@ -114,7 +114,7 @@ def slow_modes(pencil: Pencil, count: int, cell_count: int, seed: int = 0) -> Ei
     sent = shards.map(shard.summarise, own, driver.rates, driver.unit)
     del shards
     cells = _joined_cells(sent, layout, driver, masses)
-    pencil.adopt_components(renumbered(cells.components[cells.labels]))
+    pencil.adopt_cells(cells)
     border_energy = gram_matrices(driver.border, driver.values - corrections, driver.unit)[0]
     rates, averages, trivial = _ritz_pairs(sent, border_energy, cells, pencil.ground, driver.rates)
     rates /= 1 + np.minimum(errors, WORST_ERROR)

@@ -29,6 +29,7 @@ class Elimination(GeometryBuilder):
     provides = {features.SLOW_MODES}
     prefers = {"partition": ["regions"], "evaluate": ["eigenvalues"]}
     error_meaning = Eigen.error_meaning
+    blockwise = True
 
     count: int | None = Field(None, ge=1, le=MOST_MODES)
     """The number of modes to keep. By default min(20, ⌈size / 5⌉)."""

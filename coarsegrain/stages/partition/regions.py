@@ -6,9 +6,11 @@ from coarsegrain.constraints.mending import links_between
 from coarsegrain.core import features
 from coarsegrain.core.data import Quotas, Task
 from coarsegrain.core.stages import Partitioner
+from coarsegrain.linalg.blocks import is_local
 from coarsegrain.linalg.cells import CellValues
 from coarsegrain.multilevel.regions.embedding import Embedding, of_modes, of_points
 from coarsegrain.multilevel.regions.on_cells import regions_of_cells
+from coarsegrain.multilevel.regions.sharded import sharded_regions
 from coarsegrain.multilevel.regions.start import regions
 
 
@@ -35,7 +37,8 @@ class Regions(Partitioner):
         "geometry.accuracy": 5e-5,
         "geometry.spare": True,
     }
-    keeps_classes = meets_quotas = nests = True
+    keeps_classes = meets_quotas = nests = blockwise = True
+    needs_on_blocks = {features.SELF_ADJOINT}
 
     def partition(self, task: Task, size: int) -> np.ndarray:
         masses = task.system.weights
@@ -47,6 +50,8 @@ class Regions(Partitioner):
                 points.averages, modes.rates, points.cells.masses, size, bool(task.tolerance)
             )
             return regions_of_cells(points.cells, task.system.flux, masses, embedding, *rules) + 1
+        if not is_local(task.system.flux):
+            return sharded_regions(task.system.flux, masses, _embedding(task, size), *rules) + 1
         return regions(links_between(task), masses, _embedding(task, size), *rules) + 1
 
 

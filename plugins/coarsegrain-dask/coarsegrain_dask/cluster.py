@@ -57,6 +57,10 @@ class Cluster:
                 await asyncio.sleep(POLL_SECONDS / 2)
                 self.submit(int).release()
 
+    def threads(self) -> int:
+        """How many tasks the cluster can run at once just now."""
+        return sum(self.client.nthreads().values())
+
     def places(self, count: int) -> list[str | None]:
         """A worker for each of `count` things: consecutive ones together, in proportion to the threads."""
         threads = [worker for worker, each in sorted(self.client.nthreads().items()) for _ in range(each)]

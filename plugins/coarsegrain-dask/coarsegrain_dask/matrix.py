@@ -7,6 +7,7 @@ If a call fails, for whatever reason, the map is done again as tasks.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from operator import add
 from typing import Any
 
@@ -18,10 +19,13 @@ from coarsegrain.plugin import blocks as seam
 from coarsegrain_dask.cluster import Cluster
 from coarsegrain_dask.parcel import Parcel
 from coarsegrain_dask.shuffle import Entries, shuffled
+from coarsegrain_dask.states import DaskStates, begin
 from coarsegrain_dask.worker import Call, Span, Work, halves, on_block
 
 FIRST = 100
 """The rank of a task that should run while its input is still in memory."""
+BUNDLE_ENTRIES = 1 << 22
+"""The most entries that one task of `states_of` works on. Far more would not fit a small worker."""
 
 
 class DaskMatrix(seam.Sharded):
@@ -55,6 +59,29 @@ class DaskMatrix(seam.Sharded):
         self, function: Callable[..., Any], *shared: Any, by_row: Sequence[Any] = ()
     ) -> "DaskMatrix":
         return DaskMatrix(self.cluster, self._tasks((function, shared), by_row))
+
+    def states_of(
+        self, rows: Sequence[np.ndarray], function: Callable[..., Any], own: Sequence[Any], *shared: Any
+    ) -> tuple[DaskStates, list[Any]]:
+        """Consecutive sets travel and run as one bundle. No result depends on how they are bundled."""
+        count = min(max(self.cluster.threads(), -(-self.nnz // BUNDLE_ENTRIES)), len(rows))
+        bundles = [slice(*span) for span in pairwise(np.arange(count + 1) * len(rows) // count)]
+        firsts = np.cumsum([0, *map(len, rows)])
+        places = np.empty(self.shape[0], np.int32)
+        places[np.concatenate(rows)] = np.arange(self.shape[0], dtype=np.int32)
+        cuts, homes = (
+            [*(int(firsts[each.start]) for each in bundles), self.shape[0]],
+            self.cluster.places(count),
+        )
+        moved = self._tasks((_moved_entries, ()), [places])
+        blocks = shuffled(self.cluster, moved, cuts, self.shape[1], _compressed, homes)
+        work = self.cluster.shared((function, shared))
+        held = [
+            self.cluster.submit(begin, work, block, np.diff(firsts)[bundle], Parcel(own[bundle]), on=home)
+            for block, bundle, home in zip(blocks, bundles, homes, strict=True)
+        ]
+        states = DaskStates(self.cluster, held, bundles)
+        return states, states.messages()
 
     def transposed(self) -> "DaskMatrix":
         return self._transpose
@@ -129,6 +156,10 @@ def _entries(block: sp.csr_array, start: int, turned: bool) -> Entries:
     rows = np.repeat(np.arange(start, start + block.shape[0], dtype=np.int32), np.diff(block.indptr))
     values = None if block.dtype == float and (block.data == 1).all() else block.data
     return Entries(block.indices, rows, values) if turned else Entries(rows, block.indices, values)
+
+
+def _moved_entries(block: sp.csr_array, start: int, places: np.ndarray) -> Entries:
+    return Entries(np.repeat(places, np.diff(block.indptr)), block.indices, block.data)
 
 
 def _compressed(entries: sp.coo_array, weighted: bool) -> sp.csr_array:

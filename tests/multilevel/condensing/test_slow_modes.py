@@ -58,6 +58,7 @@ CASES = {
     "tiny unit": lambda: (pencil_of(MESH * 1e-60), 1),
     "components": lambda: (pencil_of(shuffled(APART)), 5),
     "grounded": lambda: (pencil_of(MESH, ground=4 - MESH.sum(axis=1)), 0),
+    "partly grounded": lambda: (pencil_of(APART, ground=1.0 * (np.arange(APART.shape[0]) < 100)), 4),
 }
 
 
