@@ -176,7 +176,7 @@ def test_an_iteration_skips_no_rate_that_lies_below_rounding(seed, monkeypatch):
     weights = np.exp(-((distance / np.median(distance)) ** 2))
     links = sp.csr_array((weights, (np.repeat(np.arange(7000), 6), near)), (7000, 7000))
     inverted = cg.eigenpairs(links := links.maximum(links.T), count=8)
-    monkeypatch.setattr("coarsegrain.linalg.eigen.solvers._inverse_is_cheapest", lambda problem: False)
+    monkeypatch.setattr("coarsegrain.linalg.eigen.choice._has_slow_modes_and_a_small_factor", lambda _: False)
     iterated = cg.eigenpairs(links, count=8)
     assert [each.details["solver"] for each in (inverted, iterated)] == ["shift-invert", "lobpcg"]
     assert iterated.rates == pytest.approx(inverted.rates, rel=1e-4, abs=0)

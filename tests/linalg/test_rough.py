@@ -23,7 +23,7 @@ def path_rates(n):
 
 @pytest.mark.parametrize(
     ("sides", "solver"),
-    [((130, 101), "condensation"), ((420, 330), "condensation"), ((26, 23, 21), "lobpcg")],
+    [((130, 101), "shift-invert"), ((26, 23, 21), "lobpcg")],
 )
 def test_grids_against_their_closed_form(sides, solver):
     found = find_modes(pencil(grid(*sides)), Selection(10, spare=5, tolerance=5e-5))

@@ -1,229 +1,174 @@
-"""The block Krylov-Schur method (Stewart 2001; Zhou and Saad 2008), for any operator.
+"""The leading modes of any matrix, from products alone: `krylov_schur` on the standard form itself.
 
-A block of b random vectors finds up to b copies of an eigenvalue. So when b copies turn up there may be
-more, and the search starts again with a wider block. A small residual proves nothing for an operator that
-is not normal, so there a second run finds the left vectors, which give each eigenvalue's condition.
+A Krylov space finds the edge of a spectrum first, so this serves every aim but a rate in the interior. Its
+steps grow with the root of the spectrum's width over the gap behind the last mode.
+
+For the modes of largest modulus it iterates on a power of M instead. A power has the same vectors and wider
+gaps, so it takes more products but fewer steps, and a step's orthogonalising costs more than ten products.
+The rates then come from projecting the matrix itself on the vectors found (Rayleigh–Ritz).
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg as la
 
-from coarsegrain._util.errors import ConvergenceError
-from coarsegrain._util.memory import require_memory
-from coarsegrain.linalg.arnoldi import Arnoldi
-from coarsegrain.linalg.eigen.problem import BLURRED, ROUNDING, Eigenproblem, Modes
+from coarsegrain._util.threads import parallel_map
+from coarsegrain.linalg.algebra import FEW_ENTRIES, plus_diagonal, product, scaled
+from coarsegrain.linalg.blocks import Matrix, is_local, row_ranges
+from coarsegrain.linalg.eigen.inverses import with_trivial_part
+from coarsegrain.linalg.eigen.krylov_schur import Effort, Operator, Ritz, conditions, krylov_schur, two_sided
+from coarsegrain.linalg.eigen.problem import BLURRED, ROUNDING, Eigenproblem, Solution
+from coarsegrain.linalg.eigen.slow_rates import from_differences
+from coarsegrain.linalg.spmm import products
+from coarsegrain.linalg.teleportation import Teleportation
 
-RANGE = 1e-6
-"""Eigenvalues below this share of the largest are not resolved in relative terms."""
-LOOSE, TIGHT = 1e-5, 1e-14
-"""Tolerances: for left vectors that only show a condition to be good, and for both sides if it is not."""
-
-
-@dataclass(frozen=True)
-class Operator:
-    apply: Callable[[np.ndarray], None]
-    """Overwrites each row of a block (b, n) with its image."""
-    dtype: Any
-    hermitian: bool
-    rates: Callable[[np.ndarray], np.ndarray]
-    """The pencil's rates from the operator's eigenvalues."""
-    scores: Callable[[np.ndarray], np.ndarray]
-    """Lower for the operator's eigenvalues that are wanted first."""
-    locked: np.ndarray | None = None
-    """(n,) a unit vector to stay orthogonal to."""
-    tolerance: float = 1e-9
-    """On a residual, relative to its eigenvalue."""
-    inverse: bool = True
-    """One more application damps the errors that matter most. It comes free (Ericsson and Ruhe 1980)."""
-    staged: bool = False
-    """Eigenvalues that are out of `RANGE` are not converged, but left out."""
-    sizes: Callable[[np.ndarray], np.ndarray] | None = None
-    """What the tolerance is relative to, if not the eigenvalues themselves."""
+WIDTH, DEPTH = 2, 20
+"""Of the basis. Two vectors are the fewest that notice a repeated eigenvalue. With fewer blocks, restarts
+lose what was learnt of crowded modes; with more, orthogonalising takes longer."""
+EXPONENTS = (3, 7, 13, 31)
+"""Primes, so that the modes of a periodic chain stay apart. Beyond the last, products are the main cost."""
+LEAST_SHARE = 1e-2
+"""Under a power, the last mode keeps this share of the first. Each decade less costs it a digit."""
+FIRST_LOOK = 10
+"""The steps that estimate the leading moduli, and so show how high a power the matrix can bear."""
+PROBE_STEPS = 120
+"""The most steps of a probe. Fewer do not see the rim of a ring's spectrum."""
+PROBE_WORK = 5e7
+"""The most entries that a probe multiplies, which takes about as long as a small factor."""
 
 
-class Effort(NamedTuple):
-    width: int
-    """Of a block."""
-    depth: int
-    """The blocks in the basis beyond those that a restart keeps."""
-    steps: int
+class Power(NamedTuple):
+    """The operator (±M / unit) to this exponent. The unit is the largest |λ|, so that nothing underflows."""
+
+    exponent: int
+    unit: float
 
 
-class Ritz(NamedTuple):
-    values: np.ndarray
-    vectors: np.ndarray
-    """(n, k), of about unit length."""
-    residuals: np.ndarray
-    converged: np.ndarray
-    width: int
+def krylov(problem: Eigenproblem, steps: int = 3000) -> Solution:
+    """The leading modes, as far as `steps` blocks of products can find them."""
+    power = None
+    if problem.aim == "modulus" and problem.local:
+        first_look = krylov_schur(problem, _standard_form(problem), Effort(WIDTH, DEPTH, FIRST_LOOK))
+        power = _highest_power(problem, first_look.values)
+    if power is None:
+        right, left = two_sided(problem, _standard_form, Effort(WIDTH, DEPTH, steps))
+    else:
+        effort = Effort(WIDTH, DEPTH, int(steps / power.exponent**0.5))
+        right, left = two_sided(problem, partial(_raised, power=power), effort)
+        right = _projected(problem, right)
+
+    errors = right.residuals
+    if problem.pencil.hermitian:  # a converged rate is then off by the residual squared
+        errors = np.where(right.converged, 0, errors)
+    vectors = with_trivial_part(problem, right.values, right.vectors / problem.roots[:, None])
+    condition = conditions(problem.pencil.hermitian, right, left)
+    found = Solution("krylov", right.values, vectors, errors + ROUNDING * problem.radius, condition)
+    return _with_slow_rates(problem, found, right, left) if problem.laplacian else found
 
 
-def krylov_schur(problem: Eigenproblem, operator: Operator, effort: Effort) -> Ritz:
-    """The operator's first eigenpairs, or the best guesses at them when the steps run out."""
-    while True:
-        found = _iterate(problem, operator, effort)
-        values, width = found.values, effort.width
-        resolved = values[np.abs(values) >= RANGE * np.abs(values).max()]
-        blur = np.clip(10 * operator.tolerance, 1e-9, 1e-4) * np.abs(resolved)
-        copies = (np.abs(resolved[:, None] - resolved) <= blur).sum(axis=1)
-        room = np.arange(len(resolved)) + width < max(problem.count, problem.most)
-        if not (found.converged.all() and np.any((copies >= width) & room)):
-            return found
-        effort = effort._replace(width=2 * width)
+def rough_modes(problem: Eigenproblem, known: np.ndarray) -> Solution:
+    """What a short run sees of the leading modes, and of ten more. `known` are rates that are among them."""
+    power = _highest_power(problem, known) if problem.aim == "modulus" else None
+    operator = _standard_form(problem) if power is None else _raised(problem, power)
+    entries_a_step = problem.pencil.matrix.nnz * (1 if power is None else power.exponent)
+    steps = min(PROBE_STEPS, PROBE_WORK / entries_a_step)
+    if problem.aim == "smallest" and known.any():
+        # s steps resolve 1 / s² of the spectrum's width, and only modes beyond the known ones matter.
+        steps = min(steps, 2 * np.sqrt(problem.radius) / np.sqrt(np.abs(known).max()))
+    effort = Effort(WIDTH, DEPTH, max(int(steps), DEPTH))
+    wider = replace(problem, count=min(problem.count + 10, problem.size - 1), most=0)
+    found = krylov_schur(wider, replace(operator, tolerance=1e-6, sizes=None), effort)
+    if power is not None:
+        found = _projected(problem, found)
+    return Solution.of("krylov", (found.values, found.vectors / problem.roots[:, None]), found.residuals)
 
 
-def two_sided(
-    problem: Eigenproblem, build: Callable[[Eigenproblem], Operator], effort: Effort
-) -> tuple[Ritz, Ritz | None]:
-    """Eigenpairs of the operator that `build` makes, and of its transpose unless it is Hermitian."""
-    operator = build(problem)
-    right = krylov_schur(problem, operator, effort)
-    if operator.hermitian or not right.converged.any():
-        return right, None if operator.hermitian else right
-    turned = replace(problem, left=not problem.left)
-    transpose = build(turned)
-
-    def left_of(right: Ritz, tolerance: float) -> Ritz:
-        longer = Effort(right.width, effort.depth, 2 * effort.steps)
-        return _iterate(turned, replace(transpose, tolerance=tolerance), longer, right)
-
-    # A rate that drowns in the rounding of products is recovered from both sides' vectors.
-    blurred = not operator.inverse and np.abs(operator.rates(right.values)).min() < BLURRED * problem.radius
-    left = left_of(right, operator.tolerance if blurred and problem.laplacian else LOOSE)
-    if np.nanmax(conditions(right, left)) > 100:
-        left = left_of(right, 100 * TIGHT)
-    if np.nanmax(conditions(right, left) * right.residuals / _sizes(right.values)) > 0.1 * problem.accuracy:
-        longer = effort._replace(steps=2 * effort.steps)
-        again = krylov_schur(problem, replace(operator, tolerance=TIGHT), longer)
-        right = again._replace(converged=again.residuals <= operator.tolerance * _sizes(again.values))
-    return right, left
+def _with_slow_rates(problem: Eigenproblem, found: Solution, right: Ritz, left: Ritz | None) -> Solution:
+    """A Laplacian's modes, with the rates that rounding has blurred computed again from their vectors."""
+    slow = np.abs(found.rates) < BLURRED * problem.radius
+    if not slow.any() or not right.converged[slow].all():
+        return found
+    duals = right if left is None else _projected(problem.transposed(), left)
+    same = np.argsort(np.abs(duals.values))[: slow.sum()]
+    floor = ROUNDING * problem.radius / 4
+    residuals = np.sqrt(right.residuals[slow] + floor) * np.sqrt(duals.residuals[same].max() + floor)
+    gap = np.abs(found.rates).max() if slow.all() else np.abs(found.rates[~slow]).min()
+    dual_vectors = duals.vectors[:, same] / problem.roots[:, None]
+    return from_differences(problem, found[slow], dual_vectors, residuals, gap) + found[~slow]
 
 
-def conditions(right: Ritz, left: Ritz | None) -> np.ndarray:
-    """(k,) 1 / |uᵀ v| for each converged right vector v, and the left vector u that it meets best."""
-    if left is None:
-        return np.ones(len(right.values))
-    duals = left.vectors[:, left.residuals <= LOOSE * _sizes(left.values)]
-    overlaps = np.abs(duals.T @ right.vectors)
-    lengths = np.linalg.norm(right.vectors, axis=0)
-    return np.where(right.converged, lengths / overlaps.max(axis=0, initial=1e-100), np.nan)
+def _highest_power(problem: Eigenproblem, rates: np.ndarray) -> Power | None:
+    """The highest under which the last of these modes is not lost in the rounding of the first, if any."""
+    moduli = np.sort(np.abs(problem.pencil.eigenvalues(rates)))[::-1][: problem.count]
+    unit = max(moduli[0], 0.5 * abs(problem.pencil.origin))  # a chain's trivial mode leaves some rounding
+    bearable = [each for each in EXPONENTS if unit and (moduli[-1] / unit) ** each > LEAST_SHARE]
+    return Power(max(bearable), unit) if bearable else None
 
 
-def rate_errors(operator: Operator, found: Ritz) -> np.ndarray:
-    """(k,) the rates' errors if the operator were normal. Hermitian ones go with the residual squared."""
-    sizes = np.maximum(np.abs(found.values), 1e-300)
-    shares = found.residuals / sizes
-    shares = (
-        np.where(found.converged & operator.hermitian, shares**2, shares) + ROUNDING * sizes.max() / sizes
+def _standard_form(problem: Eigenproblem) -> Operator:
+    """The operator A, whose eigenvalues are the rates."""
+    jumps = problem.teleportation.divided(problem.roots, problem.roots)
+    apply = partial(_multiply, problem.standard(), jumps, 1)
+    dtype = float if problem.real else complex
+    hermitian = problem.pencil.hermitian
+    return Operator(apply, dtype, hermitian, np.asarray, problem.scores, problem.trivial, inverse=False)
+
+
+def _raised(problem: Eigenproblem, power: Power) -> Operator:
+    """A power of A + sign · origin, which is ±M in the standard form."""
+    pencil, roots, size = problem.pencil, problem.roots, problem.size
+    shifted = plus_diagonal(problem.standard(), np.full(size, pencil.sign * pencil.origin))
+    matrix = scaled(shifted, np.full(size, 1 / power.unit))
+    jumps = problem.teleportation.divided(roots * power.unit, roots)
+
+    def rates(values: np.ndarray) -> np.ndarray:
+        """Of the roots, only the modulus is right. That is enough to tell ties."""
+        return pencil.sign * (power.unit * np.abs(values) ** (1 / power.exponent) - pencil.origin)
+
+    def sizes(values: np.ndarray) -> np.ndarray:
+        """A slow rate is a small part of its eigenvalue, so it needs a smaller residual."""
+        return np.abs(values) * np.clip(power.exponent * np.abs(rates(values)) / problem.radius, 1e-6, 0.1)
+
+    return Operator(
+        partial(_multiply, matrix, jumps, power.exponent),
+        float if problem.real else complex,
+        pencil.hermitian,
+        rates,
+        scores=lambda values: -np.abs(values),
+        locked=problem.trivial,
+        inverse=False,
+        sizes=sizes,
     )
-    slopes = np.abs(operator.rates(found.values * (1 + 1e-4)) - operator.rates(found.values)) / 1e-4
-    return slopes * np.minimum(shares, 1e4)
 
 
-def _sizes(values: np.ndarray) -> np.ndarray:
-    return np.maximum(np.abs(values), RANGE * np.abs(values).max())
+def _multiply(matrix: Matrix, jumps: Teleportation, times: int, block: np.ndarray) -> None:
+    """Overwrite each row of the block with its image under `matrix` − `jumps`, applied so many times."""
+    columns, width = np.column_stack(list(block)), len(block)
+    has_kernel = is_local(matrix) and matrix.dtype == float and width in (2, 4, 8, 16)
+    ranges = row_ranges(matrix) if has_kernel and matrix.nnz > FEW_ENTRIES else None
+    for _ in range(times):
+        if ranges is None:
+            images = product(matrix, columns)
+        else:
+            images = np.concatenate(parallel_map(products(matrix, columns, slice(0, width)), ranges))
+        columns = jumps.subtracted_from(images, columns)
+    block[:] = columns.T
 
 
-def _decompose(matrix: np.ndarray, operator: Operator) -> Modes:
-    hermitian = operator.hermitian
-    values, vectors = np.linalg.eigh((matrix + matrix.conj().T) / 2) if hermitian else np.linalg.eig(matrix)
-    order = np.argsort(operator.scores(values), kind="stable")
-    return values[order], vectors[:, order]
-
-
-def _wanted(problem: Eigenproblem, operator: Operator, values: np.ndarray, targets: np.ndarray | None) -> Any:
-    """Which of the ordered `values` to converge: the first ones, or a different one for each target."""
-    if targets is None:
-        count = problem.needed(operator.rates(values))
-        if operator.staged and abs(values[problem.count - 1]) < RANGE * abs(values[0]):
-            count = int(np.sum(abs(values) >= 10 * RANGE * abs(values[0])))
-        return np.arange(count)
-    gaps, chosen = np.abs(targets[:, None] - values), []
-    for row in gaps:
-        chosen.append(row.argmin())
-        gaps[:, chosen[-1]] = np.inf
-    return np.array(chosen)
-
-
-def _iterate(problem: Eigenproblem, operator: Operator, effort: Effort, partners: Ritz | None = None) -> Ritz:
-    """Given `partners` of the transposed operator, it starts from them and finds the same eigenvalues."""
-    size, draw, (width, depth, steps) = problem.size, problem.noise(), effort
-    capacity = 2 * max(problem.count, problem.most) + depth * width
-    targets = None if partners is None else partners.values[partners.converged]
-    if targets is not None:
-        operator = replace(operator, scores=lambda values: np.abs(values[:, None] - targets).min(axis=1))
-    if problem.nodes <= capacity + 2 * width + 1:
-        return _all_at_once(problem, operator, targets, width)
-    needs = (capacity + width + problem.count) * size * np.dtype(operator.dtype).itemsize
-    require_memory(needs, f"finding {problem.count:,} eigenpairs of {size:,} nodes", "ask for fewer")
-    start = draw(width)
-    if partners is not None:  # if the operator is nearly normal, these are nearly the answer
-        start = (partners.vectors @ (draw(width)[:, : len(partners.values)] * partners.converged).T).T.conj()
-        start = start if np.dtype(operator.dtype).kind == "c" else start.real + start.imag
-    space = Arnoldi(operator.apply, start, capacity, draw, operator.dtype, operator.locked)
-    due = width + (problem.count if targets is None else len(targets))
-    # Lanczos's short recurrence keeps the basis orthogonal until a Ritz pair is nearly exact (Paige 1980).
-    short, lanczos = operator.hermitian and operator.locked is None and operator.tolerance >= 1e-6, False
-    while True:
-        space.step(lanczos)
-        steps, lanczos = steps - 1, False
-        if (used := space.used) < due and not space.full:
-            continue
-        due = used + used**2 * (5 if operator.hermitian else 100) // size  # a look costs used³
-        values, vectors = _decompose(space.square, operator)
-        wanted = _wanted(problem, operator, values, targets)
-        # A Hermitian eigenvalue is off by residual² / gap, so a small gap calls for a smaller residual.
-        gap = abs(values[min(len(wanted) + width, used) - 1] - values[len(wanted) - 1])
-        crowding = np.clip(np.sqrt(20 * gap / _sizes(values)[len(wanted) - 1]), 0.1, 1)
-        sizes, values, vectors = (
-            (operator.sizes or _sizes)(values)[wanted],
-            values[wanted],
-            vectors[:, wanted],
-        )
-        remainders = space.coupling @ vectors
-        residuals = np.linalg.norm(remainders, axis=0)
-        converged = residuals <= operator.tolerance * sizes * (crowding if operator.hermitian else 1)
-        lanczos = short = short and bool(residuals.min() > 1e-7 * sizes.max()) and not space.full
-        if converged.all() or steps <= 0:
-            polish = (
-                remainders * (operator.inverse & converged) / np.where(abs(values) < sizes, np.inf, values)
-            )
-            return Ritz(values, space.combined(np.vstack([vectors, polish])), residuals, converged, width)
-        if space.full:
-            space.restart(*_schur(space.square, len(values) + (used - len(values)) // 3, operator))
-            due = space.used
-
-
-def _all_at_once(problem: Eigenproblem, operator: Operator, targets: np.ndarray | None, width: int) -> Ritz:
-    require_memory(
-        64.0 * problem.size * problem.nodes, f"finding {problem.count:,} eigenpairs", "ask for fewer"
-    )
-    basis = problem.embedding().T.toarray(order="C").astype(operator.dtype)
-    if operator.locked is not None:
-        basis = la.null_space((basis @ operator.locked)[None]).T @ basis
-    images = basis.copy()
+def _projected(problem: Eigenproblem, found: Ritz) -> Ritz:
+    """The Ritz pairs of A itself on the span of these vectors."""
+    operator, vectors = _standard_form(problem), found.vectors
+    basis = la.orth(np.c_[vectors.real, vectors.imag] if problem.real else vectors, 1e-9)
+    images = basis.T.copy()
     operator.apply(images)
-    if not np.abs(images).max() < 1e150:
-        raise ConvergenceError("the Krylov iteration overflowed")
-    values, vectors = _decompose(basis.conj() @ images.T, operator)
-    wanted = _wanted(problem, operator, values, targets)
-    return Ritz(values[wanted], basis.T @ vectors[:, wanted], 0.0 * wanted, wanted >= 0, width)
-
-
-def _schur(square: np.ndarray, keep: int, operator: Operator) -> tuple[np.ndarray, np.ndarray]:
-    """The Schur vectors and the Schur form of about `keep` first eigenvalues."""
-    if operator.hermitian:
-        values, rotation = _decompose(square, operator)
-        return rotation[:, :keep], np.diag(values[:keep])
-    schur, reorder = la.get_lapack_funcs(("gees", "trsen"), (square,))
-    triangle, _, *parts, rotation, _, _ = schur(lambda *_: False, square)
-    values = parts[0] + 1j * parts[1] if len(parts) == 2 else parts[0]
-    chosen = np.zeros(len(square), np.int32)
-    chosen[np.argsort(operator.scores(values), kind="stable")[:keep]] = 1
-    triangle, rotation, *_, keep, _, _, _ = reorder(chosen, triangle, rotation, job="N")
-    keep += bool(triangle[keep, keep - 1])
-    return rotation[:, :keep], triangle[:keep, :keep]
+    if operator.locked is not None:
+        images -= np.outer(images @ operator.locked, operator.locked)
+    square = basis.conj().T @ images.T
+    values, rotation = la.eigh(square) if operator.hermitian else np.linalg.eig(square)
+    vectors = basis @ rotation
+    residuals = np.linalg.norm(images.T @ rotation - vectors * values, axis=0)
+    converged = residuals <= 1e-8 * np.abs(values) + 100 * ROUNDING * problem.radius
+    return Ritz(values, vectors, residuals, converged)

@@ -1,7 +1,18 @@
-"""What an eigensolver is given, and the order of modes."""
+"""What an eigensolver is asked about one connected piece, and what it answers.
+
+The question is a few pairs K v = μ diag(w) v. The number μ is a *rate*, and the pair is a *mode*. Most
+methods work on the *standard form* A = K / (√w √wᵀ), which has the same rates and the vectors √w · v, and is
+Hermitian if K is.
+
+Each rate comes with an estimate of its error: the error that its residual would imply for a normal matrix,
+times its condition number 1 / |uᵀ v| for unit left and right vectors (Wilkinson, The Algebraic Eigenvalue
+Problem, 1965). A mode is *converged* if the first factor is small, and *trusted* if the product is.
+
+Every threshold is relative to `Eigenproblem.radius` or to a rate, so no answer depends on the unit of K.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,27 +20,36 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.memory import require_memory
-from coarsegrain.linalg.algebra import diagonal, product, scaled, triple_product
-from coarsegrain.linalg.blocks import Matrix, csr_view, stack_rows, transposed
+from coarsegrain.linalg.algebra import diagonal, product, scaled
+from coarsegrain.linalg.blocks import Matrix, csr_view, gathered, is_local, stack_rows, transposed
 from coarsegrain.linalg.pencil import Pencil
+from coarsegrain.linalg.teleportation import Teleportation
 
 Aim = Literal["smallest", "largest", "modulus"] | complex
 Modes = tuple[np.ndarray, np.ndarray]
 """Rates (k,) and vectors (n, k)."""
 
-TIE = 1e-7
-"""Rates that agree to this, relatively, are one repeated eigenvalue."""
-CHEAP = 10_000
-"""Up to this many nodes a few more steps cost nothing, and residuals are made a hundred times smaller."""
 ROUNDING = 4e-16
-"""The error of a product with a matrix, relative to the matrix's norm."""
+"""The error of a product with a matrix, relative to the matrix's norm: two roundings in double precision."""
 BLURRED = 1e-8
-"""A rate below this share of the largest loses digits to that error."""
+"""A rate below this share of the largest keeps fewer than eight digits under `ROUNDING`, and needs special
+care. With a smaller value such rates would miss the default accuracy; a larger one only costs time."""
+TIE = 1e-7
+"""Rates that agree to this, relatively, are one repeated eigenvalue. It must lie above the error of converged
+rates, or an eigenspace is cut in two, and below the promised accuracy, or distinct rates are merged."""
+CHEAP = 10_000
+"""Up to this many nodes a few more steps take no time that matters, so modes always converge fully."""
+SPARE_SLACK = 100
+"""How many times less accurate than the others the spare modes of a rough problem may be. They only test a
+result to a per cent, and as the last of the block they would otherwise take most of the steps."""
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """What a method found: k modes, converged or not. A rate is off by about `errors` × `conditions`."""
+    """What a method found: k modes, converged or not. A rate is off by about `errors` × `conditions`.
+
+    Indexing picks modes, and `+` joins two solutions under the method and the reason of the first.
+    """
 
     method: str
     rates: np.ndarray
@@ -38,26 +58,48 @@ class Solution:
     errors: np.ndarray
     """(k,) how far each rate would be off if the matrix were normal."""
     conditions: np.ndarray
-    """(k,) 1 / |uᵀ v| for the unit left and right vectors (Wilkinson 1965); NaN if it is not yet known."""
+    """(k,) 1 / |uᵀ v| for the unit left and right vectors; NaN for a mode that has not converged."""
+    reason: str = "it was asked for by name"
+    """Why this method ran, for the report."""
 
     @classmethod
     def of(cls, method: str, modes: Modes, errors: Any = 0.0, conditions: Any = 1.0) -> "Solution":
+        """A solution whose `errors` and `conditions` may each be one number for all the modes."""
         ones = np.ones(len(modes[0]))
         return cls(method, *modes, errors * ones, conditions * ones)
+
+    @classmethod
+    def empty(cls, method: str, size: int) -> "Solution":
+        return cls.of(method, (np.empty(0), np.empty((size, 0))))
 
     def __len__(self) -> int:
         return len(self.rates)
 
     def __getitem__(self, which: Any) -> "Solution":
-        return Solution(
-            self.method, self.rates[which], self.vectors[:, which], self.errors[which], self.conditions[which]
+        return replace(
+            self,
+            rates=self.rates[which],
+            vectors=self.vectors[:, which],
+            errors=self.errors[which],
+            conditions=self.conditions[which],
         )
 
     def __add__(self, other: "Solution") -> "Solution":
         if not len(other):
             return self
-        parts = zip(*(list(vars(each).values())[1:] for each in (self, other)), strict=True)
-        return Solution(self.method, *(np.concatenate(pair, axis=-1) for pair in parts))
+        if not len(self):
+            return replace(other, method=self.method, reason=self.reason)
+        return replace(
+            self,
+            rates=np.r_[self.rates, other.rates],
+            vectors=np.c_[self.vectors, other.vectors],
+            errors=np.r_[self.errors, other.errors],
+            conditions=np.r_[self.conditions, other.conditions],
+        )
+
+    def slowest_first(self) -> "Solution":
+        """The same modes, by rising |μ|."""
+        return self[np.argsort(np.abs(self.rates), kind="stable")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,70 +116,24 @@ class Eigenproblem:
     most: int = 0
     """Modes that tie with the last one are of use, up to this many in all."""
     leak: np.ndarray | None = None
-    """(n,) the exact row sums of a piece that a Laplacian's walk can leave."""
-    support: np.ndarray | None = None
-    """(n,) the piece as a mask, where a sharded matrix could not be cut down to it."""
+    """(n,) the exact row sums of a Laplacian that has links to ground, or to nodes outside the piece."""
     accuracy: float = 1e-6
     """The relative error up to which a rate is trusted."""
     tolerance: float | None = None
-    """If set, the solver may stop once the first `firm` rates are this close, and the rest 100 times that."""
+    """If set, the solver may stop once the first `firm` rates are this close. The rest are spare."""
     firm: int = 0
     start: np.ndarray | None = None
     """(n, j) guesses at the vectors."""
 
-    @cached_property
-    def rough(self) -> bool:
-        """Whether the tolerance applies: to a large graph without nearly weightless nodes."""
-        graph = self.pencil.conserving and self.laplacian and self.pencil.hermitian and self.aim == "smallest"
-        return bool(self.tolerance and graph and self.strictness == 1)
-
-    def tolerances(self, rates: np.ndarray) -> np.ndarray:
-        """(k,) for the first rates of a rough problem. Those that may tie with a firm one are firm too."""
-        firm = rates <= (1 + 100 * (self.tolerance or 0)) * rates[: self.firm].max(initial=0)
-        return (self.tolerance or 0) * np.where(firm, 1, 100)
+    # The matrix
 
     @property
     def size(self) -> int:
         return len(self.weights)
 
     @property
-    def nodes(self) -> int:
-        """The number of nodes in the piece."""
-        return self.size if self.support is None else int(self.support.sum())
-
-    @cached_property
-    def strictness(self) -> float:
-        """The factor on a symmetric solver's tolerance. Light states magnify the standard form's errors."""
-        return 0.01 if self.size <= CHEAP or self.weights.min() < 1e-8 * self.weights.max() else 1.0
-
-    def embedding(self) -> sp.csr_array:
-        """(n, nodes) the columns of the identity that belong to the piece."""
-        identity = sp.eye_array(self.size, format="csr")
-        return identity if self.support is None else identity[:, self.support]
-
-    @property
     def weights(self) -> np.ndarray:
         return self.pencil.weights
-
-    @cached_property
-    def laplacian(self) -> bool:
-        """K is a Laplacian without negative links, or a diagonal block of one. No rate has Re μ < 0."""
-        if self.pencil.jumps is not None or not (self.pencil.conserving or self.leak is not None):
-            return False
-        return not self.pencil.signed and (self.leak is None or self.leak.min() >= 0)
-
-    @property
-    def local(self) -> bool:
-        return sp.issparse(self.pencil.matrix)
-
-    @property
-    def real(self) -> bool:
-        return self.pencil.matrix.dtype.kind != "c"
-
-    @cached_property
-    def matrix(self) -> Matrix:
-        """K, but for the pencil's `jumps`. `apply` and `dense` include them."""
-        return transposed(self.pencil.matrix) if self.left else self.pencil.matrix
 
     @cached_property
     def roots(self) -> np.ndarray:
@@ -145,20 +141,83 @@ class Eigenproblem:
         return np.sqrt(self.weights)
 
     @cached_property
-    def trivial(self) -> np.ndarray | None:
-        """(n,) the unit vector that solvers of the standard form stay orthogonal to, if K is conserving."""
-        if not self.pencil.conserving:
-            return None
-        vector = self.roots if self.support is None else self.roots * self.support
-        return vector / np.linalg.norm(vector)
+    def matrix(self) -> Matrix:
+        """K without its `teleportation`, which `apply` and `dense` include."""
+        return transposed(self.pencil.matrix) if self.left else self.pencil.matrix
+
+    @property
+    def teleportation(self) -> Teleportation:
+        """The term that K has beside `matrix`."""
+        return self.pencil.teleportation.transposed() if self.left else self.pencil.teleportation
 
     @cached_property
     def diagonal(self) -> np.ndarray:
         return diagonal(self.pencil.matrix)
 
+    def apply(self, vectors: np.ndarray) -> np.ndarray:
+        """K V for V (n, k)."""
+        if vectors.dtype == complex and self.matrix.dtype == float:  # SciPy would make the matrix complex
+            images = product(self.matrix, np.ascontiguousarray(vectors).view(float)).view(complex)
+        else:
+            images = product(self.matrix, vectors)
+        return self.teleportation.subtracted_from(images, vectors)
+
+    def standard(self) -> Matrix:
+        """The standard form A of `matrix`."""
+        return scaled(self.matrix, 1 / self.roots, 1 / self.roots)
+
+    def dense(self) -> np.ndarray:
+        """The standard form A as an (n, n) array."""
+        what = f"finding {self.count:,} eigenpairs of {self.size:,} nodes densely"
+        require_memory(48.0 * self.size**2, what, "ask for fewer, or leave the solver on `auto`")
+        array = gathered(self.pencil.matrix).toarray() - self.pencil.teleportation.dense()
+        if self.left:
+            array = array.T
+        return array / self.roots[:, None] / self.roots
+
+    def transposed(self) -> "Eigenproblem":
+        """The problem for the vectors on the other side, which has the same rates."""
+        return replace(self, left=not self.left)
+
+    # What kind of matrix it is
+
+    @property
+    def local(self) -> bool:
+        return is_local(self.pencil.matrix)
+
+    @property
+    def real(self) -> bool:
+        return self.pencil.matrix.dtype.kind != "c"
+
+    @property
+    def symmetric(self) -> bool:
+        """K is real and symmetric, and `matrix` is all of it."""
+        return self.pencil.hermitian and self.real and not self.pencil.teleportation
+
+    @cached_property
+    def laplacian(self) -> bool:
+        """K is a Laplacian without negative links, or a diagonal block of one. No rate has Re μ < 0."""
+        if self.pencil.teleportation or not (self.pencil.conserving or self.leak is not None):
+            return False
+        return not self.pencil.signed and (self.leak is None or self.leak.min() >= 0)
+
+    @property
+    def wants_slow_modes(self) -> bool:
+        """Whether the modes asked for are, or usually are, those of a Laplacian with the least |μ|."""
+        return self.laplacian and (
+            self.aim == "smallest" or (self.aim == "modulus" and self.pencil.origin != 0)
+        )
+
+    @cached_property
+    def trivial(self) -> np.ndarray | None:
+        """(n,) the unit vector that solvers of the standard form stay orthogonal to, if K is conserving."""
+        if not self.pencil.conserving:
+            return None
+        return self.roots / np.linalg.norm(self.roots)
+
     @cached_property
     def radius(self) -> float:
-        """A bound on |μ|."""
+        """A bound on |μ|, from Gershgorin's discs."""
         if self.laplacian:
             return 2 * float((self.diagonal / self.weights).max())
         return float((stack_rows(self.pencil.matrix, _absolute_sums) / self.weights).max())
@@ -169,53 +228,55 @@ class Eigenproblem:
             return self.radius
         return float(sizes.max(initial=np.abs(self.diagonal / self.weights).max()))
 
-    def apply(self, vectors: np.ndarray) -> np.ndarray:
-        """K V for V (n, k)."""
-        if vectors.dtype == complex and self.matrix.dtype == float:  # SciPy would make the matrix complex
-            result = product(self.matrix, np.ascontiguousarray(vectors).view(float)).view(complex)
-        else:
-            result = product(self.matrix, vectors)
-        if self.pencil.jumps is not None:
-            source, target = self.pencil.jumps[:: -1 if self.left else 1]
-            result -= np.outer(source, target @ vectors)
-        return result
-
-    def standard(self) -> Matrix:
-        """The standard form A, Hermitian if the pencil is, but for the pencil's `jumps`."""
-        return scaled(self.matrix, 1 / self.roots, 1 / self.roots)
-
-    def dense(self) -> np.ndarray:
-        """The standard form A of the piece as an array."""
-        what = f"finding {self.count:,} eigenpairs of {self.nodes:,} nodes densely"
-        require_memory(48.0 * self.nodes**2, what, "ask for fewer, or leave the solver on `auto`")
-        matrix, inside = self.pencil.matrix, slice(None) if self.support is None else self.support
-        if not sp.issparse(matrix):
-            matrix = triple_product(self.embedding().T, matrix, self.embedding().T)
-        array, roots = matrix.toarray(), self.roots[inside]
-        if self.pencil.jumps is not None:
-            array = array - np.outer(*self.pencil.jumps)
-        return (array.T if self.left else array) / roots[:, None] / roots
-
-    def noise(self) -> Callable[[int], np.ndarray]:
-        """A seeded source of random rows (k, n) that vanish outside the piece."""
-        rng = np.random.default_rng(self.seed)
-
-        def draw(count: int) -> np.ndarray:
-            rows = rng.random((count, self.size), np.float32) - 0.5
-            return rows if self.support is None else rows * self.support
-
-        return draw
+    # Which modes are wanted
 
     def scores(self, rates: np.ndarray) -> np.ndarray:
-        """Lower for the rates that come first."""
-        if self.aim == "modulus":  # |origin| − |λ|, in a form that keeps small rates apart
-            origin, step = self.pencil.origin, self.pencil.sign * rates
-            total = abs(origin) + np.abs(origin + step)
-            scores = -(2 * origin * step.real + np.abs(step) ** 2) / np.where(total > 0, total, 1)
-            return np.where(abs(scores) < 1e-11 * abs(rates), 0, scores)  # a periodic chain's modes tie
-        if isinstance(self.aim, str):
-            return rates.real if self.aim == "smallest" else -rates.real
-        return np.abs(rates - self.aim)
+        """A number for each rate, lower for those that come first."""
+        if self.aim == "smallest":
+            return rates.real
+        if self.aim == "largest":
+            return -rates.real
+        if self.aim != "modulus":
+            return np.abs(rates - self.aim)
+        # |origin| − |λ|, in a form that keeps small rates apart.
+        origin, step = self.pencil.origin, self.pencil.sign * rates
+        total = abs(origin) + np.abs(origin + step)
+        scores = -(2 * origin * step.real + np.abs(step) ** 2) / np.where(total > 0, total, 1)
+        return np.where(abs(scores) < 1e-11 * abs(rates), 0, scores)  # a periodic chain's modes tie
+
+    def needed(self, rates: np.ndarray, closeness: float = 1e-4) -> int:
+        """How many of these ordered estimates to converge: `count`, and those that may tie with the last."""
+        if len(rates) <= self.count:
+            return self.count
+        close = np.flatnonzero(ties(rates[self.count : self.most], rates[self.count - 1], closeness))
+        if not len(close):
+            return self.count
+        return self.count + int(close[-1]) + 1
+
+    # How well they are wanted
+
+    @cached_property
+    def strict(self) -> bool:
+        """Whether symmetric solvers go to residuals a hundred times smaller than the rates need.
+
+        That is free on a small graph. Nearly weightless nodes call for it, since v = y / √w magnifies the
+        errors of the standard form's vector y there.
+        """
+        return self.size <= CHEAP or bool(self.weights.min() < BLURRED * self.weights.max())
+
+    @cached_property
+    def rough(self) -> bool:
+        """Whether the `tolerance` applies. It does to the slowest modes of a large undirected graph."""
+        if not self.tolerance or self.aim != "smallest":
+            return False
+        return self.pencil.hermitian and self.laplacian and not self.strict
+
+    def tolerances(self, rates: np.ndarray) -> np.ndarray:
+        """(k,) for the first rates of a rough problem. Those that may tie with a firm one are firm too."""
+        tolerance = self.tolerance or 0.0
+        last_firm = rates[: self.firm].max(initial=0)
+        is_firm = rates <= (1 + SPARE_SLACK * tolerance) * last_firm
+        return np.where(is_firm, tolerance, SPARE_SLACK * tolerance)
 
     def converged(self, found: Solution) -> np.ndarray:
         """(k,) which modes would be trusted if the matrix were normal."""
@@ -225,39 +286,46 @@ class Eigenproblem:
         """(k,) which rates are right to `accuracy`."""
         return self._within(found.rates, found.errors * found.conditions)
 
+    def unconverged(self, found: Solution) -> int:
+        """How many of the first `count` modes are missing, unconverged, or behind an unconverged one."""
+        return self._lacking(found, self.converged(found))
+
+    def untrusted(self, found: Solution) -> int:
+        """How many of the first `count` modes are missing, untrusted, or behind an untrusted one."""
+        return self._lacking(found, self.trusted(found))
+
+    def _lacking(self, found: Solution, good: np.ndarray) -> int:
+        first = np.argsort(self.scores(found.rates), kind="stable")[: self.count]
+        return self.count - leading_run(good[first])
+
     def _within(self, rates: np.ndarray, errors: np.ndarray) -> np.ndarray:
         sizes = np.abs(rates)
         if not self.laplacian:  # then a rate near zero has only an absolute accuracy
             scale = self.scale(sizes[errors <= 1e-6 * sizes])
-            sizes = np.where(sizes <= 10 * errors, 0.1 * scale, np.maximum(sizes, 3 * BLURRED * scale))
-        return errors <= (self.tolerances(rates) if self.rough else self.accuracy) * sizes
+            may_be_zero = sizes <= 10 * errors
+            sizes = np.where(may_be_zero, 0.1 * scale, np.maximum(sizes, 3 * BLURRED * scale))
+        allowed = self.tolerances(rates) if self.rough else self.accuracy
+        return errors <= allowed * sizes
 
-    def lacking(self, found: Solution, good: np.ndarray) -> int:
-        """How many of the first `count` modes are missing, are not `good`, or rank behind one that is not."""
-        order = np.argsort(self.scores(found.rates), kind="stable")[: self.count]
-        return self.count - int(np.cumprod(good[order]).sum())
 
-    def needed(self, rates: np.ndarray, closeness: float = 1e-4) -> int:
-        """How many of these ordered estimates to converge: `count`, and those that may tie with the last."""
-        if len(rates) <= self.count:
-            return self.count
-        last, later = rates[self.count - 1], rates[self.count : self.most]
-        close = np.flatnonzero(ties(later, last, closeness))
-        return self.count + (int(close[-1]) + 1 if len(close) else 0)
+Solver = Callable[[Eigenproblem], Solution]
+"""Gives the modes asked for and those that tie with the last, without the trivial one."""
 
 
 def ties(rates: np.ndarray, rate: complex, closeness: float = TIE, noise: float = 0.0) -> np.ndarray:
-    """Which of `rates` equal `rate` or its conjugate."""
+    """Which of `rates` equal `rate` or its conjugate, to a relative `closeness` plus an absolute `noise`."""
     return np.hypot(rates.real - rate.real, abs(rates.imag) - abs(rate.imag)) <= closeness * abs(rate) + noise
 
 
+def leading_run(flags: np.ndarray) -> int:
+    """How many of these booleans are true before the first false one."""
+    return int(np.count_nonzero(np.logical_and.accumulate(flags)))
+
+
 def absolute(block: sp.csr_array, start: int) -> sp.csr_array:
+    """The moduli of a row block's entries."""
     return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1])
 
 
 def _absolute_sums(block: sp.csr_array, start: int) -> np.ndarray:
     return absolute(block, start) @ np.ones(block.shape[1])
-
-
-Solver = Callable[[Eigenproblem], Solution]
-"""Gives the modes asked for and those that tie with the last, without the trivial one."""

@@ -1,74 +1,129 @@
-"""Shift-and-invert: the modes nearest a rate are the dominant ones of a factorised inverse."""
+"""The leading modes of a matrix that can be factorised, by shift-and-invert (see `inverses`).
 
-from collections.abc import Callable
+What is left to decide is where to put the shift.
+
+- For the slow modes of a Laplacian it is 0. One inverse resolves six decades of rates, so faster modes come
+  from a further inverse, shifted to just below them.
+- For an end of any other symmetric spectrum it starts at Gershgorin's bound.
+- In both cases the modes may turn out to be crowded far from the shift, as those of a wheel or of a
+  repairable system are. The shift then moves up to them, which spreads their images out.
+- Modes that may lie anywhere else are left to the search in `discs`.
+"""
+
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import scipy.linalg as la
-import scipy.sparse as sp
-from scipy.linalg.blas import daxpy
-from scipy.sparse.linalg import splu
 
-from coarsegrain._util.errors import ConvergenceError
-from coarsegrain.linalg.algebra import averaged, row_sums
-from coarsegrain.linalg.eigen.krylov import RANGE, Effort, Operator, conditions, rate_errors, two_sided
-from coarsegrain.linalg.eigen.problem import CHEAP, ROUNDING, Eigenproblem, Modes, Solution
-from coarsegrain.linalg.factor.elimination import PANEL
-from coarsegrain.linalg.factor.laplacian import Factor, factorise
+from coarsegrain.linalg.algebra import row_sums
+from coarsegrain.linalg.eigen.balancing import weights_for_inverse
+from coarsegrain.linalg.eigen.both_ends import both_ends, side_of
+from coarsegrain.linalg.eigen.discs import DiscSearch, may_be_outranked
+from coarsegrain.linalg.eigen.inverses import (
+    TOO_NEAR,
+    EndInverse,
+    InteriorInverse,
+    effort_for,
+    shifted_factor,
+)
+from coarsegrain.linalg.eigen.krylov_schur import RANGE, Ritz, rate_errors, two_sided
+from coarsegrain.linalg.eigen.problem import Eigenproblem, Solution
+from coarsegrain.linalg.factor.laplacian import Factor
 
-STEPS = 60
-"""An inverse that needs more blocks than this has its shift too far from the modes."""
 SLOWEST = 1e-280
-"""Rates below this are given as 0."""
+"""The shift that stands in for 0 where the inverse would overflow. Rates a million times smaller are given as
+0. A smaller shift would take the factor's entries below the range of floating point."""
+APPROACH = 0.05
+"""A shift that moves up to crowded modes keeps this share of its distance. Rough Ritz values are not much
+better than that, so a smaller share would overshoot; a larger one takes more factorisations."""
+MOST_MOVES = 6
+"""After so many the distance is 1e-8 of what it was, and modes that are still crowded count as ties."""
+
+
+def shift_invert(problem: Eigenproblem) -> Solution:
+    """The modes that the problem aims at, converged fully whatever its tolerance."""
+    problem = replace(problem, tolerance=None) if problem.tolerance else problem
+    if not isinstance(problem.aim, str):
+        # A little off the rate, which may be an eigenvalue.
+        shift = problem.aim + 1e-6 * (abs(problem.aim) or 1e-3 * problem.radius)
+        return InteriorInverse(problem, complex(shift)).modes(problem, steps=1000)
+    if problem.symmetric and problem.aim == "modulus":
+        return both_ends(problem, _symmetric_end, _symmetric_beyond)
+    if problem.symmetric:
+        return _symmetric_end(problem)
+
+    search = DiscSearch(problem)
+    if not problem.wants_slow_modes:
+        search.probe()
+        return search.finished()
+    # The least |μ| are not quite the least Re μ, so two more are found.
+    existing = problem.size - 1 if problem.pencil.conserving else problem.size
+    search.add(slowest(replace(problem, count=min(problem.count + 2, existing))), centre=0.0)
+    if may_be_outranked(problem, search.bar(), search.discs[0].radius):
+        search.probe()
+    return search.finished()
 
 
 def slowest(problem: Eigenproblem) -> Solution:
-    """A Laplacian's modes of least |μ|, each right in relative terms.
-
-    One inverse resolves six decades of rates. Faster modes come from another, shifted to just below them.
-    """
-    pencil, null, shift = problem.pencil, None, 0.0
-    factor = pencil.grounded if pencil.conserving else pencil.factorise(problem.leak)
-    if pencil.conserving:
-        null = np.ones(problem.size) if pencil.hermitian else factor.null_vector()
-    pins, scale = factor.pinned, problem.radius
-    if not (
-        pencil.hermitian
-        and np.count_nonzero(factor.pivots < 1e-50 * scale * pencil.weights.sum()) <= len(pins)
-    ):
-        scale = _least_rate(problem, factor)  # the inverse is scaled by it, so that it cannot overflow
-    if scale < 1e10 * SLOWEST:  # lift K and w alike, clear of underflow
-        gain = 2.0**200
-        pencil = replace(pencil, matrix=pencil.matrix * gain, weights=pencil.weights * gain)
-        problem = replace(problem, pencil=pencil, leak=None if problem.leak is None else problem.leak * gain)
-        shift = scale = SLOWEST
-    leak = np.zeros(problem.size) if problem.leak is None else problem.leak
-    found = Solution.of("shift-invert", (np.empty(0), np.empty((problem.size, 0))))
+    """A Laplacian's `problem.count` modes of least |μ|, slowest first, each right in relative terms."""
+    problem, inverse = _inverse_at_zero(problem)
+    pins = inverse.factor.pinned
+    found = Solution.empty("shift-invert", problem.size)
+    stage = _nearest(problem, inverse) if inverse.shift == 0 else _stage(problem, inverse, 0)
     while True:
-        factor = pencil.factorise(leak + shift * pencil.weights) if shift else factor
-        inverse = partial(_inverse, factor=factor, shift=-shift, null=null, scale=scale, staged=True)
-        stage = _dominant(problem, inverse, len(found))
-        if shift:
-            zero = np.abs(stage.rates) < 1e-6 * SLOWEST
-            stage = replace(
-                stage, rates=stage.rates * ~zero, errors=(stage.errors + ROUNDING * shift) * ~zero
-            )
-        reach = len(stage)
-        if (
-            reach >= problem.count
-            or shift > problem.radius
-            or not problem.converged(stage[len(found) :]).all()
-        ):
-            return found + stage[len(found) :] if len(found) else stage
-        limit = abs(stage.rates[0] + shift) / RANGE
-        while reach > len(found) and abs(stage.rates[reach - 1]) > 0.099 * limit:  # a tie may lie beyond
-            reach -= 1
-        found += stage[len(found) : reach]
-        # With a node pinned for each mode so far, the slowest rate is a bound on the next, by interlacing.
-        peaks = la.qr(found.vectors.T * problem.roots, mode="r", pivoting=True)[1][: len(found)]
-        pinned = pencil.factorise(leak, np.union1d(pins, peaks))
-        shift = scale = max(limit / 100, _least_rate(problem, pinned))
+        # A stage finds the modes of the earlier stages again, as one blurred cluster.
+        new = stage[len(found) :] if len(found) else stage
+        if len(stage) >= problem.count or -inverse.shift > problem.radius or not problem.converged(new).all():
+            return found + new
+        unresolved = abs(stage.rates[0] - inverse.shift) / RANGE
+        # The last rates of the stage may tie with some that it left out, so the next stage takes them.
+        found += new[np.abs(new.rates) <= 0.099 * unresolved]
+        distance = max(unresolved / 100, _bound_on_the_next_rate(problem, found, pins))
+        factor = shifted_factor(problem, -distance, -1, inverse.factor)
+        inverse = replace(inverse, factor=factor, shift=-distance, unit=distance)
+        stage = _stage(problem, inverse, len(found))
+
+
+def _inverse_at_zero(problem: Eigenproblem) -> tuple[Eigenproblem, EndInverse]:
+    """The first inverse of a Laplacian, and the problem that it belongs to, which may be rescaled."""
+    pencil = problem.pencil
+    if pencil.conserving:
+        factor = pencil.grounded
+        null = np.ones(problem.size) if pencil.hermitian else factor.null_vector()
+    else:
+        factor, null = pencil.factorise(problem.leak), None
+
+    tiny_pivots = np.count_nonzero(factor.pivots < 1e-50 * problem.radius * pencil.weights.sum())
+    if pencil.hermitian and tiny_pivots <= len(factor.pinned):
+        unit = problem.radius  # this saves a solve, and nothing is near overflow
+    else:
+        unit = _least_rate(problem, factor)
+    if unit >= 1e10 * SLOWEST:
+        weights = pencil.weights if pencil.hermitian else weights_for_inverse(pencil.weights, factor, null)
+        return problem, EndInverse(factor, 0.0, -1, unit, null, weights, staged=True)
+
+    # Lift K and w alike, so that SLOWEST · w is clear of underflow.
+    gain = 2.0**200
+    pencil = replace(pencil, matrix=pencil.matrix * gain, weights=pencil.weights * gain)
+    problem = replace(problem, pencil=pencil, leak=None if problem.leak is None else problem.leak * gain)
+    factor = shifted_factor(problem, -SLOWEST, -1, factor)
+    return problem, EndInverse(factor, -SLOWEST, -1, SLOWEST, null, pencil.weights, staged=True)
+
+
+def _stage(problem: Eigenproblem, inverse: EndInverse, known: int) -> Solution:
+    """The modes that one negative shift resolves, of which the first `known` are far slower than it."""
+    found = inverse.solution(problem, *two_sided(problem, inverse.operator, effort_for(problem, known)))
+    is_zero = np.abs(found.rates) < RANGE * SLOWEST
+    return replace(found, rates=np.where(is_zero, 0, found.rates), errors=np.where(is_zero, 0, found.errors))
+
+
+def _bound_on_the_next_rate(problem: Eigenproblem, found: Solution, pins: np.ndarray) -> float:
+    """With one more node held at 0 for each mode, the slowest rate is at most the next, by interlacing."""
+    pencil = problem.pencil
+    if pencil.conserving and not len(pins):
+        pins = pencil.grounded.pinned
+    peaks = la.qr(found.vectors.T * problem.roots, mode="r", pivoting=True)[1][: len(found)]
+    return _least_rate(problem, pencil.factorise(problem.leak, np.union1d(pins, peaks)))
 
 
 def _least_rate(problem: Eigenproblem, factor: Factor) -> float:
@@ -79,141 +134,70 @@ def _least_rate(problem: Eigenproblem, factor: Factor) -> float:
     return 1 / longest if 0 < longest < np.inf else 0.0
 
 
-def lies_below(problem: Eigenproblem, limit: float) -> bool:
-    """Whether every Re μ is under `limit`: the pivots of limit · W − (K + Kᵀ) / 2 are then positive."""
-    if problem.radius < limit:
-        return True
-    pencil = problem.pencil
-    matrix = pencil.matrix if pencil.hermitian else averaged(pencil.matrix, pencil.matrix.T.tocsr())
-    return bool(np.all(_shifted(problem, matrix, limit).pivots > 0))
+def _symmetric_end(problem: Eigenproblem) -> Solution:
+    """The modes at one end of a real symmetric spectrum."""
+    search = DiscSearch(problem)
+    if problem.wants_slow_modes:
+        search.add(slowest(problem), centre=0.0)
+    else:
+        search.add(_outermost(problem))
+    return search.finished()  # this has work only if later modes are crowded and the first are not
 
 
-def _shifted(problem: Eigenproblem, matrix: sp.csr_array, shift: float) -> Factor:
-    """The factor of shift · W − matrix, for a symmetric matrix within the pattern of K + Kᵀ."""
-    return factorise(-matrix, shift * problem.weights - row_sums(matrix), None, True, problem.pencil.sparsity)
+def _symmetric_beyond(problem: Eigenproblem, limit: float) -> Solution:
+    """`_symmetric_end`, unless positive pivots at the rate `limit` show that no mode lies past it."""
+    side = side_of(problem)
+    if side * limit > problem.radius or np.all(shifted_factor(problem, limit, side).pivots > 0):
+        return Solution.empty("shift-invert", problem.size)
+    return _symmetric_end(problem)
 
 
-def outermost(problem: Eigenproblem, side: int) -> Solution:
-    """The modes at the upper (side 1) or lower (−1) end of a real Hermitian pencil."""
-    matrix, middles = side * problem.pencil.matrix, side * problem.diagonal
-    bound = float(((middles + row_sums(abs(matrix)) - abs(middles)) / problem.weights).max())
-    # A Laplacian with negative links, such as a mesh's, often has no negative rate all the same.
-    for shift in [0.0] * (problem.pencil.conserving and side < 0) + [bound]:
-        factor = _shifted(problem, matrix, shift := shift + 1e-10 * problem.radius)
+def _outermost(problem: Eigenproblem) -> Solution:
+    pencil, side = problem.pencil, side_of(problem)
+    spokes = row_sums(abs(pencil.matrix)) - np.abs(problem.diagonal)
+    bounds = [side * float(np.max((side * problem.diagonal + spokes) / problem.weights))]
+    if pencil.is_network and side < 0:
+        bounds.insert(0, 0.0)  # negative links, such as a mesh's, often leave no negative rate
+    for bound in bounds:
+        shift = bound + side * 1e-10 * problem.radius
+        factor = shifted_factor(problem, shift, side)
         if np.all(factor.pivots > 0):
             break
+    null = np.ones(problem.size) if pencil.conserving else None
+    inverse = EndInverse(factor, shift, side, problem.radius, null, problem.weights)
+    found = _nearest(problem, inverse)
 
-    def inverse(tolerance: float | None = None) -> Callable[[Eigenproblem], Operator]:
-        null = np.ones(problem.size) if problem.pencil.conserving else None
-        operator = _inverse(problem, factor, shift, null, -problem.radius)
-        return lambda _: replace(operator, tolerance=tolerance or operator.tolerance)
+    # The bound may be a rate itself, as on a bipartite graph.
+    first, last = np.abs(found.rates[[0, -1]] - shift)
+    if first < TOO_NEAR * last and (further := inverse.moved(problem, shift + side * 10 * TOO_NEAR * last)):
+        return _nearest(problem, further)
+    return found
 
-    # Gershgorin's bound may be far out. Rough Ritz values give a nearer shift, and its pivots vouch for it.
-    for _ in range(4):
-        rates = _dominant(replace(problem, count=max(problem.count, 2), most=0), inverse(0.03)).rates
-        distance, spread = shift - rates[0], rates[0] - rates[-1]
-        if 1e-4 * spread <= distance <= 3 * spread:
+
+def _nearest(problem: Eigenproblem, inverse: EndInverse) -> Solution:
+    """The modes nearest the inverse's shift. While they are crowded, the shift moves up to them."""
+    effort = effort_for(problem)
+    for _ in range(MOST_MOVES):
+        right, left = two_sided(problem, inverse.operator, effort._replace(stop_if_crowded=True))
+        if not right.crowded:
+            return inverse.solution(problem, right, left)
+        nearer = _approached(problem, inverse, right)
+        if nearer is None:
             break
-        nearer = rates[0] + max(0.05 * distance, 1e-3 * spread)
-        trial = _shifted(problem, matrix, nearer)
-        if not np.all(trial.pivots > 0):
-            break
-        shift, factor = nearer, trial
-    found = _dominant(problem, inverse())
-    return replace(found, rates=side * found.rates, errors=found.errors + ROUNDING * problem.radius)
+        inverse = nearer
+    return inverse.solution(problem, *two_sided(problem, inverse.operator, effort))
 
 
-def nearest(problem: Eigenproblem, rate: complex, steps: int = STEPS) -> Solution:
-    """The modes nearest a rate that is no eigenvalue, by an LU factorisation with pivoting."""
-    shift, roots = rate if rate.imag else rate.real, problem.roots
-    shifted = sp.csc_array(problem.standard() - shift * sp.eye_array(problem.size))
-    try:
-        lu = splu(shifted)
-    except RuntimeError:
-        raise ConvergenceError(f"the matrix is singular near the rate {rate:.6g}") from None
-
-    def inverse(side: Eigenproblem) -> Operator:
-        solve = partial(lu.solve, trans="N" if side.left == problem.left else "T")
-        # Teleportation subtracts a bᵀ, which the formula of Sherman and Morrison takes care of.
-        jumps = [each / roots for each in problem.pencil.jumps or ()][:: -1 if side.left else 1]
-        spread = solve(jumps[0].astype(shifted.dtype)) if jumps else None
-
-        def apply(block: np.ndarray) -> None:
-            block[:] = solve(block.T).T * problem.radius
-            if spread is not None:
-                block += np.outer(block @ jumps[1] / (1 - spread @ jumps[1]), spread)
-
-        def rates(values: np.ndarray) -> np.ndarray:
-            return shift + problem.radius * _reciprocal(values)
-
-        hermitian = problem.pencil.hermitian and not shift.imag
-        return Operator(apply, shifted.dtype, hermitian, rates, lambda v: -abs(v), problem.trivial)
-
-    found = _dominant(problem, inverse, steps=steps)
-    vectors = with_trivial_part(problem, found.rates, found.vectors)[1]
-    return replace(found, vectors=vectors, errors=found.errors + ROUNDING * problem.radius)
-
-
-def with_trivial_part(problem: Eigenproblem, rates: np.ndarray, vectors: np.ndarray) -> Modes:
-    """Add back the constant that deflation took out of the right vectors of a non-reversible Laplacian."""
-    if problem.trivial is not None and not (problem.pencil.hermitian or problem.left):
-        inside = problem.trivial / problem.roots
-        # Under stationary weights there is none, and a slow rate would only magnify the rounding.
-        excess = inside @ problem.apply(vectors)
-        excess = np.where(np.abs(excess) > 1e-10 * problem.radius, excess, 0)
-        vectors = vectors + np.outer(inside, excess * _reciprocal(rates))
-    return rates, vectors
-
-
-def _reciprocal(values: np.ndarray) -> np.ndarray:
-    return 1 / np.where(np.abs(values) < 1e-100, 1e-100, values)
-
-
-def _dominant(
-    problem: Eigenproblem, inverse: Callable[[Eigenproblem], Operator], copies: int = 0, steps: int = STEPS
-) -> Solution:
-    """`copies` eigenvalues of the inverse are known to be equal."""
-    width = PANEL if problem.count < 16 or problem.size <= CHEAP else 2 * PANEL  # a panel to a thread
-    effort = Effort(max(width, (copies // PANEL + 1) * PANEL), 12, steps + 2 * problem.count)
-    (right, left), operator = two_sided(problem, inverse, effort), inverse(problem)
-    condition, errors = conditions(right, left), rate_errors(operator, right)
-    vectors = np.divide(right.vectors, problem.roots[:, None], out=right.vectors)
-    return Solution("shift-invert", operator.rates(right.values), vectors, errors, condition)
-
-
-def _inverse(
-    problem: Eigenproblem,
-    factor: Factor,
-    shift: float,
-    null: np.ndarray | None,
-    scale: float,
-    staged: bool = False,
-) -> Operator:
-    """|scale| times the inverse of the factor, which is ±(A − shift) with the sign of `scale`.
-
-    It is made zero on the trivial mode if the left null vector of K is given.
-    """
-    roots, solve = problem.roots, factor.solver(problem.roots * np.sqrt(abs(scale)), problem.left)
-    if null is not None:
-        along, against = (roots * null, roots) if problem.left else (roots, roots * null)
-        along = along / (along @ against)
-
-    def project(block: np.ndarray) -> None:
-        if null is not None:
-            for row in block:
-                daxpy(along, row, a=-(row @ against))
-
-    def apply(block: np.ndarray) -> None:
-        project(block)
-        solve(block)
-        project(block)
-
-    return Operator(
-        apply,
-        float,
-        problem.pencil.hermitian,
-        lambda values: shift + scale * _reciprocal(values),
-        lambda values: -abs(values),
-        tolerance=5e-5 * problem.strictness**1.5 if problem.pencil.hermitian else 1e-9,
-        staged=staged,
-    )
+def _approached(problem: Eigenproblem, inverse: EndInverse, rough: Ritz) -> EndInverse | None:
+    """An inverse whose shift is much nearer these rough modes, if one can be had."""
+    operator = inverse.operator(problem)
+    rates, errors = operator.rates(rough.values), rate_errors(operator, rough)
+    first = np.argmax(inverse.side * rates.real)
+    distance = abs(rates[first].real - inverse.shift)
+    # Seen from too near, complex rates would be ranked by their imaginary parts.
+    gap = max(APPROACH * distance, errors[first], 2 * np.abs(rates.imag).max())
+    while gap < distance / 2:
+        if nearer := inverse.moved(problem, rates[first].real + inverse.side * gap):
+            return nearer
+        gap *= 3
+    return None

@@ -17,13 +17,18 @@ from coarsegrain.core.eigensolver import Eigensolver
 from coarsegrain.core.paths import FilePath
 from coarsegrain.core.shifts import largest_shift, lumped_shifts
 from coarsegrain.core.stages import GeometryBuilder
-from coarsegrain.linalg.eigen.lobpcg import HUGE
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Selection
 from coarsegrain.stages.geometry.cache import cached_modes
 
 MOST_DEFAULT_MODES = 20
+"""Further modes take longer to find, and hardly change the groups."""
 MODES_WITHOUT_A_SIZE = 10
+GROUPS_PER_MODE, GROUPS_PER_GROUNDED_MODE = 5, 10
+"""With fewer groups for each mode, fitting the rates bends the modes' shapes. A grounded system is more
+sensitive to that, because its steady responses depend on the shapes."""
+HUGE, SPARE_MODES_IF_HUGE = 4_000_000, 2
+"""On more nodes than the first, each spare mode would take over 100 MB."""
 
 
 class Eigen(GeometryBuilder):
@@ -39,8 +44,9 @@ class Eigen(GeometryBuilder):
     blockwise = True
 
     count: PositiveInt | None = None
-    """The number of leading non-trivial eigenpairs. By default min(20, ⌈size / 5⌉); for a chain
-    min(20, size − closed classes); 10 under a tolerance; 1 for the one-dimensional partitioners."""
+    """The number of leading non-trivial eigenpairs. By default min(20, ⌈size / 5⌉); for a grounded
+    system min(20, ⌈size / 10⌉); for a chain min(20, size − closed classes); 10 under a tolerance; 1 for the
+    one-dimensional partitioners."""
     ranks: list[int] | None = Field(None, min_length=1)
     """Eigenpairs by rank: 1 is the leading non-trivial one, and -1 the last."""
     near: list[complex] | None = Field(None, min_length=1)
@@ -88,7 +94,8 @@ class Eigen(GeometryBuilder):
         elif features.CHAIN in system.structure.provided():
             count = max(sizes) - (1 if system.classes is None else int(system.classes.max()) + 1)
         else:  # every level is judged on the same modes, so the smallest must have room for them
-            count = min(math.ceil(max(sizes) / 5), min(sizes) - 1)
+            groups_per_mode = GROUPS_PER_MODE if system.pencil.ground is None else GROUPS_PER_GROUNDED_MODE
+            count = min(math.ceil(max(sizes) / groups_per_mode), min(sizes) - 1)
         fitted = self.model_copy(update={"count": modes or max(1, min(MOST_DEFAULT_MODES, count))})
         fitted._count_from_size = bool(sizes)
         return fitted
@@ -97,8 +104,11 @@ class Eigen(GeometryBuilder):
         selection = Selection(self.count, tuple(self.ranks or ()), tuple(self.near or ()), self.side)
         selection = replace(selection, optional=self._count_from_size)
         if self.count and features.LAPLACIAN in system.structure.provided():
-            spare = min(-(self.count // -2), 2 if system.graph.size > HUGE else self.count)
-            selection = replace(selection, tolerance=self.accuracy, spare=spare * bool(self.spare))
+            selection = replace(selection, tolerance=self.accuracy)
+            if self.spare:
+                half = math.ceil(self.count / 2)
+                is_huge = system.graph.size > HUGE
+                selection = replace(selection, spare=min(half, SPARE_MODES_IF_HUGE) if is_huge else half)
         n = system.graph.size
         count = min(self.count or 1, n)
         require_memory(24.0 * n * count, f"finding {count:,} eigenvectors of {n:,} nodes", "ask for fewer")
@@ -116,7 +126,7 @@ class Eigen(GeometryBuilder):
 
 
 def _coordinates(modes: Eigenpairs, weights: np.ndarray) -> np.ndarray:
-    """Real columns of equal weighted norm per mode. A complex one gives two (§5.4.3), its conjugate none."""
+    """Real columns of equal weighted norm per mode. A complex one gives two, its conjugate none."""
     vectors, values = modes.vectors, modes.values
     if modes.unresolved is not None:
         vectors, values = np.c_[vectors, modes.unresolved], np.r_[values, np.zeros(modes.unresolved.shape[1])]

@@ -6,11 +6,12 @@ from pydantic import PositiveInt
 
 from coarsegrain._util.errors import ConvergenceError, InputError
 from coarsegrain.core.eigensolver import Eigensolver
-from coarsegrain.linalg.eigen.direct import krylov
-from coarsegrain.linalg.eigen.iterative import lobpcg, suits_lobpcg
-from coarsegrain.linalg.eigen.leading import leading
+from coarsegrain.linalg.eigen.choice import automatic
+from coarsegrain.linalg.eigen.dense import dense
+from coarsegrain.linalg.eigen.krylov import krylov
+from coarsegrain.linalg.eigen.lobpcg import lobpcg, suits_lobpcg
 from coarsegrain.linalg.eigen.problem import Eigenproblem, Modes, Solution
-from coarsegrain.linalg.eigen.solvers import automatic, dense
+from coarsegrain.linalg.eigen.shift_invert import shift_invert
 
 
 class Estimating(Eigensolver):
@@ -23,7 +24,7 @@ class Estimating(Eigensolver):
         return found.rates, found.vectors
 
     def _converged(self, problem: Eigenproblem, found: Solution, limit: str = "") -> Solution:
-        if problem.lacking(found, problem.converged(found)):
+        if problem.unconverged(found):
             raise ConvergenceError(f"solver `{self.name}` had not converged{limit}; use `auto`")
         return found
 
@@ -53,7 +54,7 @@ class ShiftInvert(Estimating):
     name = "shift-invert"
 
     def __call__(self, problem: Eigenproblem) -> Solution:
-        return self._converged(problem, leading(problem))
+        return self._converged(problem, shift_invert(problem))
 
 
 class Lobpcg(Estimating):
@@ -75,7 +76,7 @@ class Lobpcg(Estimating):
             raise InputError(
                 "solver `lobpcg` finds the modes at either end of a real symmetric matrix; use `auto`"
             )
-        if problem.nodes < 4 * problem.most + 50:
+        if problem.size < 4 * problem.most + 50:
             return dense(problem)
         found = lobpcg(problem, self.preconditioner == "multigrid", self.steps)
         return self._converged(problem, found, f" after {self.steps:,} steps")
