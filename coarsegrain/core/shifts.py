@@ -18,6 +18,7 @@ import scipy.sparse as sp
 from coarsegrain._util.run_log import recording
 from coarsegrain.core.data import Projector, Reduction, Shifts
 from coarsegrain.core.lumping import mode_averages
+from coarsegrain.linalg.algebra import laplacian, plus_diagonal, scaled
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.eigen.problem import CHEAP
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
@@ -28,6 +29,8 @@ PARTNER_ACCURACY = 1e-4
 """Enough for a shift that is shown in per cent. A much finer one would leave out sensitive partners."""
 _ASYMMETRY = 1e-13
 """What rounding leaves of a Hermitian matrix's skew part. At 0, such a matrix could get complex rates."""
+_ROW_SUM_NOISE = 1e-14
+"""A row sum below this share of the diagonal is the rounding of an exact 0, and no link to ground."""
 _CLEAR_GAIN = 1e-9
 """An exchange of partners must gain this share. At 0, rounding would reorder a repeated eigenvalue."""
 _ZERO = 1e-10
@@ -90,6 +93,8 @@ def largest_shift(modes: Eigenpairs, moved: Shifts) -> float:
 def reduced_pencil(reduction: Reduction, matrix: sp.csr_array) -> Pencil:
     """The eigenproblem of `matrix` (m, m), a reduced matrix on the reduction's groups."""
     full, weights = reduction.system.pencil, reduction.projector.weights
+    if weights is not None and (full.ground is not None or reduction.system.graph.negated):
+        return _reduced_network(matrix, weights, full.sign)
     if weights is not None:
         return reduction.system.structure.pencil(matrix, weights, full.hermitian)
     # Another projector need not keep the structure, so the matrix is taken as it is.
@@ -97,6 +102,17 @@ def reduced_pencil(reduction: Reduction, matrix: sp.csr_array) -> Pencil:
     stiffness = sp.csr_array(full.sign * (matrix - full.origin * sp.eye_array(size)))
     hermitian = bool(abs(stiffness - stiffness.conj().T).max() <= _ASYMMETRY * abs(stiffness).max())
     return Pencil(stiffness, np.ones(size), hermitian, full.leading, origin=full.origin, sign=full.sign)
+
+
+def _reduced_network(matrix: sp.csr_array, weights: np.ndarray, sign: float) -> Pencil:
+    """The pencil of a small grounded or negated network. Its links to ground are its row sums."""
+    stiffness = scaled(matrix, sign * weights)
+    sums = stiffness.sum(axis=1)
+    ground = np.where(np.abs(sums) > _ROW_SUM_NOISE * np.abs(stiffness.diagonal()), sums, 0.0)
+    stiffness = plus_diagonal(laplacian(stiffness, -1), ground)
+    if not ground.any():
+        return Pencil(stiffness, weights, True, "smallest", conserving=True, sign=sign)
+    return Pencil(stiffness, weights, True, "smallest", sign=sign, ground=ground)
 
 
 def shifts(modes: Eigenpairs, reduction: Reduction, matrix: sp.csr_array) -> Shifts:
@@ -186,7 +202,7 @@ def _by_rank(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _scale(modes: Eigenpairs, pencil: Pencil) -> np.ndarray:
     """|μ|. An eigenvalue of a general matrix that is zero up to rounding is measured against the largest."""
     scale = np.abs(modes.rates)
-    if pencil.conserving:
+    if pencil.is_network:
         return np.maximum(scale, np.finfo(float).tiny)
     largest = scale.max(initial=0)
     return np.where(scale > _ZERO * largest, scale, largest or 1.0)

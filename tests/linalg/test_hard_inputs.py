@@ -147,7 +147,8 @@ def test_a_cotangent_laplacian_keeps_its_slow_modes():
 
 def test_masses_count_under_the_matrix_structure():
     case = families.stiffness_with_masses(np.random.default_rng(0), 200)
-    findings = cg.coarsen(case.matrix, load=case.load, size=100, geometry={"count": 1}).report["eigenvalues"]
+    settings = {"load": case.load, "size": 100, "structure": "matrix", "geometry": {"count": 1}}
+    findings = cg.coarsen(case.matrix, **settings).report["eigenvalues"]
     assert findings["original"] == pytest.approx([case.values[-1]])
     assert 3 * case.values[-1] < findings["reduced"][0] <= case.values[-1]
 
