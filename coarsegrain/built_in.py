@@ -5,21 +5,24 @@ from coarsegrain.core.registry import hookimpl
 from coarsegrain.io.formats import LOADERS
 from coarsegrain.io.random_models import RandomModel
 from coarsegrain.stages.backend import Threads
-from coarsegrain.stages.evaluate.behaviour import Behaviour, Groups
+from coarsegrain.stages.evaluate.behaviour import Behaviour
 from coarsegrain.stages.evaluate.bounds import Bounds
 from coarsegrain.stages.evaluate.default import Default
 from coarsegrain.stages.evaluate.distortion import Agreement, Distortion
 from coarsegrain.stages.evaluate.flows import SteadyFlows, TerminalResistances
+from coarsegrain.stages.evaluate.groups import Groups
 from coarsegrain.stages.evaluate.kinetics import Kinetics
 from coarsegrain.stages.evaluate.lumpability import Lumpability
 from coarsegrain.stages.evaluate.outbreaks import Outbreaks
 from coarsegrain.stages.evaluate.spectral import Eigenvalues, Eigenvectors, Synchronization
 from coarsegrain.stages.evaluate.structure import StructureCheck
+from coarsegrain.stages.evaluate.walkers import Relaxation, Walkers
 from coarsegrain.stages.geometry.eigen import Eigen
 from coarsegrain.stages.geometry.eigensolvers import Auto, Dense, Krylov, Lobpcg, ShiftInvert
 from coarsegrain.stages.geometry.elimination import Elimination
 from coarsegrain.stages.geometry.features import FeatureLoss, Features
 from coarsegrain.stages.geometry.flows import Flows
+from coarsegrain.stages.geometry.links import Links
 from coarsegrain.stages.geometry.outbreaks import OutbreakProfiles
 from coarsegrain.stages.geometry.potentials import Potentials
 from coarsegrain.stages.geometry.rows import Rows
@@ -35,6 +38,7 @@ from coarsegrain.stages.partition.regions import Regions
 from coarsegrain.stages.projector.mean import Mean
 from coarsegrain.stages.projector.spectral import Exact, Invariant
 from coarsegrain.stages.projector.structural import Structural
+from coarsegrain.stages.purpose.communities import Communities
 from coarsegrain.stages.purpose.diffusion import Diffusion
 from coarsegrain.stages.purpose.eigenvalues import EigenvaluesPurpose
 from coarsegrain.stages.purpose.flows import FlowsPurpose
@@ -43,9 +47,11 @@ from coarsegrain.stages.purpose.learning import Learning
 from coarsegrain.stages.purpose.roles import Roles
 from coarsegrain.stages.purpose.spreading import Spreading
 from coarsegrain.stages.reduce.calibrated import Calibrated
+from coarsegrain.stages.reduce.exits import Exits
 from coarsegrain.stages.reduce.flows import FlowFit
 from coarsegrain.stages.reduce.galerkin import Galerkin
 from coarsegrain.stages.reduce.hummer_szabo import HummerSzabo
+from coarsegrain.stages.reduce.one_way import OneWay
 from coarsegrain.stages.structure.chains import Generator, Stochastic
 from coarsegrain.stages.structure.graphs import Adjacency, GeneralMatrix, Laplacian
 
@@ -59,6 +65,7 @@ def coarsegrain_loaders() -> list[type]:
 def coarsegrain_purposes() -> list[type]:
     return [
         Diffusion,
+        Communities,
         FlowsPurpose,
         Spreading,
         KineticsPurpose,
@@ -75,7 +82,7 @@ def coarsegrain_structures() -> list[type]:
 
 @hookimpl
 def coarsegrain_geometries() -> list[type]:
-    return [Eigen, Elimination, Rows, Flows, Symmetrised, Potentials, OutbreakProfiles, Features]
+    return [Eigen, Elimination, Rows, Flows, Symmetrised, Links, Potentials, OutbreakProfiles, Features]
 
 
 @hookimpl
@@ -88,6 +95,8 @@ def coarsegrain_evaluators() -> list[type]:
         Bounds,
         Synchronization,
         Behaviour,
+        Walkers,
+        Relaxation,
         Groups,
         SteadyFlows,
         TerminalResistances,
@@ -134,7 +143,7 @@ def coarsegrain_projectors() -> list[type]:
 
 @hookimpl
 def coarsegrain_reducers() -> list[type]:
-    return [Galerkin, HummerSzabo, Calibrated, FlowFit]
+    return [Galerkin, HummerSzabo, Calibrated, OneWay, Exits, FlowFit]
 
 
 @hookimpl

@@ -10,4 +10,6 @@ summed network is therefore several times too stiff. Calibration keeps its links
 - `loads.py` measures the full network's responses, which the aims hold as their targets.
 - `weights.py` chooses the aims for diffusion, and `flows.py` those for steady flows.
 - `comparison.py` tests a finished model.
+- `exits.py` needs no fit: it corrects the weights between communities for the time to leave one.
+- `one_way.py` calibrates a directed map.
 """

@@ -91,7 +91,7 @@ def inspect(
     directed: Directed = None,
     sets: Sets = None,
 ) -> None:
-    """Show how a file is understood, its leading eigenvalues, and sizes worth trying."""
+    """Show how a file is understood, the purposes that fit it, its eigenvalues and sizes worth trying."""
     from coarsegrain.cli.inspection import inspection, inspection_text
 
     config = _settings(None, sets, {"load.path": path, "load.directed": directed}).config(sized=False)
@@ -130,7 +130,7 @@ def new_plugin(
         str,
         typer.Option(
             metavar="KIND",
-            help="loader, structure, geometry, distance, eigensolver, partitioner, projector, "
+            help="purpose, loader, structure, geometry, distance, eigensolver, partitioner, projector, "
             "reducer, evaluator or backend.",
         ),
     ],

@@ -7,7 +7,9 @@ from coarsegrain._util.errors import CoarsegrainError
 from coarsegrain._util.formatting import number
 from coarsegrain._util.plain import plain
 from coarsegrain._util.run_log import note, recording
+from coarsegrain.config.choice import purposes_for
 from coarsegrain.config.model import Config
+from coarsegrain.config.purpose import suggested_purpose
 from coarsegrain.core.data import System
 from coarsegrain.io import describe
 from coarsegrain.markov.lags import implied_timescales, level_lag
@@ -20,9 +22,11 @@ def inspection(config: Config, spectrum: bool) -> dict[str, Any]:
     with recording() as journal, config.backend.session():
         graph = load_graph(config)
         facts = describe(graph)
+        facts["purposes"] = purposes_for(graph)
         try:
             if spectrum:
                 system = build_system(config, graph)
+                facts["default_purpose"] = suggested_purpose(config.model_copy(update={"size": 1}), system)
                 eigen = config.geometry if isinstance(config.geometry, Eigen) else Eigen()
                 modes = eigen.fitted(system, (), None).modes(system, config.seed)
                 facts |= {"structure": system.structure.label, "spectrum": modes.values}

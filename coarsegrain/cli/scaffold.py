@@ -10,6 +10,7 @@ from coarsegrain.core.registry import is_built_in, registry
 TEMPLATES = Path(__file__).parent / "templates"
 # kind -> stage, and the config that uses the template's option.
 KINDS = {
+    "purpose": ("purpose", "purpose: $name"),
     "loader": ("load", "load: {path: graph.adj, format: $name}"),
     "structure": ("structure", "structure: {method: $name, exponent: 0.5}"),
     "geometry": ("geometry", "geometry: {method: $name, landmarks: 8}"),

@@ -1,12 +1,18 @@
 """The purpose of a run whose user named none. The stages that were named suggest it, or else the input."""
 
-import scipy.sparse as sp
+from typing import Any
 
 from coarsegrain.config.fitness import chosen
 from coarsegrain.config.model import Config
 from coarsegrain.core import features
 from coarsegrain.core.data import System
-from coarsegrain.multilevel.locality import is_map
+from coarsegrain.linalg.blocks import is_local
+from coarsegrain.linalg.potentials import is_indefinite
+from coarsegrain.multilevel.locality import is_map, is_small_world
+
+FEWEST_MEMBERS = 10
+"""The mean size of a group from which it can be a community. Smaller groups are better chosen for the
+modes, which they can then follow closely."""
 
 
 def suggested_purpose(config: Config, system: System) -> str:
@@ -18,15 +24,39 @@ def suggested_purpose(config: Config, system: System) -> str:
     for component in chosen(config):
         if wishes := component.prefers.get("purpose"):
             return wishes[0]
-    if config.partition and not config.geometry and "rows" in config.partition.prefers.get("geometry", ()):
+    geometry = _geometry_in_view(config)
+    if geometry == "rows":
         return "roles"
     if features.CHAIN in structure:
         return "eigenvalues" if _gives_up_the_structure(config) else "kinetics"
+    if geometry == "flows":  # an exact lumping keeps all that the structure's matrix does to the groups
+        return "diffusion" if features.LAPLACIAN in structure else "roles"
     if graph.directed and features.LAPLACIAN not in structure:
         return _for_directed_weights(config, system, needs_modes)
     if graph.directed or features.LAPLACIAN not in structure or _asks_for_projection(config):
         return "eigenvalues"
-    return "diffusion"
+    if not (config.geometry or config.tolerance or needs_modes) and is_indefinite(system.pencil):
+        return "flows"  # heat would grow without bound, but steady flows are well defined
+    return "communities" if _has_communities(config, system, needs_modes) else "diffusion"
+
+
+def _has_communities(config: Config, system: System, needs_modes: bool) -> bool:
+    """Whether it is a small world in large groups, and nothing that the user named asks for modes."""
+    graph, sizes = system.graph, config.sizes(system.graph.size)
+    if needs_modes or config.geometry or config.reduce or config.constraints.alone or not sizes:
+        return False
+    if any(features.SLOW_MODES in each.needed() for each in chosen(config)):
+        return False
+    if graph.signed or not system.pencil.conserving or not is_local(graph.matrix):
+        return False
+    return graph.size >= FEWEST_MEMBERS * max(sizes) and is_small_world(system.pencil.sparsity.levels)
+
+
+def _geometry_in_view(config: Config) -> Any:
+    """The name of the geometry that the user named, or that the named partitioner prefers. Else None."""
+    if config.geometry:
+        return config.geometry.name
+    return next(iter(config.partition.prefers.get("geometry", ())), None) if config.partition else None
 
 
 def _for_directed_weights(config: Config, system: System, needs_modes: bool) -> str:
@@ -39,7 +69,7 @@ def _for_directed_weights(config: Config, system: System, needs_modes: bool) -> 
         if features.REGIONS in config.partition.provided():
             return "diffusion"
         return "eigenvalues" if features.COORDINATES in config.partition.needed() else "roles"
-    if not graph.signed and sp.issparse(graph.matrix) and is_map(graph.matrix):
+    if not graph.signed and is_local(graph.matrix) and is_map(graph.matrix):
         return "diffusion"
     return "roles"
 

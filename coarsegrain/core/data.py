@@ -119,6 +119,8 @@ class Geometry:
     """(n,), non-negative."""
     distance: Distance
     modes: Eigenpairs | None = None
+    undirected_modes: Eigenpairs | None = field(default=None, kw_only=True)
+    """The slowest modes of the Laplacian of A + Aᵀ, if the points come from those."""
     predictions: np.ndarray | None = None
     """(n,) a class for each node, if the points follow predicted classes. The result passes them on, and
     the groups then follow them across components."""

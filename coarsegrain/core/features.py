@@ -20,6 +20,7 @@ NODE_FEATURES = Feature("load", "features of the nodes, from `load.features`")
 DIFFUSION = Feature("structure", "a Laplacian or a Markov chain")
 CHAIN = Feature("structure", "a Markov chain")
 LAPLACIAN = Feature("structure", "a Laplacian")
+WEIGHTS = Feature("structure", "the matrix of weights itself")
 
 # Provided by the built system, because only the data can tell.
 SELF_ADJOINT = Feature("system", "an undirected graph or a reversible chain")
@@ -29,6 +30,8 @@ COORDINATES = Feature("geometry", "dense coordinates")
 DISTRIBUTIONS = Feature("geometry", "non-negative points")
 EIGENPAIRS = Feature("geometry", "eigenpairs")
 SLOW_MODES = Feature("geometry", "the leading eigenpairs")
+UNDIRECTED_MODES = Feature("geometry", "the slow modes of a directed graph without its directions")
+GROUP_TOTALS = Feature("geometry", "each node's totals into the groups")
 
 REGIONS = Feature("partition", "connected groups")
 SOFT_GROUPS = Feature("partition", "soft memberships")

@@ -18,7 +18,7 @@ def eigenvalue_figures(findings: Mapping[str, Any]) -> list[Chart | Tree]:
     caption = "A dot inside its ring is an eigenvalue that was kept."
     if fitted := findings.get("fitted"):
         spectra |= {"reduced": fitted["reduced"], "lumped": findings["reduced"]}
-        caption += " The reducer fits the reduced ones; lumped is plain L M Rᵀ."
+        caption += " The reduced ones were fitted. The lumped ones come from simply summing the weights."
     values = {
         key: np.array([np.nan if each is None else complex(each) for each in spectrum], complex)
         for key, spectrum in spectra.items()
@@ -91,9 +91,12 @@ def annealing_figures(details: Mapping[str, Any]) -> list[Chart | Tree]:
         for step, each in enumerate(path)
         for split in each["splits"]
     ]
-    transitions = "Each point is a transition. Annealing splits past the size, merges back, and freezes."
+    transitions = (
+        "Distortion is what the groups lose of their nodes. Each point is a step at which groups split; the "
+        "method goes past the size that was asked for, and merges back. Free energy is what it minimises."
+    )
     cooling = "Which group split from which, as the system cooled."
     return [
-        Chart("path", "Annealing path", series, "groups", "per unit of weight", transitions),
+        Chart("path", "What more groups gain", series, "groups", "per unit of weight", transitions),
         Tree("tree", "Tree of splits", splits, details["clusters"], "temperature", cooling),
     ]

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from coarsegrain.core.features import Feature
+
 GRADES = ("Faithful", "Close", "Rough", "Coarse")
 UNGRADED = "Ungraded"
 
@@ -20,6 +22,8 @@ class Check:
     """The figures that just earn Faithful, Close and Rough. They fall where a larger figure is better."""
     fitted: bool = False
     """The method aimed at this figure, so it proves nothing: it can lower the grade, and never raises it."""
+    fitted_by: Feature | None = None
+    """The figure is `fitted` if a stage of the run provides this feature."""
 
     @property
     def grade(self) -> str:

@@ -11,6 +11,7 @@ from coarsegrain._util.plain import beside, free_key, plain
 from coarsegrain._util.run_log import RunLog
 from coarsegrain._util.version import __version__
 from coarsegrain.config.choice import purposes_for
+from coarsegrain.config.fitness import chosen
 from coarsegrain.config.model import Plan
 from coarsegrain.core.blame import blaming, title
 from coarsegrain.core.charts import Chart, Tree, as_data, from_data
@@ -172,9 +173,13 @@ def _verdict(plan: Plan, graph: Graph, findings: Sequence[Mapping[str, Any]]) ->
     purpose = plan.purpose
     checks: list[Check] = []
     subject, tested = purpose.label, False
+    provided = {feature for stage in chosen(plan) for feature in stage.provided()}
     for evaluator, found in zip(plan.evaluate, findings, strict=True):
         with blaming(evaluator):
-            own_checks = list(evaluator.checks(found))
+            own_checks = [
+                replace(check, fitted=True) if check.fitted_by in provided else check
+                for check in evaluator.checks(found)
+            ]
             verdict(own_checks)  # here, so that a malformed check is blamed on its author
         checks += own_checks
         if purpose.is_experiment(evaluator) and not all(check.fitted for check in own_checks):

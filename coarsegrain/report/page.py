@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from coarsegrain._util.formatting import percent, shortened, xml_safe
+from coarsegrain.core.verdict import headline
 from coarsegrain.report.colouring import heading, telling_attributes
 from coarsegrain.report.groups import Groups
-from coarsegrain.report.summary import FITTED, account, chosen_line, input_line, input_name
+from coarsegrain.report.summary import FITTED, account, chosen_line, input_line, input_name, opening
 from coarsegrain.report.svg import Figure
 
 MOST_GROUPS_LISTED, MOST_MEMBERS_LISTED, MOST_CONFIG_CHARACTERS = 200, 6, 20_000
@@ -63,6 +64,5 @@ def _template(name: str) -> Any:
         lstrip_blocks=True,
         finalize=lambda value: value if hasattr(value, "__html__") else xml_safe(str(value)),
     )
-    return templates.get_template(
-        name, globals={"count": "{:,}".format, "percent": percent, "FITTED": FITTED}
-    )
+    helpers = {"count": "{:,}".format, "percent": percent, "headline": headline, "opening": opening}
+    return templates.get_template(name, globals={**helpers, "FITTED": FITTED})

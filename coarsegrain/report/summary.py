@@ -1,5 +1,6 @@
 """The few lines that end a run."""
 
+import textwrap
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
@@ -8,6 +9,21 @@ from coarsegrain._util.formatting import percent, printable
 from coarsegrain.core.verdict import headline
 
 FITTED = "The method aimed at the fitted figures, so they can lower the grade but never raise it."
+GRADE_MEANINGS = {
+    "Faithful": "In a test beside the full model it agreed closely, so it can stand in for it there.",
+    "Close": "In a test beside the full model it agreed well enough for estimates, not for exact figures.",
+    "Rough": "In a test beside the full model it showed the overall pattern, but its figures were off.",
+    "Coarse": "In a test beside the full model it was far off, so do not rely on its figures.",
+    "Ungraded": "The test for that did not run, so it is not known how well the model does it.",
+}
+WIDTH = 100
+
+
+def opening(verdict: Mapping[str, Any]) -> str:
+    """What the model is for and what its grade means, in plain words. Empty if no purpose was saved."""
+    if not verdict.get("use"):
+        return ""
+    return f"The small model is meant for {verdict['use']}. {GRADE_MEANINGS[verdict['grade']]}"
 
 
 def summary(report: Mapping[str, Any]) -> str:
@@ -25,7 +41,8 @@ def _verdict_lines(verdict: Mapping[str, Any]) -> list[str]:
     ]
     left, right = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
     lines = [f"  {question:<{left}}  {figure:>{right}}  {grade}" for question, figure, grade in rows]
-    return [f"Verdict  {headline(verdict)}", *lines]
+    sentences = textwrap.wrap(opening(verdict), WIDTH, initial_indent="  ", subsequent_indent="  ")
+    return [f"Verdict  {headline(verdict)}", *sentences, *lines]
 
 
 def account(report: Mapping[str, Any]) -> list[str]:
@@ -39,7 +56,7 @@ def account(report: Mapping[str, Any]) -> list[str]:
         *report["findings"],
     ]
     if others := report["verdict"].get("other_purposes"):
-        lines.append(f"Other purposes that fit this input: {', '.join(others)}")
+        lines.append(f"Also     fits the purposes {', '.join(others)}")
     if len(report["curve"]) > 1:
         points = ", ".join(f"{point['size']:,}: {percent(point['error'])}" for point in report["curve"])
         lines.append(f"Error by size  {points}")

@@ -19,6 +19,7 @@ from coarsegrain.core import contracts, features
 from coarsegrain.core.blame import blaming
 from coarsegrain.core.data import Geometry, Reduction, System
 from coarsegrain.core.rules import ROUNDING
+from coarsegrain.core.verdict import GRADES, UNGRADED
 from coarsegrain.linalg.algebra import indicator
 from coarsegrain.output.result import Result, open_result
 from coarsegrain.testing.runs import (
@@ -290,6 +291,26 @@ def only_measures(evaluator: Any, samples: Sequence[Sample]) -> None:
         expect(
             all(np.ndim(score) == 0 for score in scores.values()), evaluator, "give one value for a column"
         )
+
+
+@binds("purpose")
+def grades_by_experiment(purpose: Any, samples: Sequence[Sample]) -> None:
+    expect(purpose.use, purpose, "say in `use` what the small model is meant for")
+    grades = []
+    for sample, result in results(purpose, samples):
+        grades.append(result.report["verdict"]["grade"])
+        untested = sample.coarsen(**settings_for(purpose), evaluate=[]).report["verdict"]
+        expect(untested["grade"] == UNGRADED, purpose, "give no grade where its experiment did not run")
+    duty = "name in `experiments` an evaluator that fits its stages and gives a check that is not fitted"
+    expect(set(grades) != {UNGRADED}, purpose, duty)
+
+
+@binds("purpose")
+def is_faithful_without_merging(purpose: Any, samples: Sequence[Sample]) -> None:
+    for sample, result in results(purpose, samples):
+        verdict = sample.coarsen(purpose=purpose, size=len(result.nodes)).report["verdict"]
+        grades = {check["grade"] for check in verdict["checks"] if not check["fitted"]}
+        expect(grades <= {GRADES[0]}, purpose, "find no fault with a model that keeps every node")
 
 
 @binds("load")

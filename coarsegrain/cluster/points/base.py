@@ -125,6 +125,15 @@ class PointSet:
         magnitude = self.distance.to_centres(self._like_points(centre), centre / 2)[0, 0]
         return whole if whole > _ROUNDING * magnitude else 0.0
 
+    def gains(self, labels: np.ndarray) -> np.ndarray:
+        """(m,) each group's mass times the distance from its centre to the centre of all points.
+
+        Under a Bregman divergence, gains and `spreads` add up to `whole_distortion`.
+        """
+        masses, centres = self.masses(labels), to_dense(self.centres(labels))
+        middle = (masses @ centres / masses.sum())[None]
+        return masses * self.distance.to_centres(self._like_points(centres), middle)[:, 0]
+
     def is_estimated(self) -> bool:
         """Whether `distortion` comes from a sample of the points."""
         return False

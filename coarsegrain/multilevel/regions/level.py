@@ -30,6 +30,8 @@ class Level:
     """(n, d) float32."""
     parts: np.ndarray
     """(n,) int32: whose quota of groups the node falls under. No link joins two parts."""
+    fewest_nodes: float = 0.0
+    """A set of fewer nodes is too small to be a group, and merges early however loosely it is attached."""
 
     @property
     def size(self) -> int:
@@ -44,7 +46,7 @@ class Level:
         """The level whose nodes are the groups 0..m-1 of `labels` (int32)."""
         members = members_of(labels)
         parts = self.parts[members[1][members[0][:-1]]]
-        return Level(quotient(self.links, labels, members), *self.pooled(members), parts)
+        return Level(quotient(self.links, labels, members), *self.pooled(members), parts, self.fewest_nodes)
 
     def pooled(self, members: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The totals and the mean points of groups."""

@@ -14,6 +14,9 @@ PACE = 0.8
 """The share of a part's surplus nodes that may merge in one round."""
 RELAXATION, FEW_NODES = 0.085, 20.0
 """The weight of the relaxation time, and the mass below which it counts for less."""
+TINY_PRICE = 0.3
+"""The most that merging a tiny set costs. Near 1, tiny sets still take a tenth of the groups of a social
+graph. Far lower, they merge before their neighbours have formed the communities to choose from."""
 LEAST_SLACK = 1e-5
 AHEAD = np.uint64(24)
 NEVER = np.float32(3e38)
@@ -27,11 +30,11 @@ def rounds(
     `reached` (parts,) receives the cost of each part's last merges. The cap on a group's nodes gives way
     where nothing fits under it.
     """
-    slack = LEAST_SLACK
+    slack, fewest = LEAST_SLACK, float(level.fewest_nodes)
     while (room := np.bincount(level.parts, minlength=len(quotas)) - quotas).max() > 0:
         costs = np.empty(level.size, np.float32)
         parallel_map(
-            lambda rows: _cheapest(*level.arrays, room, cap, rows.start, rows.stop, costs),  # noqa: B023
+            lambda rows: _cheapest(*level.arrays, room, cap, fewest, rows.start, rows.stop, costs),  # noqa: B023
             row_tasks(level.size),
         )
         if costs.min() == NEVER:
@@ -44,7 +47,7 @@ def rounds(
         labels, offered = np.arange(level.size, dtype=np.int32), room.sum()
         work = np.zeros(level.size, np.float32), np.empty(level.size + 1, np.uint32)
         clusters = level.totals.copy(), level.points.copy()
-        _merge(*level.arrays, *clusters, room, cap, costs, limits, 1 + slack, labels, *work)
+        _merge(*level.arrays, *clusters, room, cap, fewest, costs, limits, 1 + slack, labels, *work)
         del clusters
         # A hub grows dearer with each leaf that joins it, so a firm limit would let in one leaf a round.
         made, hoped = offered - room.sum(), min(offered, np.count_nonzero(costs <= limits[level.parts]))
@@ -68,12 +71,16 @@ def _limits(costs: np.ndarray, parts: np.ndarray, room: np.ndarray) -> np.ndarra
 
 
 @kernel(inline="always")
-def _price(added, link):  # type: ignore[no-untyped-def]
+def _price(added, link, is_tiny):  # type: ignore[no-untyped-def]
     """Under 1: the inverse of the resolution at which a merge pays. Above: 1 + its loss at resolution 1.
 
-    A resolution below 1 would grow one giant group.
+    A resolution below 1 would grow one giant group. If one side `is_tiny`, the price stays under
+    `TINY_PRICE`, and keeps its order among those of other such merges.
     """
-    return np.float32(added / link if added < link else min(1 + added - link, 1e38))
+    price = added / link if added < link else min(1 + added - link, 1e38)
+    if is_tiny:
+        price = price / (1 + price / TINY_PRICE)
+    return np.float32(price)
 
 
 @kernel(inline="always")
@@ -87,7 +94,7 @@ def _relaxation(mass, other):  # type: ignore[no-untyped-def]
 
 
 @kernel
-def _cheapest(indptr, indices, weights, totals, points, parts, room, cap, first, last, costs):  # type: ignore[no-untyped-def]
+def _cheapest(indptr, indices, weights, totals, points, parts, room, cap, fewest, first, last, costs):  # type: ignore[no-untyped-def]
     end = np.uint64(len(indices) - 1)
     for row in range(first, last):
         node, best = np.uint32(row), NEVER
@@ -97,16 +104,18 @@ def _cheapest(indptr, indices, weights, totals, points, parts, room, cap, first,
                 prefetch(totals, 3 * np.int64(indices[min(entry + AHEAD, end)]))
                 # The volumes bound the spread from below, which spares reading most points.
                 link, slow = weights[entry], _relaxation(totals[node, MASS], totals[other, MASS])
-                bound = _price(totals[node, VOLUME] * totals[other, VOLUME] + slow, link)
+                is_tiny = min(totals[node, COUNT], totals[other, COUNT]) < fewest
+                bound = _price(totals[node, VOLUME] * totals[other, VOLUME] + slow, link, is_tiny)
                 if bound < best and totals[node, COUNT] + totals[other, COUNT] <= cap:
-                    best = min(best, _price(spread(totals, points, node, totals, points, other) + slow, link))
+                    added = spread(totals, points, node, totals, points, other) + slow
+                    best = min(best, _price(added, link, is_tiny))
         costs[node] = best
 
 
 @kernel
 def _merge(  # type: ignore[no-untyped-def]
-    indptr, indices, weights, totals, points, parts, cluster_totals, centres, room, cap, costs, limits,
-    slack, labels, sums, touched,
+    indptr, indices, weights, totals, points, parts, cluster_totals, centres, room, cap, fewest, costs,
+    limits, slack, labels, sums, touched,
 ):  # fmt: skip
     """Each node that is still alone joins its cheapest neighbouring cluster, if that is within the limit."""
     for row in range(len(labels)):
@@ -120,9 +129,12 @@ def _merge(  # type: ignore[no-untyped-def]
         for place in range(count):
             other = touched[place]
             link, slow = sums[other], _relaxation(totals[node, MASS], cluster_totals[other, MASS])
-            bound = _price(totals[node, VOLUME] * cluster_totals[other, VOLUME] + slow, link)
+            is_tiny = min(totals[node, COUNT], cluster_totals[other, COUNT]) < fewest
+            bound = _price(totals[node, VOLUME] * cluster_totals[other, VOLUME] + slow, link, is_tiny)
             if bound < best and totals[node, COUNT] + cluster_totals[other, COUNT] <= cap:
-                cost = _price(spread(totals, points, node, cluster_totals, centres, other) + slow, link)
+                cost = _price(
+                    spread(totals, points, node, cluster_totals, centres, other) + slow, link, is_tiny
+                )
                 if cost < best:
                     best, target = cost, other
             sums[other] = 0

@@ -16,19 +16,21 @@ def refine(
     resolutions: np.ndarray,
     cap: float,
 ) -> None:
-    """Improve `labels` in place, and keep the groups' totals and centres in step. No group is emptied.
+    """Improve `labels` in place, and keep the groups' totals and centres in step. No group is emptied,
+    or shrunk below the level's `fewest_nodes`.
 
     After one pass, only the neighbours of moved nodes are visited (Traag, Waltman and van Eck 2019).
     """
     count = len(groups[0])
     queue, waiting = np.arange(level.size, dtype=np.uint32), np.ones(level.size, bool)
     work = np.zeros(count, np.float32), np.empty(count + 1, np.uint32)
-    _move(*level.arrays, *groups, resolutions, cap, labels, queue, waiting, VISITS * level.size, *work)
+    limits = cap, float(level.fewest_nodes)
+    _move(*level.arrays, *groups, resolutions, *limits, labels, queue, waiting, VISITS * level.size, *work)
 
 
 @kernel
 def _move(  # type: ignore[no-untyped-def]
-    indptr, indices, weights, totals, points, parts, group_totals, centres, resolutions, cap, labels,
+    indptr, indices, weights, totals, points, parts, group_totals, centres, resolutions, cap, fewest, labels,
     queue, waiting, visits, sums, touched,
 ):  # fmt: skip
     size = len(labels)
@@ -42,7 +44,7 @@ def _move(  # type: ignore[no-untyped-def]
         target, resolution = own, resolutions[parts[node]]
         if (
             (count > 1 or sums[own] == 0)
-            and group_totals[own, COUNT] > totals[node, COUNT]
+            and group_totals[own, COUNT] - totals[node, COUNT] >= max(fewest, 1)
             and rest > 1e-6 * mass
         ):
             # The spread against the rest of its group follows from that against the whole.

@@ -19,6 +19,11 @@ from coarsegrain.multilevel.regions.level import COUNT, MASS, VOLUME, Level
 
 FAINTEST = 1e-30
 """The least weight of a link, beside their mean."""
+SMALLEST_COMMUNITY = 5
+"""Fewer nodes are a dangling path or a clique on a hub, which nobody would call a community."""
+COMMUNITY_MASS = 2.5
+"""Without modes, masses only set the relaxation time in a merge's cost. At 1, spare groups go to cuts
+through the core, which cost up to a tenth of the modularity. At 5, most groups have under ten nodes."""
 
 
 class Contracted(NamedTuple):
@@ -54,6 +59,8 @@ def regions(
     nodes = None if parts.min() >= 0 else np.flatnonzero(parts >= 0)
     inside = slice(None) if nodes is None else nodes
     level = _finest(matrix, masses[inside], embedding, parts, nodes, contracted)
+    if not level.points.size:
+        level = _for_communities(level, int(quotas.sum()))
     kinds = level.parts if classes is None else classes[inside]
     owners = None
     if finer is not None:
@@ -93,6 +100,15 @@ def _finest(
     totals[:, COUNT] = counts
     points = points_of(embedding, nodes, np.sqrt(embedding.resolution * (degrees.sum() / counts.sum())))
     return Level(links, totals, points, parts)
+
+
+def _for_communities(level: Level, size: int) -> Level:
+    """Without modes to follow, spare groups go to loosely attached sets, if they have a few nodes."""
+    totals = level.totals.copy()
+    totals[:, MASS] *= COMMUNITY_MASS
+    return replace(
+        level, totals=totals, fewest_nodes=min(SMALLEST_COMMUNITY, level.totals[:, COUNT].sum() / size / 2)
+    )
 
 
 def _within_classes(level: Level, classes: np.ndarray, quotas: np.ndarray, cap: float) -> np.ndarray:

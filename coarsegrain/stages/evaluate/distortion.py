@@ -3,14 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from coarsegrain.cluster.agreement import agreement
 from coarsegrain.core import features
-from coarsegrain.core.data import Reduction
+from coarsegrain.core.charts import Chart, Series
+from coarsegrain.core.data import Geometry, Reduction
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
 from coarsegrain.io import NodeValues, node_labels
 from coarsegrain.markov.kl_rate import kl_rate, soft_kl_rate
 
+MOST_GROUPS_SHOWN = 16
 UNEXPLAINED_LIMITS = (0.05, 0.25, 0.75)
 
 
@@ -33,6 +37,8 @@ class Distortion(Evaluator):
             "explained": 1 - left / whole if whole else 1.0,
             "estimated": geometry.point_set.is_estimated(),
         }
+        if whole:
+            findings["by_group"] = _information_by_group(geometry, reduction.partition.labels)
         if features.CHAIN in system.structure.provided() and system.pencil.origin == 1:
             findings["kl_rate"] = _kl_rate(reduction)
         return findings
@@ -44,6 +50,21 @@ class Distortion(Evaluator):
         question = "How much of what tells the nodes apart do the groups lose?"
         return [Check(question, 1 - findings["explained"], UNEXPLAINED_LIMITS)]
 
+    def figures(self, findings: Mapping[str, Any]) -> Sequence[Chart]:
+        if not (shown := findings.get("by_group")):
+            return []
+        ranks = np.arange(1, len(shown["groups"]) + 1)
+        series = [
+            Series(ranks, shown["full"], "rings", "in its nodes"),
+            Series(ranks, shown["reduced"], "dots", "kept by the group"),
+        ]
+        caption = (
+            "How much the nodes of each group differ from the average node, and how much of that the group "
+            "still shows. A dot far below its ring is a group whose nodes are not alike."
+        )
+        axes = "group, heaviest first", "share of all information"
+        return [Chart("information", "Information that the groups keep", series, *axes, caption)]
+
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
         about = "about " if findings["estimated"] else ""
         share = f"{about}{100 * findings['explained']:.3g}%"
@@ -51,6 +72,19 @@ class Distortion(Evaluator):
         if findings.get("kl_rate") is not None:
             lines.append(f"KL rate against the lifted chain: {findings['kl_rate']:.3g} nats a step")
         return lines
+
+
+def _information_by_group(geometry: Geometry, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """For the heaviest groups, their nodes' share of the whole distortion, and the share that they keep."""
+    points = geometry.point_set
+    heaviest = np.argsort(-points.masses(labels), kind="stable")[:MOST_GROUPS_SHOWN]
+    places = np.full(
+        labels.max() + 1, len(heaviest)
+    )  # all other groups count as one, which saves their centres
+    places[heaviest] = np.arange(len(heaviest))
+    kept = points.gains(places[labels])[: len(heaviest)] / points.whole_distortion
+    lost = points.spreads(places[labels])[: len(heaviest)] / points.whole_distortion
+    return {"groups": heaviest, "full": kept + lost, "reduced": kept}
 
 
 class Agreement(Evaluator):

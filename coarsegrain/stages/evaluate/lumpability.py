@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from coarsegrain.core import features
 from coarsegrain.core.data import Reduction
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
@@ -13,6 +14,7 @@ class Lumpability(Evaluator):
     """How far the nodes of a group differ in their totals into the other groups: 0 for an exact lumping."""
 
     name = "lumpability"
+    wants = {features.GROUP_TOTALS}
 
     def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
         defect = lumping_defect(reduction.system.matrix, reduction.partition.labels)

@@ -1,5 +1,6 @@
 """The geometry of exact lumping, which costs nothing to build."""
 
+from coarsegrain.core import features
 from coarsegrain.core.data import Geometry, Reduction, System
 from coarsegrain.core.distance import Euclidean
 from coarsegrain.core.stages import GeometryBuilder
@@ -10,6 +11,7 @@ class Flows(GeometryBuilder):
     """Nodes are alike if they send the same totals to the other groups. It serves `lumpable` and `given`."""
 
     name = "flows"
+    provides = {features.GROUP_TOTALS}
     prefers = {"evaluate": ["lumpability"]}
     error_meaning = "largest difference between the flows of two nodes in a group"
 

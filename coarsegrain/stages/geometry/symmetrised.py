@@ -27,7 +27,7 @@ class Symmetrised(GeometryBuilder):
 
     name = "symmetrised"
     needs = {features.NON_NEGATIVE}
-    provides = {features.COORDINATES, features.SLOW_MODES}
+    provides = {features.COORDINATES, features.SLOW_MODES, features.UNDIRECTED_MODES}
     prefers = {"purpose": ["diffusion"], "partition": ["regions"], "evaluate": ["groups"]}
     error_meaning = "largest share of a slow mode that group averages lose"
 
@@ -42,7 +42,8 @@ class Symmetrised(GeometryBuilder):
         pencil = Pencil(laplacian(sp.csr_array(arcs + arcs.T)), weights, True, "smallest", conserving=True)
         modes = find_modes(pencil, Selection(self.count, tolerance=1e-3), seed=seed)
         points = modes.vectors * (modes.rates / modes.rates.min(initial=np.inf)) ** -0.25
-        return Geometry(points if points.size else np.zeros((len(weights), 1)), weights, Euclidean())
+        points = points if points.size else np.zeros((len(weights), 1))
+        return Geometry(points, weights, Euclidean(), undirected_modes=modes)
 
     def error(self, reduction: Reduction) -> float:
         geometry = reduction.geometry

@@ -24,9 +24,9 @@ class Diffusion(Purpose):
         "geometry": ["eigen"],
         "partition": ["regions", "energy"],
         "reduce": ["calibrated"],
-        "evaluate": ["groups"],
+        "evaluate": ["resistances", "groups"],
     }
-    experiments = ["behaviour"]
+    experiments = ["behaviour", "relaxation", "lumpability"]
 
     def stages(self, graph: Graph, sizes: Sequence[int], tolerance: float | None) -> Mapping[str, Any]:
         if not graph.directed:
@@ -37,5 +37,7 @@ class Diffusion(Purpose):
             "structure": ["adjacency"],
             "geometry": ["symmetrised"],
             "partition": ["regions"],
+            "projector": ["mean"],
+            "reduce": ["one-way"],
             "evaluate": ["groups"],
         }

@@ -14,4 +14,4 @@ class Roles(Purpose):
         "partition": ["annealing"],
         "projector": ["mean"],
     }
-    experiments = ["distortion", "lumpability"]
+    experiments = ["lumpability", "distortion"]

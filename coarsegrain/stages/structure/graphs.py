@@ -32,6 +32,7 @@ class Adjacency(Oriented):
     """The weights themselves: M = A, with L = R = Qᵀ / √|group|. The leading modes are the largest."""
 
     name = "adjacency"
+    provides = {features.WEIGHTS}
     blockwise = True
 
     def build(self, graph: Graph) -> System:
@@ -89,7 +90,6 @@ class Laplacian(Oriented):
     name = "laplacian"
     needs = {features.LAPLACIAN_WEIGHTS}
     provides = {features.DIFFUSION, features.LAPLACIAN}
-    prefers = {"evaluate": ["groups"]}
     blockwise = True
 
     def build(self, graph: Graph) -> System:

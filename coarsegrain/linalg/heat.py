@@ -1,0 +1,145 @@
+"""Heat between the groups of a symmetric network: the group averages of exp(−t W⁻¹K) x, over all modes.
+
+The exponential is replaced by its Chebyshev series, whose error is the same on the whole spectrum and is
+known beforehand (Tal-Ezer and Kosloff 1984). One three-term recurrence serves all times at once, and only
+the group averages of its terms are stored.
+
+The series in W⁻¹K itself needs about √(t λ_max) products. Where that is too many, the network is *stiff*,
+and the series is taken in the inverse of a shifted K instead. That inverse squeezes all fast modes towards
+zero, so a few dozen solves suffice however long the time is.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from coarsegrain._util.threads import parallel_map
+from coarsegrain.linalg.algebra import diagonal, indicator, plus_diagonal, product, scaled
+from coarsegrain.linalg.blocks import csr_view, is_local, transform
+from coarsegrain.linalg.chunks import spans
+from coarsegrain.linalg.pencil import Pencil
+from coarsegrain.linalg.potentials import potentials
+from coarsegrain.linalg.simd import aligned
+from coarsegrain.linalg.spmm import NARROW, Sweep
+
+Terms = Callable[[np.ndarray], Iterator[np.ndarray]]
+"""From a block x (n, 8) to T₀(S) x, T₁(S) x, ... without end. A term is overwritten two steps later."""
+
+MOST_PRODUCTS = 400
+"""The longest series in W⁻¹K. A longer one costs more than the solves, and its single precision shows."""
+SAMPLES = 1024
+"""The points at which the exponential is sampled. Under twice `MOST_PRODUCTS`, the coefficients alias."""
+SHIFT = 10.0
+"""The shift, in units of the reciprocal of the middle time. With a much smaller one the short times need
+many terms, and with a much larger one the long times do."""
+
+
+def heat_in_groups(
+    pencil: Pencil, labels: np.ndarray, starts: np.ndarray, times: np.ndarray, accuracy: float
+) -> np.ndarray:
+    """Let heat spread from temperatures that are constant on each group, and average it over the groups.
+
+    Args:
+        pencil: A symmetric, positive semi-definite K (n, n) with masses W, local or sharded.
+        labels: (n,) each node's group, from 0 to m − 1.
+        starts: (m, k) each column holds the groups' temperatures at time 0.
+        times: (T,) positive and increasing.
+        accuracy: The error that is allowed, relative to the weighted norm of a start.
+
+    Returns:
+        (T, m, k) the groups' mass-weighted mean temperatures.
+    """
+    points = np.cos(np.pi * (np.arange(SAMPLES) + 0.5) / SAMPLES)
+    fastest = fastest_rate(pencil)
+    if fastest * times[-1] * np.log(1 / accuracy) <= MOST_PRODUCTS**2:
+        terms = _terms_by_products(pencil, fastest)
+        rates = fastest * (1 - points) / 2
+    else:
+        shift = SHIFT / np.sqrt(times[0]) / np.sqrt(times[-1])
+        terms = _terms_by_solves(pencil, shift)
+        rates = shift * (1 - points) / (1 + points)
+    coefficients = _chebyshev_coefficients(np.exp(-np.outer(times, rates)), accuracy)
+    shares = pencil.weights / np.bincount(labels, pencil.weights)[labels]
+    averaging = scaled(indicator(labels), shares).T
+
+    def follow(columns: slice) -> np.ndarray:
+        width = columns.stop - columns.start
+        block = np.zeros((len(starts), NARROW))
+        block[:, :width] = starts[:, columns]
+        series = zip(range(coefficients.shape[1]), terms(block[labels]), strict=False)
+        averages = np.array([averaging @ term for _, term in series])
+        return np.tensordot(coefficients, averages[:, :, :width], 1)
+
+    panels = spans(starts.shape[1], NARROW)
+    found = parallel_map(follow, panels) if is_local(pencil.matrix) else [follow(each) for each in panels]
+    return np.concatenate(found, axis=2)
+
+
+def fastest_rate(pencil: Pencil) -> float:
+    """A positive upper bound on the rates of W⁻¹K.
+
+    For any positive y, no eigenvalue exceeds the largest (W⁻¹|K| y)ᵢ / yᵢ (the Collatz–Wielandt bound). With
+    the nodes' own rates for y, this is close to the truth on a graph with hubs, where y = 1 gives twice that.
+    """
+    own_rates = np.abs(diagonal(pencil.matrix)) / pencil.weights
+    if not own_rates.any():
+        return 1.0
+    trial = np.maximum(own_rates / own_rates.max(), 1e-3)  # the floor keeps slow nodes from setting the bound
+    images = product(transform(pencil.matrix, _magnitudes), trial) / pencil.weights
+    return float((images / trial).max())
+
+
+def _magnitudes(block: sp.csr_array, start: int) -> sp.csr_array:
+    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1])
+
+
+def _chebyshev_coefficients(values: np.ndarray, accuracy: float) -> np.ndarray:
+    """(T, terms) the series of T functions, from their `values` at the Chebyshev points.
+
+    Each series is scaled to be 1 at the rate 0, so that no heat is lost by cutting it short.
+    """
+    mirrored = np.fft.rfft(np.hstack([values, values[:, ::-1]]))[:, :SAMPLES]
+    coefficients = (mirrored * np.exp(-0.5j * np.pi * np.arange(SAMPLES) / SAMPLES)).real / SAMPLES
+    coefficients[:, 0] /= 2
+    tails = np.cumsum(np.abs(coefficients[:, ::-1]), axis=1).max(axis=0)
+    kept = coefficients[:, : np.count_nonzero(tails > accuracy)]
+    return kept / kept.sum(axis=1, keepdims=True)
+
+
+def _terms_by_products(pencil: Pencil, fastest: float) -> Terms:
+    """The terms for S = I − 2 W⁻¹K / fastest."""
+    sweep = Sweep(scaled(pencil.matrix, 2 / (fastest * pencil.weights)))
+
+    def terms(start: np.ndarray) -> Iterator[np.ndarray]:
+        before, now = aligned(*start.shape, np.float32), aligned(*start.shape, np.float32)
+        before[:] = start
+        yield before
+        sweep(before, now, own=1.0)
+        while True:
+            yield now
+            sweep(now, before, keep=-1.0, own=2.0, gain=2.0)
+            before, now = now, before
+
+    return terms
+
+
+def _terms_by_solves(pencil: Pencil, shift: float) -> Terms:
+    """The terms for S = 2 (K + shift W)⁻¹ shift W − I."""
+    leak = shift * pencil.weights
+    ground = leak if pencil.ground is None else leak + pencil.ground
+    shifted = replace(pencil, matrix=plus_diagonal(pencil.matrix, leak), conserving=False, ground=ground)
+
+    def step(block: np.ndarray) -> np.ndarray:
+        return 2 * potentials(shifted, leak[:, None] * block) - block
+
+    def terms(start: np.ndarray) -> Iterator[np.ndarray]:
+        yield start
+        before, now = start, step(start)
+        while True:
+            yield now
+            before, now = now, 2 * step(now) - before
+
+    step(np.zeros((len(leak), 1)))  # factorises once, before several threads ask for the factor
+    return terms
