@@ -1,4 +1,9 @@
-"""Sparse algebra, written once on the backend seam."""
+"""Sparse algebra on a matrix that may be local or sharded, and helpers for labels.
+
+Each operation is a function of one block of rows, mapped through `blocks`. So it is written once, and runs on
+threads and on a cluster. A `Matrix` that is returned is of the same kind as the one given, and no argument is
+changed. M is (n, d), and square where a diagonal or a class is involved.
+"""
 
 from typing import Any
 
@@ -13,34 +18,40 @@ FEW_ENTRIES = 100_000
 
 
 def product(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
-    """M X."""
+    """M X, (n,) or (n, k), for a dense X of shape (d,) or (d, k)."""
     return stack_rows(matrix, _product, np.ascontiguousarray(dense))
 
 
 def transposed_product(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
-    """Mᵀ X. Each block returns a full-height term, so transpose M once if this is called often."""
+    """Mᵀ X, (d,) or (d, k), for a dense X of shape (n,) or (n, k).
+
+    Each block returns a term of the full height, so transpose M once if this is called often.
+    """
     return sum_rows(matrix, _transposed_product, by_row=[dense])
 
 
 def to_dense(values: Any) -> np.ndarray:
-    """A sparse array, or anything that NumPy takes, as a real array."""
+    """A sparse array as a dense one of its type, or anything else that NumPy takes as a real array."""
     return values.toarray() if sp.issparse(values) else np.asarray(values, float)
 
 
 def row_sums(matrix: Matrix) -> np.ndarray:
+    """(n,) the sum of each row."""
     return stack_rows(matrix, _row_sums)
 
 
 def diagonal(matrix: Matrix) -> np.ndarray:
+    """(n,) the entries on the diagonal."""
     return stack_rows(matrix, _diagonal)
 
 
 def scaled(matrix: Matrix, rows: np.ndarray, columns: np.ndarray | None = None) -> Matrix:
-    """diag(rows) M diag(columns). The result shares M's index arrays."""
+    """diag(rows) M diag(columns), for factors (n,) and (d,). The result shares M's index arrays."""
     return transform(matrix, _scaled, columns, by_row=[rows])
 
 
 def plus_diagonal(matrix: Matrix, values: np.ndarray) -> Matrix:
+    """M + diag(values), for `values` (n,)."""
     return transform(matrix, _plus_diagonal, by_row=[values])
 
 
@@ -50,26 +61,28 @@ def laplacian(links: Matrix, sign: float = 1.0) -> Matrix:
 
 
 def averaged(arcs: Matrix, reverse: Matrix) -> Matrix:
+    """(M + Mᵀ) / 2, given M and its transpose in the same blocks."""
     return transform(arcs, _mean, by_row=[reverse])
 
 
 def without_zeros(matrix: Matrix) -> Matrix:
+    """A copy that stores no zeros."""
     return transform(matrix, _without_zeros)
 
 
 def within_classes(matrix: Matrix, classes: np.ndarray) -> Matrix:
-    """The entries whose row and column are of one class."""
+    """The entries whose row and column are of one class, for `classes` (n,)."""
     return transform(matrix, _within_classes, classes)
 
 
 def entry_rows(block: sp.csr_array, start: int = 0) -> np.ndarray:
-    """The row of each stored entry."""
+    """(nnz,) the row of each stored entry, where the block's first row is `start`."""
     rows = np.arange(start, start + block.shape[0], dtype=block.indices.dtype)
     return np.repeat(rows, np.diff(block.indptr))
 
 
 def triple_product(left: sp.sparray, matrix: Matrix, right: sp.sparray) -> sp.csr_array:
-    """L M R* for L and R of shape (m, n)."""
+    """L M R*, (m, m) with sorted columns, for sparse L and R (m, n). R* is the conjugate transpose."""
     columns = right.conj(copy=False).T.tocsr()
     if matrix.nnz <= FEW_ENTRIES and is_local(matrix):
         total = left.tocsr() @ (matrix @ columns)
@@ -95,7 +108,7 @@ def without_diagonal(matrix: sp.csr_array) -> sp.csr_array:
 
 
 def indicator(labels: np.ndarray, size: int | None = None) -> sp.csr_array:
-    """Q of shape (n, m), with Q[i, labels[i]] = 1."""
+    """Q of shape (n, m), with Q[i, labels[i]] = 1. m is `size`, by default the number of groups."""
     count = len(labels)
     index = sp.get_index_dtype(maxval=count)
     columns = int(labels.max()) + 1 if size is None else size
@@ -103,7 +116,7 @@ def indicator(labels: np.ndarray, size: int | None = None) -> sp.csr_array:
 
 
 def renumbered(labels: np.ndarray) -> np.ndarray:
-    """The same groups as 0..m-1, in order of first appearance."""
+    """(n,) the same groups as 0..m-1, in order of first appearance. `labels` may be of any sortable type."""
     count = len(labels)
     if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() > 4 * count:
         labels = np.unique(labels, return_inverse=True)[1]
@@ -115,7 +128,7 @@ def renumbered(labels: np.ndarray) -> np.ndarray:
 
 
 def crossed(first: np.ndarray | None, second: np.ndarray) -> np.ndarray:
-    """Classes 0, 1, ... that agree exactly where both of these do."""
+    """(n,) classes 0, 1, ... that agree exactly where both of these whole-number classes do."""
     if first is None:
         return renumbered(second)
     second = second.astype(np.int64) - second.min()
@@ -182,10 +195,11 @@ def _within_classes(block: sp.csr_array, start: int, classes: np.ndarray) -> sp.
 
 def _triple_product(block: sp.csr_array, start: int, left: sp.csr_array, right: sp.csr_array) -> sp.csr_array:
     shape = left.shape[1], right.shape[1]
-    hard = all(each.dtype == float and np.all(np.diff(each.indptr) == 1) for each in (left, right))
-    if not (hard and block.dtype == float and max(shape[0] * shape[1], FEW_ENTRIES) < block.nnz):
+    is_real = all(each.dtype == float for each in (left, block, right))
+    has_few_groups = max(shape[0] * shape[1], FEW_ENTRIES) < block.nnz
+    if not (is_real and has_few_groups and all(np.all(np.diff(each.indptr) == 1) for each in (left, right))):
         return left.T.tocsr() @ (block @ right)
-    sums = np.zeros(shape)  # few groups, and one for each node
+    sums = np.zeros(shape)  # each node is in one of a few groups, so a dense table beats two products
     _sum_by_group(
         block.indptr, block.indices, block.data, left.indices, left.data, right.indices, right.data, sums
     )
@@ -193,7 +207,16 @@ def _triple_product(block: sp.csr_array, start: int, left: sp.csr_array, right: 
 
 
 @kernel
-def _sum_by_group(indptr, indices, data, row_groups, row_factors, groups, factors, sums):  # type: ignore[no-untyped-def]
+def _sum_by_group(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    row_groups: np.ndarray,
+    row_factors: np.ndarray,
+    groups: np.ndarray,
+    factors: np.ndarray,
+    sums: np.ndarray,
+) -> None:
     for row in range(len(row_groups)):
         line, factor = sums[np.uint32(row_groups[row])], row_factors[row]
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
