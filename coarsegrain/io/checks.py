@@ -22,14 +22,15 @@ NEIGHBOUR_GRAPH = (
 
 
 def chosen_key(names: Sequence[str], likely: Sequence[str], key: str | None, what: str) -> str:
-    """`key` among `names`, or else the only likely one."""
+    """The user's `key` among `names`, or else the only likely one. `what` says what the names stand for."""
     if key is not None and key in names:
         return key
     if not names:
         raise InputError(f"the input holds no {what}; check the step that made it")
     if key is not None:
         raise InputError(f"there is no {what} {shown(key)}; set load.key to one of {choices(names)}")
-    if len(likely := likely or names) > 1:
+    likely = likely or names
+    if len(likely) > 1:
         raise InputError(f"it is not clear which {what} to read; set load.key to one of {choices(likely)}")
     if len(names) > 1:
         note(f"Of {choices(names)}, the {what} {shown(likely[0])} was read; load.key chooses another.")
@@ -37,6 +38,7 @@ def chosen_key(names: Sequence[str], likely: Sequence[str], key: str | None, wha
 
 
 def refuse_first(is_wrong: np.ndarray, message: Callable[[int], str]) -> None:
+    """If any entry is wrong, raise the `message` for the position of the first."""
     if is_wrong.any():
         raise InputError(message(int(is_wrong.argmax())))
 
@@ -49,10 +51,13 @@ def refuse_torch(data: Any) -> None:
         )
 
 
-def require_square(rows: int, columns: int, way_out: str = "give a row and a column for each node") -> None:
-    way_out += ", or set load.bipartite if they are two kinds of node"
+def require_square(
+    rows: int, columns: int, way_out: str = "give a row and a column for each node", afterthought: str = ""
+) -> None:
     if rows != columns:
-        raise InputError(f"the matrix is not square: it has {rows:,} rows and {columns:,} columns; {way_out}")
+        advice = f"{way_out}, or set load.bipartite if they are two kinds of node"
+        message = f"the matrix is not square: it has {rows:,} rows and {columns:,} columns; {advice}"
+        raise InputError(f"{message}. {afterthought}" if afterthought else message)
 
 
 def require_nodes(count: int, where: str = "") -> None:
@@ -95,6 +100,7 @@ def shown(value: Any) -> str:
 
 
 def choices(names: Any, most: int = 12) -> str:
+    """The first of the names, as a list for a message."""
     names = list(names)
     return ", ".join(map(shown, names[:most])) + (", ..." if len(names) > most else "")
 

@@ -20,7 +20,13 @@ from coarsegrain.io.source import Source
 
 
 def load(options: Load, data: Any = None) -> Graph:
-    """Read `data` if it is given, and else `options.path`. `data` is left as it was."""
+    """The input as a `Graph`, with its node table and its features.
+
+    Args:
+        options: The `load` section of the config.
+        data: A path, several paths, or an object in memory, which is left as it was. With None,
+            `options.path` is read.
+    """
     paths = options.path if data is None else data
     if isinstance(paths, str | os.PathLike):
         paths = [paths]

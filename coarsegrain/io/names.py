@@ -29,24 +29,37 @@ def name_array(names: Iterable[Any], from_text: bool = False) -> np.ndarray:
     return np.array(names, np.int64) if fits else objects(names)
 
 
+def is_missing(value: Any) -> bool:
+    """None, NaN, or pandas' NA or NaT."""
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
 def value_array(values: Sequence[Any]) -> np.ndarray:
-    """int64, float64 (None becomes NaN) or objects. Text becomes numbers only where that loses nothing."""
+    """int64; or float64, with NaN for a missing value; or objects, with None.
+
+    Text becomes numbers only where that loses nothing.
+    """
+    if not set(map(type, values)) <= {str, int, type(None)}:
+        values = [None if is_missing(value) else value for value in values]
     present = [value for value in values if value is not None]
     kinds = set(map(type, present))
-    from_text = kinds == {str}
-    if len(present) == len(values) and (array := name_array(values, from_text)).dtype != object:
-        return array
-    if from_text:
+    is_text = kinds == {str}
+    if len(present) == len(values) and (whole := name_array(values, is_text)).dtype != object:
+        return whole
+    if is_text:
         distinct = set(present)
-        real = all(map(_REAL.fullmatch, distinct)) and len(set(map(float, distinct))) == len(distinct)
+        are_real = all(map(_REAL.fullmatch, distinct)) and len(set(map(float, distinct))) == len(distinct)
     else:
-        real = all(issubclass(kind, Real) and kind is not bool for kind in kinds)
-    if real and present:
+        are_real = all(issubclass(kind, Real) and kind is not bool for kind in kinds)
+    if are_real and present:
         return np.array([np.nan if value is None else float(value) for value in values])
     return objects(values)
 
 
 def is_position(name: str) -> bool:
+    """Whether an attribute or array of this name holds points."""
     return bool(re.search(r"(?i)(^|\.)(xyz?|pos|positions?|coords?|coordinates)$", name))
 
 
@@ -62,6 +75,7 @@ def coordinates(points: Any) -> dict[str, np.ndarray]:
 def numbered(columns: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
     """Integer names as int32 positions among the sorted distinct ones, and those as int64."""
     low, high = min(int(each.min()) for each in columns), max(int(each.max()) for each in columns)
+    # A mask of the whole range is faster than sorting, unless the names are so far apart that it is large.
     if high - low > min(4 * sum(map(len, columns)) + 1000, 2**31 - 1):
         names, codes = np.unique(np.concatenate(columns), return_inverse=True)
         cuts = np.cumsum([len(each) for each in columns[:-1]], dtype=int)
@@ -85,7 +99,7 @@ def spelling(name: Any) -> str:
 
 
 def find_names(nodes: np.ndarray, names: Sequence[Any]) -> np.ndarray:
-    """The position of each name among `nodes`, or -1.
+    """(len(names),) the position of each name among the (n,) `nodes`, or -1.
 
     A name that is not there as it stands is compared as text, and then without the apostrophe that
     keeps a spreadsheet from taking it for a formula.

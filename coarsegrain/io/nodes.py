@@ -12,7 +12,7 @@ from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
 from coarsegrain.io.assemble import first_signed, tally
 from coarsegrain.io.checks import about_file, choices, shown
-from coarsegrain.io.names import find_names, objects, value_array
+from coarsegrain.io.names import find_names, is_missing, objects, value_array
 from coarsegrain.io.options import Load, NodeTable, checked_node_values
 from coarsegrain.linalg.blocks import is_local, stack_rows
 from coarsegrain.linalg.building import submatrix
@@ -23,7 +23,8 @@ from coarsegrain.markov.row_sums import row_counts
 def finished(graph: Graph, options: Load) -> Graph:
     """With its node table and its features, and restricted."""
     if options.nodes or options.features is not None:
-        from coarsegrain.io.node_table import node_features, with_node_table
+        from coarsegrain.io.features import node_features
+        from coarsegrain.io.node_table import with_node_table
 
         graph = with_node_table(graph, options.nodes) if options.nodes else graph
         graph = replace(graph, features=node_features(graph, options.features))
@@ -31,7 +32,7 @@ def finished(graph: Graph, options: Load) -> Graph:
 
 
 def node_indices(graph: Graph, names: Iterable[Any]) -> np.ndarray:
-    """The position of each named node. Text finds a number too: '12' is node 12."""
+    """(len(names),) the position of each named node. Text finds a number too: '12' is node 12."""
     names = list(names)
     found = find_names(graph.nodes, names)
     if (found < 0).any():
@@ -43,7 +44,16 @@ def node_indices(graph: Graph, names: Iterable[Any]) -> np.ndarray:
 
 
 def node_values(graph: Graph, spec: Any, numeric: bool = False) -> np.ndarray:
-    """(n,) integers, floats or objects, from a `NodeValues`. With `numeric`, finite floats."""
+    """One value for every node.
+
+    Args:
+        graph: The graph of n nodes.
+        spec: A `NodeValues`: an attribute's name, a file, a mapping from node to value, or a list.
+        numeric: Whether the values must be finite numbers.
+
+    Returns:
+        (n,) integers, floats or objects; floats if `numeric`.
+    """
     values = _given_values(graph, spec)
     if (absent := _absent(values)).any():
         count, first = f"{absent.sum():,} of the {graph.size:,}", shown(graph.nodes[absent.argmax()])
@@ -57,10 +67,14 @@ def node_labels(graph: Graph, spec: Any, partial: bool = False) -> tuple[np.ndar
     With `partial`, a node whose value is absent, empty, NaN or -1 gets the label -1.
     """
     values = _given_values(graph, spec, partial) if partial else node_values(graph, spec)
-    keys, unknown = (values.astype(str), ["", "-1", "-1.0"]) if values.dtype == object else (values, [-1])
-    known, labels = ~(partial & (_absent(values) | np.isin(keys, unknown))), np.full(graph.size, -1)
-    _, first, labels[known] = np.unique(keys[known], return_index=True, return_inverse=True)
-    return labels, values[known][first]
+    keys = values.astype(str) if values.dtype == object else values
+    is_known = np.ones(graph.size, bool)
+    if partial:
+        marks: list[Any] = ["", "-1", "-1.0"] if values.dtype == object else [-1]
+        is_known = ~(_absent(values) | np.isin(keys, marks))
+    labels = np.full(graph.size, -1)
+    _, firsts, labels[is_known] = np.unique(keys[is_known], return_index=True, return_inverse=True)
+    return labels, values[is_known][firsts]
 
 
 def _given_values(graph: Graph, spec: Any, partial: bool = False) -> np.ndarray:
@@ -84,12 +98,13 @@ def _by_name(graph: Graph, names: list[Any], values: list[Any], partial: bool) -
     if partial:
         strangers = [names[row] for row in np.flatnonzero(found < 0) if names[row] is not None]
         node_indices(graph, objects(strangers)[find_names(graph.left_out, strangers) < 0])
-    given = objects(values)[found >= 0]
-    placed[found[found >= 0]] = given
-    if (clash := placed[found[found >= 0]] != given).any():
-        node = graph.nodes[found[found >= 0][clash.argmax()]]
-        if not _absent(given[clash]).all():
-            raise InputError(f"node {shown(node)} is given two different values; keep one")
+    nodes = found[found >= 0]
+    given = objects([None if is_missing(value) else value for value in values])[found >= 0]
+    placed[nodes] = given
+    is_overwritten = (placed[nodes] != given) & ~_absent(given)
+    if is_overwritten.any():
+        node = graph.nodes[nodes[is_overwritten.argmax()]]
+        raise InputError(f"node {shown(node)} is given two different values; keep one")
     return value_array(placed.tolist())
 
 
@@ -115,7 +130,7 @@ def _as_numbers(nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _absent(values: np.ndarray) -> np.ndarray:
-    return np.array([value is None or (value != value) is True for value in values.tolist()], bool)
+    return np.array([is_missing(value) for value in values.tolist()], bool)
 
 
 def _from_file(graph: Graph, spec: str, partial: bool) -> np.ndarray:

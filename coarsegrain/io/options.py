@@ -20,10 +20,12 @@ from pydantic import (
 from coarsegrain._util.plain import plain
 from coarsegrain.core.paths import FilePath, located
 from coarsegrain.io.loader import Loader, format_name
+from coarsegrain.io.names import is_missing
 from coarsegrain.io.source import Column, ReadOptions, TableOptions
 
 
 def checked_node_values(spec: Any) -> str | dict[Any, Any] | list[Any]:
+    """A `NodeValues` as an attribute's name or a path, a dictionary by node, or a list in node order."""
     if isinstance(spec, os.PathLike):
         return str(located(Path(spec)))
     if isinstance(spec, str):
@@ -40,6 +42,10 @@ def checked_node_values(spec: Any) -> str | dict[Any, Any] | list[Any]:
 def has_names(index: Any) -> bool:
     """Whether a pandas index says more than the position."""
     return type(index).__name__ != "RangeIndex" or (index.start, index.step, index.name) != (0, 1, None)
+
+
+def _with_none(values: Any) -> list[Any]:
+    return [None if is_missing(value) else value for value in values]
 
 
 NodeValues = Annotated[
@@ -68,14 +74,14 @@ class NodeTable(TableOptions):
     def _from_memory(cls, value: Any) -> Any:
         if hasattr(value, "iloc") and value.ndim == 2:
             frame = value.reset_index(allow_duplicates=True) if has_names(value.index) else value
-            frame = frame.astype(object).where(frame.notna(), None)
-            return {"data": {str(name): column.tolist() for name, column in frame.items()}}
+            return {"data": {str(name): _with_none(column.tolist()) for name, column in frame.items()}}
         if not isinstance(value, Mapping) or not value or {"path", "data"} & set(value):
             return value
         if all(isinstance(column, list | tuple | np.ndarray) for column in value.values()):
-            return {"data": {str(name): list(column) for name, column in value.items()}}
-        weights = {"data": {"node": list(value), "weight": list(value.values())}, "name": "node"}
-        return value if set(value) <= set(cls.model_fields) else weights
+            return {"data": {str(name): _with_none(column) for name, column in value.items()}}
+        if set(value) <= set(cls.model_fields):
+            return value
+        return {"data": {"node": list(value), "weight": list(value.values())}, "name": "node"}
 
     @model_validator(mode="after")
     def _one_origin(self) -> "NodeTable":

@@ -65,7 +65,15 @@ class Trajectories:
 def from_edges(
     sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, nodes: np.ndarray, **said: Any
 ) -> Reading:
-    """The reading of edges whose ends are positions in `nodes`. `said` sets its other fields."""
+    """The reading of a list of edges.
+
+    Args:
+        sources: (k,) the position in `nodes` of each edge's first end.
+        targets: (k,) that of its second end.
+        weights: (k,) numbers, or None if every edge weighs 1.
+        nodes: (n,) the names of the nodes.
+        said: Other fields of the `Reading`, such as `directed`.
+    """
     shape = said.pop("shape", (len(nodes), len(nodes)))
     ends = (np.asarray(sources, np.int32), np.asarray(targets, np.int32))
     values = np.broadcast_to(1.0, len(sources)) if weights is None else weights
@@ -81,8 +89,9 @@ def with_directions(edges: Reading, is_arc: np.ndarray, parallel: bool = True) -
     (sources, targets), values, place = edges.matrix.coords, edges.matrix.data, edges.place
     if is_arc.any() and not is_arc.all():
         again = np.flatnonzero(~is_arc & (sources != targets))
+        rows = np.append(np.arange(len(values)), again)  # the row that each arc comes from
         sources, targets = np.append(sources, targets[again]), np.append(targets, sources[again])
-        values = values[rows := np.append(np.arange(len(values)), again)]
+        values = values[rows]
         edges = replace(edges, place=place and (lambda entry: place(rows[entry])))
     elif parallel and not is_arc.any():
         sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)

@@ -75,7 +75,7 @@ def expanded(paths: Sequence[Path]) -> list[Path]:
 
 
 def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
-    """None unless the files list edges."""
+    """The layout of the first file that has rows. None unless the files list edges."""
     from coarsegrain.io.tables.edges import edge_columns, edge_list
     from coarsegrain.io.tables.first_row import begins_with_header
 
@@ -88,9 +88,10 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
             try:
                 table = _table(source, loader)
             except InputError:
-                if path == paths[-1] or source.head.strip().count(b"\n") or loader.name != "table":
-                    raise
-                continue  # a header alone
+                is_header_alone = loader.name == "table" and b"\n" not in source.head.strip()
+                if is_header_alone and path != paths[-1]:
+                    continue
+                raise
             if table is None or len(table.columns) < 2:
                 return None
             if not len(table):
@@ -111,6 +112,7 @@ def shard_layout(paths: Sequence[Path], options: Load) -> ShardLayout | None:
 
 
 def read_shard(path: Path, layout: ShardLayout) -> Shard:
+    """The edges of one file among its own nodes, with any lengths inverted."""
     from coarsegrain.io.tables.edges import edge_list, one_relation
 
     with about_file(path):
@@ -181,7 +183,15 @@ def read_shards(paths: Sequence[Path], options: Load) -> Graph | None:
 
 
 def graph_of(arcs: Matrix, nodes: np.ndarray, rows: int, layout: ShardLayout, options: Load) -> Graph:
-    """The graph of shards whose `rows` edges a backend has `compressed` into the blocks of `arcs`."""
+    """The graph of shards that a backend has put together.
+
+    Args:
+        arcs: (n, n) the edges of all the shards, `compressed` block by block.
+        nodes: (n,) the names, as `united` gives them.
+        rows: The number of edges before repeated pairs were added up.
+        layout: That of the shards, `with_lines`.
+        options: The `load` section of the config.
+    """
     duplicates, weighted = rows - arcs.nnz, layout.columns[2] is not None
     if weighted and any(map_rows(arcs, _holds_zeros)):
         arcs = without_zeros(arcs)

@@ -185,15 +185,17 @@ class Source:
     def __init__(self, path: Path, options: ReadOptions, rows: int | None = None) -> None:
         from xopen import xopen
 
-        self.path, self.options, name = path, options, path.name
+        self.path, self.options = path, options
         self.rows = rows
         """If the file is read for values of the nodes and not for a graph, the number of nodes."""
+        name = path.name
         with path.open("rb") as file, library_reading("a compressed file"):
             if path.suffix.lower() == ".zip":
                 name, stream = _only_member(zipfile.ZipFile(file))
             else:
                 stream = xopen(file, "rb", threads=0)
-            self._content = None if stream is file and file.seekable() else _read_within_limit(stream)
+            is_plain_file = stream is file and file.seekable()  # which can be opened again, unlike a pipe
+            self._content = None if is_plain_file else _read_within_limit(stream)
         self.suffix = Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", name.lower())).suffix
         """In lower case, and without that of the compression: '.csv' for edges.CSV.gz."""
         with self.open() as content:
@@ -217,8 +219,10 @@ class Source:
 
     @cached_property
     def text(self) -> Text:
+        """The content as UTF-8, with newlines alone at the ends of lines."""
         data = self.read_bytes()
-        data = data if data.isascii() and not self.options.encoding else self._recoded(data)
+        if self.options.encoding or not data.isascii():
+            data = self._recoded(data)
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if (zero := data.find(b"\0")) >= 0:
@@ -241,7 +245,7 @@ class Source:
 
 
 def require_room(size: int, memory_per_byte: int = MEMORY_PER_BYTE) -> None:
-    """Refuse content of `size` bytes unless it can be parsed in the free memory."""
+    """Refuse content of `size` bytes unless it can be parsed in the free memory. 16 MB always can."""
     if size > 1 << 24 and size > (limit := available_memory() // memory_per_byte):
         raise InputError(
             f"its content is over {limit / 1e6:,.0f} MB, the most that can be read in the free memory; "

@@ -35,6 +35,8 @@ def to_networkx(result: Record) -> Any:
 def write_graphml(result: Record, path: Path, members: bool = False) -> None:
     """Written directly: through networkx, a million edges would take a minute and gigabytes."""
     nodes, edges = _node_columns(result, members), _edge_columns(result)
+    # Gephi takes an attribute `size` for the radius of a node, and shows no column for it.
+    nodes = {free_key("node_count", nodes) if name == "size" else name: each for name, each in nodes.items()}
     keys = {name: f"n{place}" for place, name in enumerate(nodes)}
     lines = [
         '<?xml version="1.0" encoding="UTF-8"?>',

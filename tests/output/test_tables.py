@@ -82,6 +82,8 @@ def test_the_folder_and_a_reopened_result_have_the_same_table(karate, tmp_path):
     pd.testing.assert_frame_equal(written, table, check_dtype=False)
     graph = nx.read_graphml(tmp_path / "out/reduced.graphml", node_type=int)
     exported = pd.DataFrame.from_dict(dict(graph.nodes(data=True)), orient="index").astype({"name": int})
+    assert "size" not in exported
+    exported = exported.rename(columns={"node_count": "size"})
     pd.testing.assert_frame_equal(exported[list(table)], table, check_names=False, check_index_type=False)
     assert sorted(graph.edges(data=True)) == sorted(result.to_networkx().edges(data=True))
 

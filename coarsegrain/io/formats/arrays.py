@@ -35,7 +35,8 @@ def read_npz(source: Source) -> Any:
         archive = zipfile.ZipFile(file)
         shapes = {name.removesuffix(".npy"): _header(archive.open(name))[0] for name in archive.namelist()}
         # Graph-learning collections store CSR parts as adj_data, adj_indices and so on.
-        prefixes = {name[:-7]: name[:-6] for name in shapes if name.endswith("indptr")}
+        starts = [name.removesuffix("indptr") for name in shapes if name.endswith("indptr")]
+        prefixes = {start[:-1]: start for start in starts}
 
         def array(name: str) -> Any:
             if name not in prefixes:
@@ -46,7 +47,7 @@ def read_npz(source: Source) -> Any:
         if "format" in shapes and "shape" in shapes:
             require_nodes(int(array("shape").max()))
             return _checked(sp.load_npz(source.open()))
-        is_unnamed = all(name[:4] == "arr_" and len(shape) == 1 for name, shape in shapes.items())
+        is_unnamed = all(name.startswith("arr_") and len(shape) == 1 for name, shape in shapes.items())
         if is_unnamed and not (source.options.key or source.rows):
             return list(map(array, shapes))
         shapes |= {name: tuple(array(prefix + "shape").tolist()) for name, prefix in prefixes.items()}

@@ -94,10 +94,8 @@ def matched_labels(
 
     if _are_same(row_labels, column_labels):
         return _by_label(row_labels, column_labels)
-    for row_words, column_words in ((_BEFORE, _AFTER), (_AFTER, _BEFORE)):
-        bare = _without_word(row_labels, row_words), _without_word(column_labels, column_words)
-        if _are_same(*bare):
-            return _by_label(*bare, are_turned=row_words == _AFTER)
+    if bare := bare_labels(row_labels, column_labels):
+        return bare
 
     if shape[0] == shape[1]:
         # R turns the titles `1` and `a b` into X1 and a.b, and calls columns without titles V1.
@@ -114,6 +112,15 @@ def matched_labels(
     if not options.layout:
         require_square(*shape, f"give one row and one column for each node, {_OR_ELSE}")
     return _by_label(row_labels, column_labels)
+
+
+def bare_labels(row_labels: list[str], column_labels: list[str]) -> Labels | None:
+    """The nodes, if the labels are the same but for words such as those of `From_A` and `To_A`."""
+    for row_words, column_words in ((_BEFORE, _AFTER), (_AFTER, _BEFORE)):
+        bare = _without_word(row_labels, row_words), _without_word(column_labels, column_words)
+        if _are_same(*bare):
+            return _by_label(*bare, are_turned=row_words == _AFTER)
+    return None
 
 
 def _are_same(row_labels: list[str], column_labels: list[str]) -> bool:

@@ -68,7 +68,7 @@ def text_table(text: Text, options: ReadOptions, lists_nodes: bool = False) -> T
     remarks = [line for line, _ in above]
     header = head.header
     if remarks and header is None and options.header is None:
-        header = _header_in_comment(remarks[-1].strip().lstrip(marks), written, head.width)
+        header = _header_in_comment(remarks[-1].strip().lstrip(marks), written, head.width, lists_nodes)
 
     fields = split(head.body, head.width, separator)
     kept = _used_columns(fields.columns, header or [""] * head.width)
@@ -159,11 +159,15 @@ def _without_ragged_tails(rows: list[list[str]], margin: int, options: ReadOptio
     return [row[: margin + max(map(int, chosen))] for row in rows] if is_ragged else rows
 
 
-def _header_in_comment(comment: str, separator: str, width: int) -> list[str] | None:
+def _header_in_comment(comment: str, separator: str, width: int, lists_nodes: bool) -> list[str] | None:
     """NumPy and SNAP give the titles of the columns in the last comment."""
     titles = cells_of(comment, separator)
+    if len(titles) != width:
+        return None
+    if lists_nodes:
+        return titles if with_role(titles, "key", "node", "weight") else None
     is_telling = with_role(titles[:1], "actor") and with_role(titles[1:], "thing", "row", "time")
-    return titles if len(titles) == width and (end_columns(titles) or is_telling) else None
+    return titles if end_columns(titles) or is_telling else None
 
 
 def _used_columns(columns: list[Cells], titles: list[str]) -> Sequence[int]:
