@@ -2,14 +2,15 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-# A spreadsheet would run a name that starts so; an apostrophe makes it text.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+# A spreadsheet would run a name that starts so, even after white space. An apostrophe makes it text.
+_FORMULA = re.compile(r"\s*[-=+@\t\r']")
 
 
 def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
@@ -42,5 +43,5 @@ def arrow_column(values: np.ndarray) -> Any:
 
 def _cell(value: object) -> str:
     text = "" if value is None else str(value)
-    is_formula = text.lstrip(" ").startswith(_FORMULA_STARTS) and not isinstance(value, int | float)
+    is_formula = _FORMULA.match(text) and not isinstance(value, int | float)
     return "'" + text if is_formula else text
