@@ -21,7 +21,7 @@ def plain(value: Any) -> Any:
         is_plain = value.dtype.kind in "iub" or (value.dtype.kind == "f" and np.isfinite(value).all())
         return value.tolist() if is_plain else plain(value.tolist())
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {_key(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return [item if type(item) in _ALREADY_PLAIN else plain(item) for item in value]
     if isinstance(value, complex):
@@ -29,6 +29,11 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return plain(float(value))
     return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def _key(key: Any) -> str:
+    """A lone surrogate, as in the name of a Latin-1 file, is spelt out, because pydantic cannot save it."""
+    return str(key).encode(errors="backslashreplace").decode()
 
 
 def free_key(key: str, taken: Container[str]) -> str:

@@ -94,8 +94,12 @@ def numbered(columns: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarra
 
 
 def spelling(name: Any) -> str:
-    """The same for names that look the same: without padding, and with one code for each accent or space."""
-    return unicodedata.normalize("NFC", str(name)).replace("\xa0", " ").strip()
+    """The same for names that look the same: without padding, and with one code for each accent or space.
+
+    A lone surrogate is spelt out, as it is in the tables and the config that a run saves.
+    """
+    text = str(name).encode(errors="backslashreplace").decode()
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
 def find_names(nodes: np.ndarray, names: Sequence[Any]) -> np.ndarray:
@@ -112,5 +116,5 @@ def find_names(nodes: np.ndarray, names: Sequence[Any]) -> np.ndarray:
         spelt.update(zip(map(str, known), range(len(known)), strict=True))
         for row, name in enumerate(map(str, names)):
             if found[row] < 0:
-                found[row] = spelt.get(name, spelt.get(spelling(name).removeprefix("'"), -1))
+                found[row] = spelt.get(name, spelt.get(spelling(name).removeprefix("'").lstrip(), -1))
     return np.array(found, np.int64)
