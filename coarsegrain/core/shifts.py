@@ -35,8 +35,6 @@ _CLEAR_GAIN = 1e-9
 """An exchange of partners must gain this share. At 0, rounding would reorder a repeated eigenvalue."""
 _ZERO = 1e-10
 """An eigenvalue below this share of the largest is rounding noise, which no shift should be divided by."""
-ROW_SUM_NOISE = 1e-14
-"""A row sum below this share of the diagonal is the rounding of an exact 0, and no link to ground."""
 
 
 class _Measurement(NamedTuple):
