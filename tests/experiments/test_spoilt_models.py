@@ -50,7 +50,7 @@ def on_groups(graph, labels, purpose):
 
 @pytest.fixture(scope="module")
 def mesh():
-    return cg.coarsen(MESH, size=100)
+    return cg.coarsen(MESH, size=200)
 
 
 @pytest.fixture(scope="module")
@@ -64,19 +64,22 @@ def test_the_good_models_are_faithful(mesh, social):
 
 @pytest.mark.parametrize(("factor", "grade"), [(1.05, "Close"), (1.15, "Rough"), (1.6, "Coarse")])
 def test_heat_that_spreads_too_fast(mesh, factor, grade):
-    spoilt = cg.coarsen(MESH, size=100, reduce=spoiling("calibrated", lambda matrix: factor * matrix))
+    spoilt = cg.coarsen(MESH, size=200, reduce=spoiling("calibrated", lambda matrix: factor * matrix))
     assert_falls(mesh, spoilt, "slow diffusion", grade)
 
 
 @pytest.mark.parametrize(("factor", "grade"), [(0.92, "Close"), (0.8, "Rough"), (2.3, "Coarse")])
 def test_modes_that_were_not_fitted(mesh, factor, grade):
-    spoilt = cg.coarsen(MESH, size=100, reduce=spoiling("calibrated", lambda matrix: factor * matrix))
+    spoilt = cg.coarsen(MESH, size=200, reduce=spoiling("calibrated", lambda matrix: factor * matrix))
     assert_falls(mesh, spoilt, "not fitted", grade)
 
 
-def test_groups_that_cannot_follow_the_modes(mesh):
-    strips = on_groups(MESH, np.arange(1000) // 10, "diffusion")
-    assert_falls(mesh, strips, "group averages lose", "Coarse")
+@pytest.mark.parametrize(("length", "grade"), [(5, "Close"), (8, "Rough"), (13, "Coarse")])
+def test_strips_that_cannot_follow_the_modes(mesh, length, grade):
+    rows, columns = np.divmod(np.arange(1000), 25)
+    strips = {"method": "given", "labels": list(25 * rows + columns // length)}
+    spoilt = cg.coarsen(MESH, purpose="diffusion", partition=strips, geometry={"count": 12})
+    assert_falls(mesh, spoilt, "group averages lose", grade)
 
 
 @pytest.mark.parametrize(("factor", "grade"), [(1.2, "Close"), (1.45, "Rough"), (2.2, "Coarse")])
@@ -89,11 +92,11 @@ def test_a_directed_map_with_summed_weights():
     streets = sp.csr_array(nx.to_scipy_sparse_array(MESH, dtype=float))
     streets.data *= np.random.default_rng(0).random(streets.nnz) < 0.995
     streets.eliminate_zeros()
-    good, summed = (cg.coarsen(streets, size=40, reduce=each) for each in (None, "galerkin"))
+    good, summed = (cg.coarsen(streets, size=100, reduce=each) for each in (None, "galerkin"))
     assert_falls(good, summed, "walkers", "Coarse")
 
 
-@pytest.mark.parametrize(("share", "grade"), [(0.35, "Close"), (0.55, "Rough"), (1, "Coarse")])
+@pytest.mark.parametrize(("share", "grade"), [(0.42, "Close"), (0.63, "Rough"), (1, "Coarse")])
 def test_groups_that_ignore_the_communities(social, share, grade):
     rng = np.random.default_rng(0)
     labels = np.where(rng.random(400) < share, rng.integers(8, size=400), social.labels)
@@ -102,13 +105,13 @@ def test_groups_that_ignore_the_communities(social, share, grade):
 
 @pytest.mark.parametrize(("nodes", "grade"), [(130, "Close"), (300, "Rough"), (550, "Coarse")])
 def test_one_giant_group(mesh, nodes, grade):
-    labels = np.where(np.arange(1000) < nodes, 100, mesh.labels)
+    labels = np.where(np.arange(1000) < nodes, 200, mesh.labels)
     assert_falls(mesh, on_groups(MESH, labels, "diffusion"), "largest group", grade)
 
 
-@pytest.mark.parametrize(("joined", "grade"), [(8, "Close"), (45, "Rough")])
+@pytest.mark.parametrize(("joined", "grade"), [(16, "Close"), (95, "Rough")])
 def test_groups_in_two_pieces(mesh, joined, grade):
-    labels = np.where(mesh.labels < joined, mesh.labels + 55, mesh.labels)
+    labels = np.where(mesh.labels < joined, mesh.labels + 105, mesh.labels)
     assert_falls(mesh, on_groups(MESH, labels, "diffusion"), "connected", grade)
 
 

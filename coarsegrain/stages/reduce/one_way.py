@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from coarsegrain.calibration.one_way import one_way_weights
 from coarsegrain.core import features
 from coarsegrain.core.data import Reduction
-from coarsegrain.core.lumping import flux_between, mode_averages
+from coarsegrain.core.lumping import mode_averages
 from coarsegrain.core.stages import Reducer
 from coarsegrain.linalg.algebra import scaled
 
@@ -16,7 +16,7 @@ from coarsegrain.linalg.algebra import scaled
 class OneWay(Reducer):
     """Moves weight from the arcs between regions to self-loops, until a walk relaxes at the right speed.
 
-    Divide each row of the result by its sum to get that walk. The net flow across each border is kept.
+    Divide each row of the result by its sum to get that walk. Walkers gather where they truly do.
     """
 
     name = "one-way"
@@ -29,9 +29,7 @@ class OneWay(Reducer):
             return lumped
         counts = np.bincount(labels).astype(float)
         averages = mode_averages(modes, np.ones(len(labels)), labels)
-        totals = flux_between(system, labels)
-        totals = sp.csr_array(totals.T) if system.transposed != system.graph.transposed else totals
-        weights = one_way_weights(totals, counts, modes.rates, averages, lumped.seed)
+        weights = one_way_weights(system.matrix, labels, modes.rates, averages, lumped.seed)
         # The projector's entries on a group say how it scales that group's row and column.
         rows, columns = (each.sum(axis=1) / counts for each in (lumped.projector.L, lumped.projector.R))
         return replace(lumped, matrix=sp.csr_array(scaled(weights, rows, columns)))
