@@ -35,6 +35,7 @@ from coarsegrain.stages.partition.lumpable import Lumpable
 from coarsegrain.stages.partition.metastable import Metastable
 from coarsegrain.stages.partition.one_dimensional import EqualComponents, Intervals, IntervalsKMeans, Optimal
 from coarsegrain.stages.partition.regions import Regions
+from coarsegrain.stages.partition.zones import Zones
 from coarsegrain.stages.projector.mean import Mean
 from coarsegrain.stages.projector.spectral import Exact, Invariant
 from coarsegrain.stages.projector.structural import Structural
@@ -123,6 +124,7 @@ def coarsegrain_eigensolvers() -> list[type]:
 def coarsegrain_partitioners() -> list[type]:
     return [
         Regions,
+        Zones,
         Energy,
         Annealing,
         KMeans,

@@ -9,6 +9,7 @@ summed network is therefore several times too stiff. Calibration keeps its links
 - `rates.py` corrects the slowest rates afterwards.
 - `loads.py` measures the full network's responses, which the aims hold as their targets.
 - `weights.py` chooses the aims for diffusion, and `flows.py` those for steady flows.
+- `splitting.py` chooses groups for which the fit does well.
 - `comparison.py` tests a finished model.
 - `exits.py` needs no fit: it corrects the weights between communities for the time to leave one.
 - `one_way.py` calibrates a directed map.

@@ -15,7 +15,7 @@ from coarsegrain.calibration.network import Network
 SHIFT = 1e-4
 """The shift of the modes' solves, over their largest rate. Without it, a mode that is many decades slower
 than the rest would drown every response. Near 1, the responses would say little about the slow modes."""
-WORST_PAIR_SCALE = 0.02
+WORST_PAIR_SCALE = 0.01
 """A resistance that is off by more than this share counts by its fourth power, so that the worst pairs lead
 the fit. If it were much larger, a few pairs would be given up for the rest; if much smaller, L-BFGS
 crawls."""
@@ -157,9 +157,16 @@ class Resistances:
         """(t + 1, t + 1) the resistances that the small network's `potentials` (m, t) show."""
         return resistances_from(potentials[self.groups])
 
+    def errors(self, potentials: np.ndarray) -> np.ndarray:
+        """(t + 1, t + 1) the log of each of those over its target, or 0 where there is none."""
+        ratios = np.divide(
+            self.measured(potentials), self.targets, out=np.ones_like(self.targets), where=self._pairs
+        )
+        return np.log(ratios.clip(1e-12))
+
     def misfit(self, network: Network, weights: np.ndarray, potentials: np.ndarray) -> Misfit:
-        found = np.where(self._pairs, self.measured(potentials), 1).clip(1e-300)
-        errors = np.log(found / np.where(self._pairs, self.targets, 1))
+        errors = self.errors(potentials)
+        found = np.where(self._pairs, self.targets, 1) * np.exp(errors)
         growth = (errors / WORST_PAIR_SCALE) ** 2
         value = (errors**2 * (1 + growth)).sum() * self._per_pair
         by_resistance = (2 + 4 * growth) * errors / found * self._per_pair

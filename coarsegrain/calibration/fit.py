@@ -42,6 +42,8 @@ def least_squares(
         steps: The most steps of L-BFGS.
         kept: (e,) the weight of each link that is not to change, which may be negative, and NaN on the rest.
     """
+    if not len(network.summed):
+        return network.summed
     start, softness = _rescaled(network, aims)
     is_free = np.ones(len(start), bool) if kept is None else np.isnan(kept)
     start = start if kept is None else np.where(is_free, start, kept)

@@ -35,8 +35,6 @@ def flow_weights(full: GroupedNetwork, alone: np.ndarray | None, seed: int) -> n
     so does such a node's link to ground. All other weights are positive.
     """
     quotient = full.quotient
-    if not len(quotient.summed):
-        return quotient.summed
     states = full.steady_states(full.means.T, group_loads(full, MOST_LOADS, np.random.default_rng(seed)))
     with using_threads(1):
         return least_squares(quotient, [flow_aim(states, full.masses)], STEPS, _kept_lines(full, alone))

@@ -101,13 +101,17 @@ class GroupedNetwork:
         limits = np.where(degrees > 0, least[self.labels] * weights + degrees, np.inf)
         return self.sums @ np.minimum(ground, limits)
 
+    def seen_by_groups(self, currents: np.ndarray, node_potentials: np.ndarray) -> SteadyStates:
+        return SteadyStates(
+            self.sums @ currents, self.means @ node_potentials, self.borders @ node_potentials
+        )
+
     def steady_states(self, spread: sp.sparray, loads: np.ndarray) -> SteadyStates:
         """The states under the currents `spread` (n, j) @ `loads` (j, s), which are first balanced."""
         batches = []
         for columns in spans(loads.shape[1], LOADS_AT_ONCE):
             currents = balanced(self.pencil, spread @ loads[:, columns])
-            found = potentials(self.pencil, currents)
-            batches.append((self.sums @ currents, self.means @ found, self.borders @ found))
+            batches.append(self.seen_by_groups(currents, potentials(self.pencil, currents)))
         return SteadyStates(*map(np.hstack, zip(*batches, strict=True)))
 
 

@@ -133,9 +133,7 @@ class Network:
 
     def drop_products(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """(e,) the row sums of (C first) ∘ (C second), for potentials (m, s), without an (e, s) array."""
-        found = np.empty(len(self.tails))
-        _drop_products(self.tails, self.heads, _with_ground_row(first), _with_ground_row(second), found)
-        return found
+        return drop_products(self.tails, self.heads, _with_ground_row(first), _with_ground_row(second))
 
     def solver(self, weights: np.ndarray, shift: float = 0.0) -> Solve:
         """The symmetric map from currents (m, s) to potentials (m, s): (K + shift · diag(masses))⁻¹.
@@ -233,6 +231,14 @@ class Network:
         """(f, m) the weighted mean over each floating component."""
         shares = self.masses / np.bincount(self.parts, self.masses)[self.parts]
         return sp.csr_array(self._floating_members.T * shares)
+
+
+def drop_products(tails: np.ndarray, heads: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each link, the inner product of the drops of two sets of potentials (n, s) along it."""
+    found = np.empty(len(tails))
+    ends = (each.astype(np.int32, copy=False) for each in (tails, heads))
+    _drop_products(*ends, np.ascontiguousarray(first), np.ascontiguousarray(second), found)
+    return found
 
 
 def _with_ground_row(potentials: np.ndarray) -> np.ndarray:

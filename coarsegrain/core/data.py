@@ -181,6 +181,8 @@ class Task:
     """The number of groups that they get in the end."""
     quotas: Quotas | None = None
     """The groups that each component is due, for a partitioner that `meets_quotas`."""
+    alone: np.ndarray | None = None
+    """The indices of the nodes that the user keeps alone. Each is one of the `classes`."""
 
     def cap(self, size: int) -> int:
         """The most nodes that one of `size` groups may hold. "auto" is 5%, or 10 times the mean group."""

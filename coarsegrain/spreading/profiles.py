@@ -14,6 +14,7 @@ import scipy.sparse as sp
 
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.linalg.algebra import product
+from coarsegrain.linalg.components import components
 from coarsegrain.multilevel.regions.start import regions
 from coarsegrain.spreading.outbreak import threshold
 
@@ -65,8 +66,8 @@ def outbreak_profiles(contacts: sp.csr_array, directed: bool, size: int) -> np.n
 def largest_communities(links: sp.csr_array, count: int) -> np.ndarray:
     """(n, c) True where a node is in each of up to `count` communities of the symmetric `links`."""
     nodes = links.shape[0]
-    count = min(count, nodes)
-    labels = regions(links, np.ones(nodes), None, np.zeros(nodes, np.int32), np.array([count]))
+    wanted = min(count + int(components(links, symmetric=True).max()), nodes)  # each component takes one
+    labels = regions(links, np.ones(nodes), None, np.zeros(nodes, np.int32), np.array([wanted]))
     largest = np.argsort(-np.bincount(labels), kind="stable")[:count]
     return labels[:, None] == largest
 

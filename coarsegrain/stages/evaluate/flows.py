@@ -67,7 +67,7 @@ class SteadyFlows(Evaluator):
                 "How far off are the flows, under transfers between whole groups?",
                 findings["transfer_error"],
                 (0.1, 0.25, 0.5),
-                fitted=True,
+                fitted_by=features.FITTED_WEIGHTS,
             ),
         ]
 
@@ -111,7 +111,9 @@ class TerminalResistances(Evaluator):
         if not findings:
             return []
         question = "How far off is the resistance between nodes that stay alone, at worst?"
-        return [Check(question, findings["worst_error"], (0.05, 0.15, 0.4), fitted=True)]
+        return [
+            Check(question, findings["worst_error"], (0.05, 0.15, 0.4), fitted_by=features.FITTED_WEIGHTS)
+        ]
 
     def figures(self, findings: Mapping[str, Any]) -> Sequence[Chart]:
         if not findings:

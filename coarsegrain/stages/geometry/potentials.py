@@ -18,7 +18,7 @@ class Potentials(GeometryBuilder):
     name = "potentials"
     needs = {features.LAPLACIAN, features.SELF_ADJOINT}
     provides = {features.COORDINATES}
-    prefers = {"purpose": ["flows"], "partition": ["regions"]}
+    prefers = {"purpose": ["flows"], "partition": ["zones"]}
     error_meaning = "share of the potentials' variance that group averages lose"
 
     loads: PositiveInt = 32

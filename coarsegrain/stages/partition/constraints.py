@@ -62,7 +62,9 @@ def prepare(
     if partitioner.balances and sizes_are_given and not is_chain(system):
         default_share = "auto"
     classes = hard_classes(partitioner, system, within, alone)
-    task = Task(system, geometry, seed, classes, constraints.max_share or default_share, tolerance)
+    task = Task(
+        system, geometry, seed, classes, constraints.max_share or default_share, tolerance, alone=alone
+    )
     enforcer = Enforcer(partitioner, task, constraints.min_size, alone)
 
     def split(size: int) -> Partition:

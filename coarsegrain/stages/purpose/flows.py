@@ -17,7 +17,7 @@ class FlowsPurpose(Purpose):
     prefers = {
         "structure": ["laplacian"],
         "geometry": ["potentials"],
-        "partition": ["regions"],
+        "partition": ["zones"],
         "reduce": ["flows"],
     }
     experiments = ["flows"]
