@@ -17,7 +17,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.algebra import entry_rows, indicator, scaled
+from coarsegrain.linalg.algebra import diagonal, entry_rows, indicator, product, scaled, within_classes
+from coarsegrain.linalg.blocks import Matrix, csr_view, sum_rows, transform, transposed
 from coarsegrain.linalg.pencil import Pencil
 
 DRAIN_SPEED = 1.5
@@ -39,57 +40,84 @@ def exit_links(pencil: Pencil, labels: np.ndarray) -> sp.csr_array:
     """The links between the groups of a network.
 
     Args:
-        pencil: A local Laplacian (n, n) without negative links, directed or not, and its masses.
+        pencil: A Laplacian (n, n) without negative links, local or sharded, and its masses.
         labels: (n,) each node's group, from 0 to m − 1.
 
     Returns:
         (m, m) positive weights on the pairs of groups that a link joins, and nothing on the diagonal. They
         are symmetric if the pencil is.
     """
-    inside, crossing = _split(pencil.matrix, labels)
-    groups = indicator(labels)
-    into_groups = sp.csr_array(crossing @ groups)
-    summed = _canonical(groups.T @ into_groups)
+    matrix, is_symmetric = pencil.matrix, pencil.hermitian
+    labels, size = labels.astype(np.int32), int(labels.max()) + 1
+    into_groups = transform(matrix, _by_group, labels, size)
+    summed = _summed(into_groups, labels, np.ones(len(labels)))
     if not summed.nnz:
         return summed
     leak = DRAIN_SPEED * summed.sum() / pencil.weights.sum() * pencil.weights
-    from_groups = sp.csr_array(into_groups.T if pencil.hermitian else groups.T @ crossing)
+    inside, degrees = within_classes(matrix, labels), diagonal(matrix)
 
-    staying = _profile(inside, leak, labels, pencil.hermitian)
-    draining = staying if pencil.hermitian else _profile(inside.T, leak, labels, False)
-    at_tails = _canonical(groups.T @ scaled(into_groups, draining))
-    at_heads = _canonical(scaled(from_groups, np.ones(summed.shape[0]), staying) @ groups)
+    staying = _profile(inside, degrees, leak, labels, is_symmetric)
+    if is_symmetric:
+        from_groups = into_groups
+        at_tails = _summed(into_groups, labels, staying)
+        at_heads = _canonical(at_tails.T)
+    else:
+        from_groups = transform(transposed(matrix), _by_group, labels, size)
+        at_tails = _summed(into_groups, labels, _profile(transposed(inside), degrees, leak, labels, False))
+        at_heads = _canonical(_summed(from_groups, labels, staying).T)
     resistances = summed.data / at_tails.data + summed.data / at_heads.data - 1
     links = summed.copy()
     links.data /= np.maximum(resistances, 1)
 
-    onward = np.zeros(links.nnz)
-    passing = scaled(into_groups, 1 / (inside.diagonal() + leak))
-    _add_passages(*_arrays(from_groups), *_arrays(passing), links.indptr, links.indices, onward)
-    return _with_totals_of(links, links.data + onward, pencil.hermitian)
+    by_row = [from_groups, 1 / (degrees + leak)]
+    onward = sum_rows(into_groups, _passages, links.indptr, links.indices, by_row=by_row)
+    return _with_totals_of(links, links.data + onward, is_symmetric)
 
 
-def _split(stiffness: sp.csr_array, labels: np.ndarray) -> tuple[sp.csr_array, sp.csr_array]:
-    """The Laplacian's entries inside groups, its diagonal included; and the weights of the other links."""
-    is_inside = np.repeat(labels, np.diff(stiffness.indptr)) == labels[stiffness.indices]
-    inside, crossing = stiffness.copy(), stiffness.copy()
-    inside.data *= is_inside
-    crossing.data = inside.data - crossing.data
-    inside.eliminate_zeros()
-    crossing.eliminate_zeros()
-    return inside, crossing
+def _by_group(block: sp.csr_array, start: int, labels: np.ndarray, size: int) -> sp.csr_array:
+    """(rows, m) the summed links from each node of a Laplacian's block to each group but its own."""
+    indptr, groups, sums = np.zeros_like(block.indptr), np.empty_like(block.indices), np.empty(block.nnz)
+    _sum_by_group(*_arrays(block), start, labels, np.full(size, -1), indptr, groups, sums)
+    return csr_view(sums[: indptr[-1]], groups[: indptr[-1]], indptr, size)
 
 
-def _profile(inside: sp.sparray, leak: np.ndarray, labels: np.ndarray, is_symmetric: bool) -> np.ndarray:
+def _summed(by_group: Matrix, labels: np.ndarray, factors: np.ndarray) -> sp.csr_array:
+    """(m, m) the rows of `by_group` (n, m), each times its factor, summed over each group."""
+    return _canonical(sum_rows(by_group, _rows_summed, by_row=[labels, factors]))
+
+
+def _rows_summed(block: sp.csr_array, start: int, labels: np.ndarray, factors: np.ndarray) -> sp.csr_array:
+    shares = indicator(labels, block.shape[1])
+    shares.data = factors
+    return shares.T.tocsr() @ block
+
+
+def _passages(
+    into_groups: sp.csr_array,
+    start: int,
+    from_groups: sp.csr_array,
+    delays: np.ndarray,
+    link_starts: np.ndarray,
+    link_groups: np.ndarray,
+) -> np.ndarray:
+    """For each link between groups, the weight of the ways that pass through one node of the block."""
+    onward, arriving = np.zeros(len(link_groups)), from_groups.T.tocsr()
+    _add_passages(*_arrays(arriving), *_arrays(scaled(into_groups, delays)), link_starts, link_groups, onward)
+    return onward
+
+
+def _profile(
+    inside: Matrix, degrees: np.ndarray, leak: np.ndarray, labels: np.ndarray, is_symmetric: bool
+) -> np.ndarray:
     """(n,) the x of (K_in + diag(leak)) x = leak, scaled to a weighted mean of 1 in each group."""
     from scipy.sparse.linalg import LinearOperator, bicgstab, cg
 
     # Scaling to a unit diagonal is Jacobi's preconditioner, and removes the unit of the weights.
-    scale = (inside.diagonal() + leak) ** -0.5
+    scale = (degrees + leak) ** -0.5
 
     def apply(vector: np.ndarray) -> np.ndarray:
         field = scale * vector
-        return scale * (inside @ field + leak * field)
+        return scale * (product(inside, field) + leak * field)
 
     sources = scale * leak
     solve = cg if is_symmetric else bicgstab
@@ -122,6 +150,31 @@ def _canonical(matrix: sp.sparray) -> sp.csr_array:
 
 def _arrays(matrix: sp.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return matrix.indptr, matrix.indices, matrix.data
+
+
+@kernel
+def _sum_by_group(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    start: int,
+    labels: np.ndarray,
+    slots: np.ndarray,
+    new_indptr: np.ndarray,
+    groups: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """`slots` remembers where each group's entry was put last."""
+    used = 0
+    for row in range(len(indptr) - 1):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            group = labels[np.uint32(indices[entry])]
+            if group != labels[start + row] and data[entry] != 0:
+                if slots[group] < new_indptr[row]:
+                    slots[group], groups[used], sums[used] = used, group, 0
+                    used += 1
+                sums[slots[group]] -= data[entry]
+        new_indptr[row + 1] = used
 
 
 @kernel

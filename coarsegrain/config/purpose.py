@@ -35,7 +35,11 @@ def suggested_purpose(config: Config, system: System) -> str:
         return _for_directed_weights(config, system, needs_modes)
     if graph.directed or features.LAPLACIAN not in structure or _asks_for_projection(config):
         return "eigenvalues"
-    if not (config.geometry or config.tolerance or needs_modes) and is_indefinite(system.pencil):
+    if (
+        graph.signed
+        and not (config.geometry or config.tolerance or needs_modes)
+        and is_indefinite(system.pencil)
+    ):
         return "flows"  # heat would grow without bound, but steady flows are well defined
     return "communities" if _has_communities(config, system, needs_modes) else "diffusion"
 
@@ -47,9 +51,9 @@ def _has_communities(config: Config, system: System, needs_modes: bool) -> bool:
         return False
     if any(features.SLOW_MODES in each.needed() for each in chosen(config)):
         return False
-    if graph.signed or not system.pencil.conserving or not is_local(graph.matrix):
+    if graph.signed or not system.pencil.conserving:
         return False
-    return graph.size >= FEWEST_MEMBERS * max(sizes) and is_small_world(system.pencil.sparsity.levels)
+    return graph.size >= FEWEST_MEMBERS * max(sizes) and is_small_world(system.pencil.levels)
 
 
 def _geometry_in_view(config: Config) -> Any:

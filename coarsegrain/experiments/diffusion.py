@@ -48,8 +48,8 @@ class GroupHeat:
     def zero_modes(self) -> sp.csr_array:
         """(m, c) the even temperature of each ungrounded component, seen from the groups."""
         parts, weights = self.pencil.components, self.pencil.weights
-        overlaps = sp.csr_array((weights, (self.labels, parts)))
-        scales = floating(self.pencil) / np.sqrt(np.bincount(parts, weights))
+        overlaps = sp.csr_array((weights, (self.labels, parts)) if parts.any() else self.roots**2)
+        scales = floating(self.pencil) / np.sqrt(overlaps.sum(axis=0))
         return sp.csr_array(sp.diags_array(1 / self.roots[:, 0]) @ overlaps @ sp.diags_array(scales))
 
     def modes_suffice(self, time: float) -> bool:

@@ -10,11 +10,12 @@ Each sampled column is divided by its chance of being drawn, which makes the sum
 Thompson 1952). No walker is simulated, so there is no other noise.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from coarsegrain.linalg.algebra import diagonal, indicator, scaled
+from coarsegrain.linalg.algebra import diagonal, indicator, product, scaled
 from coarsegrain.linalg.heat import heat_in_groups
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.markov.chain import Chain
@@ -24,6 +25,9 @@ FEWEST_SAMPLED = 16
 """With half as many groups the figure is often a fifth off, and with twice as many it dominates the run."""
 CHEAP_WORK = 2_000_000
 """Columns times entries that cost a few milliseconds. A small network is followed for more groups, or all."""
+BORROWED = 0.02
+"""The share of all mass that hubs may borrow. It halves the work on a social graph, and moves the figure by
+up to 0.4 points. That error grows with this share, and the work falls only as its square root."""
 ACCURACY = 3e-3
 """Of the shares that are followed. The figure is shown to a tenth of a point, and is seldom under 3%."""
 
@@ -54,11 +58,37 @@ def compared_walks(full: Pencil, small: Pencil, labels: np.ndarray, times: np.nd
     targets = np.zeros((len(shares), len(groups)))
     targets[groups, np.arange(len(groups))] = 1
 
+    if full.hermitian and len(groups) < len(shares):
+        full = _with_slower_hubs(full, labels)
     true = _chances_of_arrival(full, labels, targets, times)
     predicted = _chances_of_arrival(small, np.arange(len(shares)), targets, times)
     misplaced = (shares @ np.abs(true - predicted)) @ (1 / chances) / 2
     own = np.s_[:, groups, np.arange(len(groups))]
     return Walks(groups, np.minimum(misplaced, 1), true[own], predicted[own])
+
+
+def _with_slower_hubs(pencil: Pencil, labels: np.ndarray) -> Pencil:
+    """The network in which the fastest nodes have borrowed mass from their neighbours, and so are slower.
+
+    This is selective mass scaling, as in explicit structural dynamics. A hub is at the mean of its
+    neighbours almost at once, so it hardly matters which of them holds the mass. But the fastest node sets
+    the length of the series. Every group keeps its mass.
+    """
+    masses, degrees = pencil.weights, diagonal(pencil.matrix)
+    rates = degrees / masses
+    order = np.argsort(-rates)
+    # With the limit at the k-th rate, the k fastest nodes need this much more mass.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        needed = np.cumsum(degrees[order]) / rates[order] - np.cumsum(masses[order])
+    limit = rates[order[np.count_nonzero(needed <= BORROWED * masses.sum()) - 1]]
+    if not limit > 0:
+        return pencil
+    per_link = np.maximum(1 / limit - 1 / np.maximum(rates, limit), 0)
+    gained = degrees * per_link
+    lent = gained - product(pencil.matrix, per_link)
+    changed = masses + gained - np.minimum(lent, masses / 2)
+    changed *= (np.bincount(labels, masses) / np.bincount(labels, changed))[labels]
+    return replace(pencil, weights=changed)
 
 
 def _chances_of_arrival(

@@ -22,9 +22,10 @@ from coarsegrain.io.sides import require_one_kind, two_sided
 from coarsegrain.io.source import ReadOptions
 from coarsegrain.io.trajectories import counted
 from coarsegrain.io.weights import as_strengths, entry_text, with_finite_strengths
-from coarsegrain.linalg.algebra import diagonal, plus_diagonal, scaled
-from coarsegrain.linalg.blocks import Matrix, map_rows, sum_rows, transposed
+from coarsegrain.linalg.algebra import FEW_ENTRIES, diagonal, plus_diagonal, scaled
+from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, sum_rows, transposed
 from coarsegrain.linalg.building import compressed
+from coarsegrain.linalg.symmetry import is_canonical_and_symmetric
 
 
 def assemble(found: Reading | Trajectories, options: ReadOptions) -> Graph:
@@ -54,6 +55,8 @@ def assemble(found: Reading | Trajectories, options: ReadOptions) -> Graph:
 
 def summed(reading: Reading, nodes: np.ndarray) -> tuple[sp.csr_array, sp.csr_array, int]:
     """The canonical matrix, its transpose, and the number of entries that repeat an earlier pair."""
+    if (ready := _as_it_is(reading)) is not None:
+        return ready, ready, 0
     given = reading.matrix.tocoo(copy=False)
     compress = partial(compressed, weighted=reading.weighted)
     if reading.symmetry:
@@ -157,6 +160,18 @@ def _first_signed(block: sp.sparray, start: int, kind: Kind) -> tuple[int, int, 
         is_signed &= rows + start != columns
     first = int(is_signed.argmax()) if is_signed.any() else None
     return None if first is None else (first, rows[first] + start, columns[first], block.data[first])
+
+
+def _as_it_is(reading: Reading) -> sp.csr_array | None:
+    """A large CSR matrix that is already canonical and symmetric. Its arrays are shared, not copied."""
+    given = reading.matrix
+    if given.format != "csr" or given.dtype != float or not reading.weighted or reading.symmetry:
+        return None
+    if not FEW_ENTRIES < given.nnz == len(given.data) < 2**31:
+        return None
+    indices, indptr = (np.require(each, np.int32, "CW") for each in (given.indices, given.indptr))
+    matrix = csr_view(np.require(given.data, float, "CW"), indices, indptr, given.shape[1])
+    return matrix if is_canonical_and_symmetric(matrix) else None
 
 
 def _padded_to_square(reading: Reading) -> Reading:

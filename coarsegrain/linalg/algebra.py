@@ -171,6 +171,15 @@ def _plus_diagonal(block: sp.csr_array, start: int, values: np.ndarray) -> sp.cs
 
 
 def _laplacian(block: sp.csr_array, start: int, sign: float) -> sp.csr_array:
+    if block.nnz > FEW_ENTRIES and block.dtype == float and block.nnz + block.shape[0] < 2**31:
+        room = block.nnz + block.shape[0]
+        data, indices, indptr = (
+            np.empty(room),
+            np.empty(room, block.indices.dtype),
+            np.zeros_like(block.indptr),
+        )
+        _fill_laplacian(block.indptr, block.indices, block.data, start, float(sign), indptr, indices, data)
+        return csr_view(data[: indptr[-1]], indices[: indptr[-1]], indptr, block.shape[1])
     data = block.data * -sign
     data[block.indices == entry_rows(block, start)] = 0
     links = csr_view(data, block.indices, block.indptr, block.shape[1])
@@ -243,3 +252,34 @@ def _add_by_label(
         own = labels[start + row]
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             sums[own, labels[np.uint32(indices[entry])]] += data[entry]
+
+
+@kernel
+def _fill_laplacian(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    start: int,
+    sign: float,
+    new_indptr: np.ndarray,
+    new_indices: np.ndarray,
+    new_data: np.ndarray,
+) -> None:
+    """One pass, which stores no zero and keeps sorted rows sorted."""
+    used = np.uint64(0)
+    for row in range(len(indptr) - 1):
+        own, first, degree, before = start + row, used, 0.0, np.uint64(0)
+        entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
+        for entry in entries:
+            weight = sign * data[entry] if indices[entry] != own else 0.0
+            degree += weight
+            before += np.uint64((weight != 0) & (indices[entry] < own))
+        gap, count = np.uint64(degree != 0), np.uint64(0)
+        new_indices[first + before], new_data[first + before] = own, degree
+        for entry in entries:
+            if data[entry] != 0 and indices[entry] != own:
+                at = first + count + (gap if count >= before else np.uint64(0))
+                new_indices[at], new_data[at] = indices[entry], -sign * data[entry]
+                count += np.uint64(1)
+        used += count + gap
+        new_indptr[row + 1] = used

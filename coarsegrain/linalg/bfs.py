@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
+from coarsegrain.linalg.outline import Outline
 
 
 class Levels(NamedTuple):
@@ -23,9 +24,9 @@ class Levels(NamedTuple):
     """The size of the largest level."""
 
 
-def bfs_levels(matrix: sp.csr_array) -> Levels:
+def bfs_levels(matrix: sp.csr_array | Outline) -> Levels:
     """Search along the stored entries of a local matrix (n, n), from node 0 and then from each one missed."""
-    size = matrix.shape[0]
+    size = len(matrix.indptr) - 1
     order = np.empty(size + 1, np.int32)  # the search writes one place past the queue's end
     labels, seen = np.empty(size, np.int32), np.zeros(size, bool)
     widest = _search(matrix.indptr, matrix.indices, order, labels, seen)

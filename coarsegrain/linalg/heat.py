@@ -15,17 +15,18 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
-from coarsegrain.linalg.algebra import diagonal, indicator, plus_diagonal, product, scaled
+from coarsegrain.linalg.algebra import diagonal, plus_diagonal, product, scaled
 from coarsegrain.linalg.blocks import csr_view, is_local, transform
 from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.linalg.potentials import potentials
-from coarsegrain.linalg.simd import aligned
-from coarsegrain.linalg.spmm import NARROW, Sweep
+from coarsegrain.linalg.simd import add_product, aligned, load, store
+from coarsegrain.linalg.spmm import WIDE, Sweep
 
 Terms = Callable[[np.ndarray], Iterator[np.ndarray]]
-"""From a block x (n, 8) to T₀(S) x, T₁(S) x, ... without end. A term is overwritten two steps later."""
+"""From a block x (n, 16) to T₀(S) x, T₁(S) x, ... without end. A term is overwritten two steps later."""
 
 MOST_PRODUCTS = 400
 """The longest series in W⁻¹K. A longer one costs more than the solves, and its single precision shows."""
@@ -62,19 +63,26 @@ def heat_in_groups(
         rates = shift * (1 - points) / (1 + points)
     coefficients = _chebyshev_coefficients(np.exp(-np.outer(times, rates)), accuracy)
     shares = pencil.weights / np.bincount(labels, pencil.weights)[labels]
-    averaging = scaled(indicator(labels), shares).T
 
     def follow(columns: slice) -> np.ndarray:
         width = columns.stop - columns.start
-        block = np.zeros((len(starts), NARROW))
+        block = np.zeros((len(starts), WIDE))
         block[:, :width] = starts[:, columns]
-        series = zip(range(coefficients.shape[1]), terms(block[labels]), strict=False)
-        averages = np.array([averaging @ term for _, term in series])
+        averages = np.zeros((coefficients.shape[1], len(starts), WIDE))
+        for sums, term in zip(averages, terms(block[labels]), strict=False):
+            _add_up(np.ascontiguousarray(term), labels, shares, sums)
         return np.tensordot(coefficients, averages[:, :, :width], 1)
 
-    panels = spans(starts.shape[1], NARROW)
+    panels = spans(starts.shape[1], WIDE)
     found = parallel_map(follow, panels) if is_local(pencil.matrix) else [follow(each) for each in panels]
     return np.concatenate(found, axis=2)
+
+
+@kernel
+def _add_up(panel: np.ndarray, labels: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> None:
+    for node in range(len(labels)):
+        at = labels[node] * WIDE
+        store(sums, at, add_product(load(sums, at, WIDE), shares[node], load(panel, node * WIDE, WIDE)))
 
 
 def fastest_rate(pencil: Pencil) -> float:

@@ -9,12 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.linalg.algebra import group_sums, renumbered, without_diagonal
+from coarsegrain.linalg.bfs import Levels, bfs_levels
 from coarsegrain.linalg.blocks import Matrix, is_local, map_rows
 from coarsegrain.linalg.cells import Cells
 from coarsegrain.linalg.closed_classes import closed_classes
 from coarsegrain.linalg.components import LARGE, components, heaviest
 from coarsegrain.linalg.factor.laplacian import Factor, factorise, grounded
 from coarsegrain.linalg.factor.ordering import Sparsity
+from coarsegrain.linalg.outline import searchable
 from coarsegrain.linalg.teleportation import NoTeleportation, Teleportation
 
 
@@ -75,6 +77,11 @@ class Pencil:
     def sparsity(self) -> Sparsity:
         """The breadth-first levels and the elimination order of a local matrix."""
         return Sparsity(self.matrix, self.hermitian)
+
+    @cached_property
+    def levels(self) -> Levels:
+        """A breadth-first search of a symmetric matrix. On a cluster it follows only some of the links."""
+        return self.sparsity.levels if is_local(self.matrix) else bfs_levels(searchable(self.matrix))
 
     @cached_property
     def components(self) -> np.ndarray:

@@ -8,6 +8,7 @@ canonical: with sorted columns, no repeats and no stored zeros. The *mirror imag
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, sum_rows, transform
 
 
@@ -23,7 +24,30 @@ def mirrored(arcs: Matrix, reverse: Matrix) -> Matrix:
 
 def asymmetry(arcs: Matrix, reverse: Matrix) -> float:
     """The largest relative difference between mirror images; infinite if some entry has none."""
-    return max(map_rows(arcs, _asymmetry, by_row=[reverse]))
+    return 0.0 if arcs is reverse else max(map_rows(arcs, _asymmetry, by_row=[reverse]))
+
+
+def is_canonical_and_symmetric(matrix: sp.csr_array) -> bool:
+    """Whether a local matrix of floats is canonical and equals its transpose, which this never forms."""
+    return _mirrors_itself(matrix.indptr, matrix.indices, matrix.data, matrix.indptr[:-1].copy())
+
+
+@kernel
+def _mirrors_itself(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, cursors: np.ndarray) -> bool:
+    """Row by row, the mirror images of the entries above the diagonal come in the order of their own rows."""
+    for row in range(len(cursors)):
+        least = row  # so every entry below the diagonal must have been met as a mirror image
+        for entry in range(np.uint64(cursors[row]), np.uint64(indptr[row + 1])):
+            column = indices[entry]
+            if not least <= column < len(cursors) or data[entry] == 0:
+                return False
+            least, other = column + 1, np.uint32(column)
+            if column != row:
+                image = np.uint64(cursors[other])
+                if image >= indptr[column + 1] or indices[image] != row or data[image] != data[entry]:
+                    return False
+                cursors[other] += 1
+    return True
 
 
 def _asymmetry(block: sp.csr_array, start: int, reverse: sp.csr_array) -> float:

@@ -40,7 +40,9 @@ def level_result(
     directed = source.directed or system.flux is not source.matrix
     edges = between
     if not directed:  # Qᵀ A Q counts an edge inside a group twice, and a self-loop once
-        loops = sp.coo_array((diagonal(source.matrix), (labels, labels)), shape=between.shape).diagonal()
+        own = diagonal(source.matrix)
+        looped = np.flatnonzero(own)
+        loops = sp.coo_array((own[looped], (labels[looped], labels[looped])), between.shape).diagonal()
         edges = sp.triu(between, 1) + sp.diags_array((between.diagonal() + loops) / 2)
     edges = sp.csr_array(edges)
     soft = partition.memberships
@@ -92,7 +94,8 @@ def _strengths(flux: Matrix, directed: bool) -> np.ndarray:
 
 
 def _outgoing(block: sp.csr_array, start: int) -> np.ndarray:
-    return _links(block, start) @ np.ones(block.shape[1])
+    links = _links(block, start) if block.diagonal(start).any() else block
+    return csr_view(np.abs(links.data), np.zeros_like(links.indices), links.indptr, 1) @ np.ones(1)
 
 
 def _incoming(block: sp.csr_array, start: int) -> np.ndarray:

@@ -8,16 +8,14 @@ a ball's nodes have links that leave it.
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.blocks import Matrix, is_local, map_rows
+from coarsegrain.linalg.blocks import Matrix
+from coarsegrain.linalg.outline import searchable
 
 ROWS = 1 << 15
 """The most nodes of a shard. Larger shards leave the cache, and smaller ones have more nodes on their
 borders."""
-LINKS_SENT = 6
-"""The most links of each node that a cluster's driver gets to see. With far fewer, the balls would fray."""
 SAMPLE = 1000
 """The nodes from which the share on borders is estimated."""
 UNSEEN = -1
@@ -43,43 +41,11 @@ def layout_of(matrix: Matrix) -> Layout:
     size = matrix.shape[0]
     count = min(2 * -(-size // (2 * ROWS)), size)
     cuts = np.arange(count + 1) * size // count
-    indptr, indices = (matrix.indptr, matrix.indices) if is_local(matrix) else _some_links(matrix)
+    indptr, indices = searchable(matrix)
     order, places = np.empty(size, np.int32), np.full(size, UNSEEN, np.int32)
     _grow(indptr, indices, cuts, order, places)
     sample = np.random.default_rng(0).integers(size, size=SAMPLE)
     return Layout(order, places, cuts, _count_on_borders(indptr, indices, cuts, places, sample) / SAMPLE)
-
-
-def _some_links(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    """The pattern of a sharded matrix, with at most LINKS_SENT links in each row."""
-    counts, indices = zip(*map_rows(matrix, _thinned), strict=True)
-    ends = np.zeros(matrix.shape[0] + 1, sp.get_index_dtype(maxval=LINKS_SENT * matrix.shape[0]))
-    np.cumsum(np.concatenate(counts), dtype=ends.dtype, out=ends[1:])
-    return ends, np.concatenate(indices)
-
-
-def _thinned(block: sp.csr_array, start: int) -> tuple[np.ndarray, np.ndarray]:
-    counts, indices = np.zeros(block.shape[0], np.uint8), np.empty(block.nnz, np.int32)
-    used = _thin(block.indptr, block.indices, start, counts, indices)
-    return counts, indices[:used]
-
-
-@kernel
-def _thin(indptr: np.ndarray, indices: np.ndarray, start: int, counts: np.ndarray, taken: np.ndarray) -> int:
-    """Take each row's links, or as many as are allowed at even steps through them."""
-    used = 0
-    for row in range(len(counts)):
-        first = used
-        for entry in range(indptr[row], indptr[row + 1]):
-            taken[used] = indices[entry]
-            used += indices[entry] != start + row
-        links = used - first
-        if links > LINKS_SENT:
-            for place in range(LINKS_SENT):
-                taken[first + place] = taken[first + place * (links - 1) // (LINKS_SENT - 1)]
-            used = first + LINKS_SENT
-        counts[row] = used - first
-    return used
 
 
 @kernel

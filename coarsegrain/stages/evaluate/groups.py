@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from coarsegrain.core import features
-from coarsegrain.core.data import Graph, Reduction
+from coarsegrain.core.data import Reduction, System
 from coarsegrain.core.lumping import flux_between
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
 from coarsegrain.linalg.algebra import FEW_ENTRIES, crossed, of_groups, within_classes
+from coarsegrain.linalg.blocks import is_local
 from coarsegrain.linalg.components import components
 from coarsegrain.multilevel.contraction import connected_pieces
 
@@ -33,8 +33,6 @@ class Groups(Evaluator):
         between, sizes = flux_between(system, labels), np.bincount(labels)
         total = between.sum() or 1.0
         chance = between.sum(axis=1) / total @ (between.sum(axis=0) / total)
-        pieces = np.bincount(of_groups(labels, _connected_pieces(system.graph, labels)))
-        whole = np.bincount(of_groups(labels, crossed(labels, system.pencil.components)))
         # Merging along edges puts at least n − m of them inside groups.
         merges = (len(labels) - len(sizes)) / max(system.graph.matrix.nnz / 2, 1)
         return {
@@ -43,7 +41,7 @@ class Groups(Evaluator):
             "count": len(sizes),
             "median_nodes": np.median(sizes),
             "largest_share": sizes.max() / len(labels),
-            "connected_share": np.mean(pieces <= whole) if system.graph.sides is None else None,
+            "connected_share": _connected_share(system, labels) if system.graph.sides is None else None,
         }
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
@@ -62,7 +60,15 @@ class Groups(Evaluator):
         return checks
 
 
-def _connected_pieces(graph: Graph, labels: np.ndarray) -> np.ndarray:
-    if sp.issparse(graph.matrix) and not graph.directed and graph.matrix.nnz > FEW_ENTRIES:
-        return connected_pieces(graph.matrix, labels)
-    return components(within_classes(graph.matrix, labels), not graph.directed)
+def _connected_share(system: System, labels: np.ndarray) -> float:
+    links, cells = system.graph.matrix, system.pencil.cells
+    if cells is not None and (owners := cells.common(labels)) is not None:  # each cell is connected
+        links, labels, parts = cells.links, owners, cells.components
+    else:
+        parts = system.pencil.components
+    if is_local(links) and not system.graph.directed and links.nnz > FEW_ENTRIES:
+        pieces = connected_pieces(links, labels)
+    else:
+        pieces = components(within_classes(links, labels), not system.graph.directed)
+    fewest = np.bincount(of_groups(labels, crossed(labels, parts))) if parts.any() else 1
+    return float(np.mean(np.bincount(of_groups(labels, pieces)) <= fewest))

@@ -33,6 +33,8 @@ class Walkers(Evaluator):
 
     name = "walkers"
     needs = {features.LAPLACIAN, features.NON_NEGATIVE, features.STRUCTURE_KEPT, features.HARD_GROUPS}
+    blockwise = True
+    needs_on_blocks = {features.SELF_ADJOINT}
 
     def networks(self, reduction: Reduction) -> tuple[Pencil, Pencil, np.ndarray]:
         """The full Laplacian, the small one, and the times at which they are compared."""
@@ -83,6 +85,7 @@ class Relaxation(Walkers):
 
     name = "relaxation"
     needs = {features.WEIGHTS, features.NON_NEGATIVE, features.UNDIRECTED_MODES, features.HARD_GROUPS}
+    blockwise = False
 
     def networks(self, reduction: Reduction) -> tuple[Pencil, Pencil, np.ndarray]:
         arcs, modes = reduction.system.matrix, reduction.geometry.undirected_modes

@@ -21,6 +21,7 @@ class Exits(Reducer):
     name = "exits"
     needs = {features.LAPLACIAN, features.NON_NEGATIVE, features.STRUCTURE_KEPT, features.HARD_GROUPS}
     prefers = {"purpose": ["communities"]}
+    blockwise = True
 
     def reduce(self, lumped: Reduction) -> Reduction:
         pencil, masses = lumped.system.pencil, lumped.projector.weights

@@ -37,19 +37,19 @@ def rounds_counted(monkeypatch, action=lambda name: None):
     return rounds
 
 
-def test_a_mesh_gets_the_local_result(cluster, mesh, sharded, monkeypatch):
+def test_a_mesh_gets_the_local_result_in_ten_rounds(cluster, mesh, sharded, monkeypatch):
     pattern, whole = sharded(mesh)
     rounds = rounds_counted(monkeypatch)
     remote, local = cg.coarsen(pattern, size=50, backend=cluster.backend()), cg.coarsen(whole, size=50)
     assert remote.report["chosen"] == local.report["chosen"]
     assert remote.report["geometry"]["solver"] == "elimination"
-    assert rounds.count("eliminate") == 1
+    assert len(rounds) <= 10, rounds
     assert np.array_equal(remote.labels, local.labels)
     assert remote.matrix.toarray() == pytest.approx(local.matrix.toarray(), rel=1e-6)
     assert remote.report["verdict"]["grade"] == local.report["verdict"]["grade"]
 
 
-@pytest.mark.parametrize("moment", ["_thinned", "eliminate", "residual_left", "summarise"])
+@pytest.mark.parametrize("moment", ["eliminate", "residual_left", "summarise"])
 def test_a_worker_that_is_killed_in_a_round_changes_nothing(cluster, mesh, sharded, monkeypatch, moment):
     pattern, _ = sharded(mesh)
     calm = cg.coarsen(pattern, size=50, backend=cluster.backend())
@@ -58,3 +58,23 @@ def test_a_worker_that_is_killed_in_a_round_changes_nothing(cluster, mesh, shard
     assert len(cluster.client.nthreads()) == 1
     assert np.array_equal(troubled.labels, calm.labels)
     assert np.array_equal(troubled.matrix.toarray(), calm.matrix.toarray())
+
+
+def test_a_social_graph_gets_the_local_communities(cluster, planted, sharded):
+    pattern, whole = sharded(planted)
+    remote, local = cg.coarsen(pattern, size=8, backend=cluster.backend()), cg.coarsen(whole, size=8)
+    assert remote.report["verdict"]["purpose"] == local.report["verdict"]["purpose"] == "communities"
+    assert np.array_equal(remote.labels, local.labels)
+    assert remote.matrix.toarray() == pytest.approx(local.matrix.toarray())
+    assert remote.report["walkers"]["misplaced"] == pytest.approx(local.report["walkers"]["misplaced"], 1e-3)
+
+
+def test_workers_that_contract_a_social_graph_may_die(cluster, planted, sharded, monkeypatch):
+    pattern, whole = sharded(planted)
+    monkeypatch.setattr("coarsegrain.multilevel.regions.sharded.LEAST_ENTRIES", 0)
+    calm, local = cg.coarsen(pattern, size=4, backend=cluster.backend()), cg.coarsen(whole, size=4)
+    assert calm.report["groups"]["modularity"] > 0.97 * local.report["groups"]["modularity"]
+    assert calm.report["groups"]["connected_share"] == 1
+    rounds = rounds_counted(monkeypatch, lambda name: len(rounds) == 7 and cluster.kill_worker())
+    assert np.array_equal(cg.coarsen(pattern, size=4, backend=cluster.backend()).labels, calm.labels)
+    assert rounds[6] == "_moves" and len(cluster.client.nthreads()) == 1
