@@ -96,11 +96,16 @@ def test_a_directed_map_with_summed_weights():
     assert_falls(good, summed, "walkers", "Coarse")
 
 
-@pytest.mark.parametrize(("share", "grade"), [(0.42, "Close"), (0.63, "Rough"), (1, "Coarse")])
+@pytest.mark.parametrize(("share", "grade"), [(0.3, "Close"), (0.52, "Rough"), (1, "Coarse")])
 def test_groups_that_ignore_the_communities(social, share, grade):
     rng = np.random.default_rng(0)
     labels = np.where(rng.random(400) < share, rng.integers(8, size=400), social.labels)
     assert_falls(social, on_groups(SOCIAL, labels, "communities"), "modularity", grade)
+
+
+def test_a_random_graph_has_no_faithful_communities():
+    result = cg.coarsen(nx.gnm_random_graph(500, 5000, seed=0), size=10)
+    assert result.report["verdict"]["grade"] == "Rough"
 
 
 @pytest.mark.parametrize(("nodes", "grade"), [(130, "Close"), (300, "Rough"), (550, "Coarse")])

@@ -28,20 +28,28 @@ class Groups(Evaluator):
     needs = {features.LAPLACIAN_WEIGHTS}
     blockwise = True
 
+    communities: bool = False
+    """Grade the modularity against the most that groups of this size could reach, as communities should.
+    Otherwise it is graded against what any connected groups reach."""
+
     def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
         system, labels = reduction.system, reduction.partition.labels
         between, sizes = flux_between(system, labels), np.bincount(labels)
         total = between.sum() or 1.0
         chance = between.sum(axis=1) / total @ (between.sum(axis=0) / total)
-        # Merging along edges puts at least n − m of them inside groups.
-        merges = (len(labels) - len(sizes)) / max(system.graph.matrix.nnz / 2, 1)
+        if self.communities:  # in a clique, each node has a link to every other member
+            inner_links = len(labels) * (len(labels) / len(sizes) - 1) / 2
+        else:  # merging along links puts at least this many inside groups
+            inner_links = len(labels) - len(sizes)
+        inner_share = min(inner_links / max(system.graph.matrix.nnz / 2, 1), 1)
+        is_bipartite = system.graph.sides is not None  # then no link lies inside a group
         return {
             "modularity": between.diagonal().sum() / total - chance,
-            "attainable_modularity": (1 - 1 / len(sizes)) * min(merges, 1) * (system.graph.sides is None),
+            "attainable_modularity": 0.0 if is_bipartite else (1 - 1 / len(sizes)) * inner_share,
             "count": len(sizes),
             "median_nodes": np.median(sizes),
             "largest_share": sizes.max() / len(labels),
-            "connected_share": _connected_share(system, labels) if system.graph.sides is None else None,
+            "connected_share": None if is_bipartite else _connected_share(system, labels),
         }
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
@@ -50,6 +58,7 @@ class Groups(Evaluator):
             question = "How much more weight lies inside groups than by chance (modularity)?"
             limits = scale / 2, scale / 4, scale / 10
             checks.append(Check(question, findings["modularity"], limits, fitted_by=features.REGIONS))
+        # About 4, 9 and 20 times the mean share where that is small, and below 1 for very few groups.
         limits = max(1 - rest**4, 0.1), max(1 - rest**9, 0.25), max(1 - rest**20, 0.5)
         checks.append(
             Check("What share of the nodes is in the largest group?", findings["largest_share"], limits)

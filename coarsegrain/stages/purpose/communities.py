@@ -26,7 +26,7 @@ class Communities(Purpose):
         "geometry": ["links"],
         "partition": ["regions"],
         "reduce": ["exits"],
-        "evaluate": ["groups"],
+        "evaluate": [{"method": "groups", "communities": True}],
     }
     experiments = ["walkers"]
 
