@@ -4,13 +4,19 @@ import json
 import resource
 import sys
 import tempfile
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import psutil
+import scipy.sparse as sp
 
-from tests.benchmarks.harness import whole_process
+import coarsegrain as cg
+from tests.behaviour import giant
+from tests.benchmarks.harness import added_peak, timed, whole_process
+from tests.benchmarks.inputs import mesh, power_law, shuffled
 
 GROUPS, INSIDE = 6, 0.9
 EDGES_PER_SHARD = 2_500_000
@@ -38,7 +44,6 @@ def shards(nodes, edges, seed):
 
 def driver(folder, settings):
     """Run here, and print what the tables need."""
-    import coarsegrain as cg
     from coarsegrain._util.run_log import listener
 
     traffic = {}
@@ -112,7 +117,59 @@ def memory(seed):
         }
 
 
-TABLES = [speed, memory]
+def _beside_threads(links, client):
+    """The default run from 8 Parquet files, on threads and on the workers, with kernels loaded on both."""
+    edges = sp.triu(links).tocoo()
+    frame = pd.DataFrame({"source": edges.row, "target": edges.col, "weight": edges.data})
+    with tempfile.TemporaryDirectory() as folder:
+        for number, rows in enumerate(np.array_split(np.arange(len(frame)), 8)):
+            frame.iloc[rows].to_parquet(f"{folder}/part-{number}.parquet", index=False)
+        backends = "threads", {"method": "dask", "address": client.scheduler.address}
+        calls = [partial(cg.coarsen, folder, size=200, backend=backend) for backend in backends]
+        (here, local), (there, remote) = (timed(call, 2, 20) for call in calls)
+        peak = added_peak(calls[1])[1]
+    row = {"nodes": links.shape[0], "threads s": here, "workers s": there, "ratio": there / here}
+    return row | {"driver, bytes a node": peak / links.shape[0]}, local.report, remote.report
+
+
+@contextmanager
+def _two_workers():
+    from coarsegrain_dask.local import local_cluster
+    from distributed import Client
+
+    with local_cluster(2, 1, None) as address, Client(address) as client:
+        yield client
+
+
+def maps(seed):
+    """The default run at 200 groups, from Parquet files. The errors are those of diffusion, in per cent"""
+    roads = giant("undirected/road-FLA.gr.xz")
+    graphs = {"road-FLA": roads, "shuffled": shuffled(roads, seed), "mesh": mesh(10**6, seed)}
+    with _two_workers() as client:
+        for name, links in graphs.items():
+            row, *reports = _beside_threads(links, client)
+            errors = [100 * report["behaviour"]["diffusion_error"] for report in reports]
+            yield {"graph": name} | row | {"threads' error": errors[0], "workers' error": errors[1]}
+
+
+def social(seed):
+    """Likewise for communities. Deezer fits the driver, and the workers must contract the power law"""
+    graphs = {"Deezer": giant("undirected/deezer_RO_edges.csv.gz"), "power law": power_law(200_000, seed)}
+    with _two_workers() as client:
+        for name, links in graphs.items():
+            row, local, remote = _beside_threads(links, client)
+            yield (
+                {"graph": name}
+                | row
+                | {
+                    "threads' modularity": local["groups"]["modularity"],
+                    "workers' modularity": remote["groups"]["modularity"],
+                    "connected": remote["groups"]["connected_share"],
+                }
+            )
+
+
+TABLES = [maps, social, speed, memory]
 
 if __name__ == "__main__":
     driver(sys.argv[1], json.loads(sys.argv[2]))

@@ -1,6 +1,5 @@
-"""The default run on undirected graphs: its behaviour, and its speed beside eigensolvers and METIS."""
+"""The default run on undirected graphs: its behaviour, and unusual jobs. See also `bench_speed.py`."""
 
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -10,13 +9,13 @@ import numpy as np
 import scipy.io
 import scipy.sparse as sp
 from scipy.sparse.csgraph import laplacian
-from scipy.spatial import Delaunay
 
 import coarsegrain as cg
 from tests.behaviour import compared, giant, graph_modes, modularity, resistances
 from tests.benchmarks import peers
 from tests.benchmarks.harness import COMMAND, timed, whole_process
-from tests.graphs import DATA, from_edges, planted
+from tests.benchmarks.inputs import power_law
+from tests.graphs import DATA
 from tests.spectra import groups_are_connected, loukas_cells, slowest
 
 SMALL = [
@@ -36,15 +35,6 @@ def _name(file):
 
 def _stiffness(result):
     return sp.diags_array(result.masses) @ result.matrix
-
-
-def _triangulation(n, seed):
-    corners = Delaunay(np.random.default_rng(seed).random((n, 2))).simplices
-    return from_edges(n, corners.ravel(), np.roll(corners, 1, axis=1).ravel()).sign()
-
-
-def _social(n, seed):
-    return planted(n, 8 * n, 50, 0.8, seed, directed=False, exponent=2.5)[0]
 
 
 def behaviour(seed):
@@ -113,44 +103,9 @@ def tolerance_and_resistances(seed):
         }
 
 
-def _beside(name, links, peer):
-    """The function on a matrix in memory, and both as whole processes on one file."""
-    ours, theirs = (timed(each)[0] for each in (partial(cg.coarsen, links, size=200), partial(peer, links)))
-    with tempfile.TemporaryDirectory() as folder:
-        sp.save_npz(file := f"{folder}/graph.npz", links, compressed=False)
-        command, script = (
-            min(whole_process(arguments)[0] for _ in range(2))
-            for arguments in (
-                [*COMMAND, "coarsen", file, "--size", 200, "-o", f"{folder}/out"],
-                [sys.executable, peers.__file__, peer.__name__, file],
-            )
-        )
-    row = {"graph": name, "nodes": links.shape[0], "function, s": ours, "peer, s": theirs}
-    return row | {
-        "speed-up": theirs / ours,
-        "command, s": command,
-        "script, s": script,
-        "as processes": script / command,
-    }
-
-
-def meshes(seed):
-    """200 groups, beside 20 modes by qdldl and `eigsh` followed by pymetis"""
-    for file in (*MESHES[4:], "undirected/road-FLA.gr.xz"):
-        yield _beside(_name(file), giant(file), peers.modes_and_metis)
-    yield _beside("triangulation", _triangulation(200_000, seed), peers.modes_and_metis)
-
-
-def social(seed):
-    """200 groups, beside pymetis alone"""
-    for file in SOCIAL:
-        yield _beside(_name(file), giant(file), peers.metis)
-    yield _beside("power law", _social(300_000, seed), peers.metis)
-
-
 def half(seed):
     """A power-law graph of 300,000 nodes to `ratio: 0.5`, in seconds"""
-    seconds, result = timed(partial(cg.coarsen, _social(300_000, seed), ratio=0.5), 2, 30)
+    seconds, result = timed(partial(cg.coarsen, power_law(300_000, seed), ratio=0.5), 2, 30)
     yield {"all": seconds} | result.report["seconds"]
 
 
@@ -177,4 +132,4 @@ def first_run(seed):
     yield {"first": first, "later": min(later), "ratio": first / min(later)}
 
 
-TABLES = [behaviour, communities, loukas, tolerance_and_resistances, meshes, social, half, batch, first_run]
+TABLES = [behaviour, communities, loukas, tolerance_and_resistances, half, batch, first_run]

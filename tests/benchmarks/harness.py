@@ -1,9 +1,13 @@
 """Timing, peak memory and tables."""
 
+import ctypes
+import gc
 import os
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from tests.graphs import ROOT
 
@@ -18,6 +22,19 @@ def timed(function, repeats=3, budget=5.0):
         value = function()
         times.append(time.perf_counter() - start)
     return min(times), value
+
+
+def added_peak(function):
+    """The seconds of one call, and the bytes by which it raised the resident memory. Needs Linux."""
+
+    def resident(field):
+        return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse what was freed, unseen
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before = resident("VmRSS")
+    return timed(function, repeats=1)[0], resident("VmHWM") - before
 
 
 # A forked child starts with its parent's peak, so a small process in between does the measuring.

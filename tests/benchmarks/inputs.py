@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy.io
 import scipy.sparse as sp
+from scipy.spatial import Delaunay
 
 from tests.chains import four_wells
 from tests.graphs import from_edges, planted
@@ -18,6 +19,23 @@ def mesh(n, seed):
     return from_edges(
         side * side, sources, targets, np.random.default_rng(seed).integers(1, 5, len(sources)) * 1.0
     )
+
+
+def triangulation(n, seed):
+    """Delaunay's, of random points. They are numbered from one side of the square to the other."""
+    points = np.random.default_rng(seed).random((n, 2))
+    corners = Delaunay(points[np.argsort(points[:, 0])]).simplices
+    return from_edges(n, corners.ravel(), np.roll(corners, 1, axis=1).ravel()).sign()
+
+
+def power_law(n, seed):
+    return planted(n, 8 * n, 50, 0.8, seed, directed=False, exponent=2.5)[0]
+
+
+def shuffled(links, seed):
+    """The same graph with its nodes numbered at random."""
+    order = np.random.default_rng(seed).permutation(links.shape[0])
+    return links[order][:, order].sorted_indices()
 
 
 def arcs(n, seed):

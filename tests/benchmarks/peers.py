@@ -1,10 +1,13 @@
-"""What a user would write in place of the default run. As a script: `peers.py FUNCTION GRAPH.npz`."""
+"""What a user would write in place of the default run."""
 
 import random
-import sys
+import tempfile
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
+
+from coarsegrain._util.threads import usable_cores
 
 
 def metis(links, size=200):
@@ -13,13 +16,29 @@ def metis(links, size=200):
     return pymetis.part_graph(size, pymetis.CSRAdjacency(links.indptr, links.indices))[1]
 
 
-def modes_and_metis(links):
-    import qdldl
-    from scipy.sparse.linalg import LinearOperator, eigsh
+def kaminpar_fast(links, size=200):
+    """The call of KaMinPar's `fast` context, on a graph that it has already read."""
+    import kaminpar
 
-    shifted = sp.csc_array(sp.diags_array(links.sum(axis=1) + 1e-9) - links)
-    inverse = LinearOperator(shifted.shape, qdldl.Solver(shifted).solve, dtype=float)
-    return eigsh(shifted, 21, sigma=0, OPinv=inverse, tol=1e-4, rng=0), metis(links)
+    nodes, header = links.shape[0], 3
+    offsets = 8 * (header + nodes + 1 + links.indptr.astype(np.int64))
+    with tempfile.NamedTemporaryFile() as file:  # ParHIP's format; version 3 has no weights
+        np.concatenate([[3, nodes, links.nnz], offsets, links.indices], dtype=np.int64).tofile(file.name)
+        graph = kaminpar.load_graph(file.name, kaminpar.GraphFileFormat.PARHIP)
+    return partial(
+        kaminpar.KaMinPar(usable_cores(), kaminpar.fast_context()).compute_partition, graph, size, 0.03
+    )
+
+
+def plm(links):
+    """The call of NetworKit's parallel Louvain method, on a graph that it has already built."""
+    import networkit
+
+    edges = sp.triu(links).tocoo()
+    graph = networkit.GraphFromCoo(
+        (edges.row.astype(np.uint64), edges.col.astype(np.uint64)), n=links.shape[0]
+    )
+    return lambda: np.array(networkit.community.PLM(graph).run().getPartition().getVector())
 
 
 def leiden(links, size, seed):
@@ -40,7 +59,3 @@ def leiden(links, size, seed):
         kept, absorbed = np.unravel_index(gains.argmax(), gains.shape)
         labels = np.unique(np.where(labels == absorbed, kept, labels), return_inverse=True)[1]
     return labels
-
-
-if __name__ == "__main__":
-    globals()[sys.argv[1]](sp.csr_array(sp.load_npz(sys.argv[2])))

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
+from coarsegrain.calibration.one_way import relaxation_time, walk_of
 from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Series
 from coarsegrain.core.data import Reduction
@@ -13,7 +13,6 @@ from coarsegrain.core.shifts import reduced_pencil
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
 from coarsegrain.experiments.walkers import compared_walks
-from coarsegrain.linalg.algebra import laplacian, row_sums, scaled
 from coarsegrain.linalg.pencil import Pencil
 
 STAYS = 8 * np.geomspace(1 / 300, 1, 16)
@@ -90,16 +89,6 @@ class Relaxation(Walkers):
     def networks(self, reduction: Reduction) -> tuple[Pencil, Pencil, np.ndarray]:
         arcs, modes = reduction.system.matrix, reduction.geometry.undirected_modes
         assert modes is not None
-        strengths = row_sums(arcs)
-        typical = strengths.mean() or 1.0
-        masses = np.where(strengths > 0, strengths, typical)  # a dead end keeps its walkers
-        group_masses = np.bincount(reduction.partition.labels, masses)
-        slowest_time = 2 * typical / modes.rates[0] if len(modes.rates) else 1.0  # the modes are of A + Aᵀ
-        return _walk(arcs, masses), _walk(reduction.matrix, group_masses), RELAXATION_TIMES * slowest_time
-
-
-def _walk(arcs: sp.csr_array, masses: np.ndarray) -> Pencil:
-    """The pencil of the walk that leaves each node at rate 1, along its arcs by weight."""
-    strengths = row_sums(arcs)
-    flux = scaled(arcs, masses / np.where(strengths > 0, strengths, 1))
-    return Pencil(laplacian(flux), masses, False, "smallest", conserving=True)
+        full = walk_of(arcs)
+        small = walk_of(reduction.matrix, np.bincount(reduction.partition.labels, full.weights))
+        return full, small, RELAXATION_TIMES * relaxation_time(arcs, modes.rates)

@@ -75,6 +75,11 @@ def test_workers_that_contract_a_social_graph_may_die(cluster, planted, sharded,
     calm, local = cg.coarsen(pattern, size=4, backend=cluster.backend()), cg.coarsen(whole, size=4)
     assert calm.report["groups"]["modularity"] > 0.97 * local.report["groups"]["modularity"]
     assert calm.report["groups"]["connected_share"] == 1
-    rounds = rounds_counted(monkeypatch, lambda name: len(rounds) == 7 and cluster.kill_worker())
+
+    def kill_in_the_second_round(name):
+        if name == "_moves" and rounds.count(name) == 2:
+            cluster.kill_worker()
+
+    rounds = rounds_counted(monkeypatch, kill_in_the_second_round)
     assert np.array_equal(cg.coarsen(pattern, size=4, backend=cluster.backend()).labels, calm.labels)
-    assert rounds[6] == "_moves" and len(cluster.client.nthreads()) == 1
+    assert len(cluster.client.nthreads()) == 1
