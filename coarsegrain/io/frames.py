@@ -119,7 +119,7 @@ def _crosstab(frame: pd.DataFrame, is_two_kinds: bool, options: ReadOptions) -> 
     labels, titles = list(map(str, frame.index)), list(map(str, frame.columns))
     are_apart = 2 * len({*labels} & {*titles}) < min(frame.shape) and not bare_labels(labels, titles)
     if options.bipartite is None and (is_two_kinds or are_apart):
-        require_square(*frame.shape, "set load.columns if it lists edges", NEIGHBOUR_GRAPH)
+        require_square(len(labels), len(titles), "set load.columns if it lists edges", NEIGHBOUR_GRAPH)
         raise InputError("the rows and the columns may name different things; set load.bipartite to say so")
     table = as_table(frame.fillna(0))
     table = replace(table, columns=[text_cells(frame.index), *table.columns], header=["", *titles])

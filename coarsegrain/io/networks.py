@@ -91,7 +91,8 @@ class Declared:
             if edge.source in absent or edge.target in absent:
                 continue
             values = [edge.attributes.get(weight)]
-            if weight in edge.histories:  # while it has no value and no default, the edge is absent
+            # While a weight that changes has no value and no default, the edge is absent.
+            if weight is not None and weight in edge.histories:
                 values = chosen.current(edge.histories[weight]) or [
                     each for each in values if each is not None
                 ]

@@ -4,7 +4,6 @@ Every method takes a weight for a strength, such as a conductance. A length, suc
 therefore inverted. That happens before repeated pairs add up, so that parallel lines combine as resistors do.
 """
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +13,7 @@ from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.io.reading import Reading, with_facts
 from coarsegrain.io.source import ReadOptions
-from coarsegrain.io.tables.titles import plain
+from coarsegrain.io.tables.titles import plain, with_role
 from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, transform
 
 ZERO_LENGTH_FACTOR = 1e3
@@ -23,15 +22,6 @@ ZERO_LENGTH_FACTOR = 1e3
 With a much smaller factor its resistance would show in the results. A much larger one would only make the
 matrix harder to solve with.
 """
-
-_UNIT = r"((in)?(k?m|[cmun]m|mi|miles?|(kilo)?met(er|re)s?|ft|feet|pu|ohms?(perkm)?))?"
-_LENGTH_NAME = re.compile(
-    # The length of a border, a call or an overlap is a strength, so only these words may come before it.
-    rf"(edge|link|line|branch|road|street|segment|arc|path|route|pipe|cable|total|shape)?len(gths?)?{_UNIT}"
-    rf"|(?!inv).*(distance|resistance|reactance|impedance)s?{_UNIT}"
-    r"|.*(travel|trip|walk|walking|drive|driving|transit|freeflow|journey)time.*"
-    rf"|dist{_UNIT}|km|miles|(kilo)?met(er|re)s|[xr](pu|ohms?(perkm)?)|br[xr]"
-)
 
 
 def as_strengths(reading: Reading, options: ReadOptions) -> Reading:
@@ -104,7 +94,7 @@ def _holds_lengths(reading: Reading, options: ReadOptions) -> bool:
     name = title if isinstance(title, str) else reading.facts.get("key") or ""
     if {plain(str(title)) for title in columns.values()} == {"bus0", "bus1", "x"}:  # PyPSA's reactance
         return True
-    return reading.lengths or bool(_LENGTH_NAME.fullmatch(plain(str(name))))
+    return reading.lengths or bool(with_role([str(name)], "length"))
 
 
 def _infinite_count_and_largest_finite(block: sp.csr_array, start: int) -> tuple[int, float]:

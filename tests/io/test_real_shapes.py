@@ -32,6 +32,7 @@ def rows(line, head=""):
         (rows("{} {}\t{}"), {}, WEIGHTED),
         (rows("{} {} {{'weight': 1, 'trips': {}}}"), {"key": "trips"}, WEIGHTED),
         (rows("{},{},{},5", "from,to,trips,seats\n"), {"key": "trips"}, WEIGHTED),
+        (rows("{} {} {{'weight': {}}} "), {}, WEIGHTED),
         (rows("{},{}", "id_0,id_1\n"), {}, PLAIN),
         (
             rows("{} {} {} a b").replace("4 a b", "4").replace("7 a b", "7 a"),
@@ -93,13 +94,15 @@ def in_parquet(frame):
         FLOWS.assign(remark=["a", "", "seen twice", "b"]).to_csv(),
         FLOWS.assign(Total=FLOWS.sum(axis=1)).to_csv(),
         FLOWS.add_prefix("To_").add_prefix("From_", axis=0).to_csv(),
+        FLOWS.add_prefix("To_").add_prefix("From_", axis=0).to_csv(lineterminator=",\n"),
+        FLOWS.add_prefix("To_").assign(state="From_" + FLOWS.index).iloc[::-1].to_csv(index=False),
         FLOWS.add_prefix("Next ").add_prefix("Current ", axis=0),
         FLOWS.T.add_prefix("from ").add_prefix("to ", axis=0).to_csv(),
         FLOWS.astype(object).mask(np.eye(4) == 1, "-").to_csv(),
         "4\n" + FLOWS.to_csv(header=False, sep=" "),
         in_parquet(FLOWS.iloc[::-1]),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_labelled_matrices(read, content):
     assert read.arcs(content) == {pair: weight for pair, weight in FLOWS.stack().items() if weight}
@@ -170,3 +173,7 @@ def test_a_point_cloud_is_pointed_to_its_neighbour_graph(read):
 def test_a_node_table_keeps_the_header_in_its_comment(read):
     table = read.file("# index, title, team\n1,Ann,red\n2,Bo,blue\n", "teams.csv")
     assert read("1 2\n", nodes=table).attributes["team"].tolist() == ["red", "blue"]
+
+
+def test_lengths_with_their_unit_in_each_cell_are_not_passed_over(read):
+    assert "'7 km' is not a number" in read.refusal(rows("{},{},{} km", "from,to,distance\n"))

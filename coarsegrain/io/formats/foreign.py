@@ -76,11 +76,12 @@ FOREIGN = [
 
 def refuse_foreign(source: Source) -> None:
     """Refuse a file that is about to be read as a table, if its start or its suffix shows another format."""
+    is_overruled = getattr(source.options, "format", None) or source.options.comments is not None
     for each in FOREIGN:
         if each.is_table_with_comments and (source.options.comments is not None or source.rows):
             continue
         # Text is judged once it is decoded, which would fail for the binary formats before it.
         start = source.text.data[: len(source.head)] if each.is_table_with_comments else source.head
-        is_by_suffix = source.suffix in each.suffixes and source.options.format is None
+        is_by_suffix = source.suffix in each.suffixes and not is_overruled
         if is_by_suffix or (each.start and re.match(each.start, start.removeprefix(b"\xef\xbb\xbf"))):
             raise InputError(f"it looks like {each.name}; {each.advice}")

@@ -14,7 +14,7 @@ import numpy as np
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.io.checks import choices, chosen_key, library_reading, shown
-from coarsegrain.io.names import name_array
+from coarsegrain.io.names import find_names, name_array, objects
 from coarsegrain.io.networks import attribute_names, named_by_label, network_reading, weight_attribute
 from coarsegrain.io.objects import interpreted
 from coarsegrain.io.reading import Reading, with_facts
@@ -101,7 +101,9 @@ def _node_link(nodes: Any, links: list[Any], is_directed: bool | None, options: 
         raise InputError(f"the links have the fields {choices(names)}; call their ends `source` and `target`")
     source, target = (names[index] for index in ends) if ends else ("", "")
     pairs = [(_name(link.pop(source, None)), _name(link.pop(target, None))) for link in records]
-    if (number := next((k for k, pair in enumerate(pairs, 1) if None in pair), None)) is not None:
+    if (
+        number := next((k for k, pair in enumerate(pairs, 1) if None in pair or "" in pair), None)
+    ) is not None:
         raise InputError(f"link {number}: it lacks an end; give it `{source}` and `{target}`")
 
     declared, pairs = _matched_nodes(_node_records(nodes), pairs)
@@ -159,17 +161,14 @@ def _matched_nodes(
     fields = [field for field in _IDS if nodes and all(node.get(field) is not None for node in nodes)]
     has_ids = bool(fields) and fields[0] in ("id", "key")
     names = [_name(node[fields[0]]) for node in nodes] if has_ids else list(range(len(nodes)))
-    lookups = []
-    for keys in [*([_name(node[field]) for node in nodes] for field in fields), range(len(nodes))]:
-        # An id may be text in one place and a number in the other.
-        lookups.append(dict(zip(map(str, keys), names, strict=True)) | dict(zip(keys, names, strict=True)))
     ends = list(dict.fromkeys(end for pair in pairs for end in pair))
-    lookup = max(lookups, key=lambda each: sum(end in each or str(end) in each for end in ends))
+    keyings = [*([_name(node[field]) for node in nodes] for field in fields), list(range(len(nodes)))]
+    found = max((find_names(objects(keys), ends) for keys in keyings), key=lambda each: (each >= 0).sum())
 
     declared: dict[Hashable, Record] = {}
     for name, node in zip(names, nodes, strict=True):
         declared[name] = {field: value for field, value in node.items() if not has_ids or field != fields[0]}
-    unknown = [end for end in ends if end not in lookup and str(end) not in lookup]
+    unknown = [end for end, index in zip(ends, found, strict=True) if index < 0]
     if nodes and 2 * len(unknown) > len(ends):
         raise InputError(
             f"the links name nodes such as {shown(unknown[0])}, which no node is; give each an `id`"
@@ -182,7 +181,7 @@ def _matched_nodes(
                 f"a link names the node {shown(end)}, which is not declared; add it to the nodes"
             )
         declared[end] = {}
-    name_of = {end: lookup.get(end, lookup.get(str(end), end)) for end in ends}
+    name_of = {end: end if index < 0 else names[index] for end, index in zip(ends, found, strict=True)}
     return declared, [(name_of[source], name_of[target]) for source, target in pairs]
 
 

@@ -46,7 +46,10 @@ def read_sif(source: Source) -> Reading:
     The types of interaction add up, unless `load.key` chooses one.
     """
     separator = source.options.separator or ("\t" if source.text.holds("\t") else None)
-    rows, lines, types, seen = [], [], {}, set()
+    rows: list[list[str]] = []
+    lines: list[int] = []
+    types: dict[str, None] = {}
+    seen: set[tuple[str, str, str]] = set()
     for number, line in _lines(source):
         fields = _fields(line, separator)
         if not rows and _is_sif_header(fields, source.options.header):

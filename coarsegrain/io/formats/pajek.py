@@ -57,7 +57,7 @@ class _Marks:
 
 def read(source: Source) -> Any:
     text, marks = source.text.without_comments("%#"), _Marks()
-    if not text.holds("*") and source.options.format is None:  # people name lists of edges .net too
+    if not text.holds("*"):  # people name lists of edges .net too
         return read_table(source)
     if text.holds(":", "[") and re.search(rb"\n[ \t]*(\d+|\*\w+)[ \t]*:|[\d*]\]\s", text.data):
         marks, text = _marks(text), text.replaced(r"\n[ \t]*\d+[ \t]*:", b"\n")

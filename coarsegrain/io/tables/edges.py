@@ -28,9 +28,9 @@ _DIRECTION = re.compile(r"(?i)\b(un-?|non-|not )?directed\b(\W*[:=]\W*(?:false|n
 
 def edge_columns(table: Table, options: ReadOptions) -> EdgeColumns:
     """The columns that the options give, and the usual ones for the rest."""
-    given = options.columns or {}
+    given: Any = options.columns or {}
     if isinstance(given, list):  # two columns mean that there are no weights
-        given = dict(zip(_ROLES, [*given, None], strict=False))  # type: ignore[arg-type]
+        given = dict(zip(_ROLES, [*given, None], strict=False))
     found = {role: None if each is None else table.find(each, "load.columns") for role, each in given.items()}
     if options.key in (table.header or []) and "key" not in table.facts:
         found.setdefault("weight", table.find(str(options.key), "load.key"))

@@ -164,7 +164,7 @@ def _are_unlike_ends(table: Table, first: int, second: int, rival: np.ndarray, k
     if is_star or len(table) < FEWEST_ROWS:
         return False
     names = [np.unique(sources), np.unique(targets)]
-    shared = len(np.intersect1d(*names, assume_unique=True))
+    shared = len(np.intersect1d(names[0], names[1], assume_unique=True))
     if _shared_range(sources, targets) < 0.5 and 4 * shared < min(map(len, names)):
         return True
 

@@ -39,8 +39,11 @@ def labels_in_header(table: Table) -> int | None:
     if len(header) <= 2:
         return None
     for index in (0, 1, len(header) - 1):
-        labels = sample(table.columns[index])
-        shared = (set(labels) & set(header)) - {header[index]}
+        labels, titles = sample(table.columns[index]), header[:index] + header[index + 1 :]
+        either = f"{_BEFORE}|{_AFTER}"
+        shared = set(labels) & set(titles) or set(_without_word(labels, either)) & set(
+            _without_word(titles, either)
+        )
         is_matched = len(set(labels)) == len(labels) > 1 and 2 * len(shared) > min(
             len(labels), len(header) - 1
         )

@@ -98,7 +98,7 @@ def _without_python(text: Text, key: str | None) -> tuple[Text, str | None]:
     An edge without that attribute weighs 1. Nothing is evaluated.
     """
     start = text.data[:4096]
-    has_dictionaries = re.search(rb"(?m)^\S[^\n{]*[ \t,;]\{('.*)?\}$", start)
+    has_dictionaries = re.search(rb"(?m)^\S[^\n{]*[ \t,;]\{('.*)?\}[ \t]*$", start)
     if has_dictionaries:
         if key is not None and not text.holds(f"'{key}': "):
             names = dict.fromkeys(re.findall(r"[{ ]'([^']*)': ", start.decode(errors="ignore")))
@@ -106,8 +106,9 @@ def _without_python(text: Text, key: str | None) -> tuple[Text, str | None]:
         key = key or next((name for name in ("weight", "value") if text.holds(f"'{name}': ")), None)
         if key:
             value = rf"'{re.escape(key)}': (?:np\.\w+\()?'?([^,)}}'\n]*)"
-            text = text.replaced(rf"\{{.*{value}.*\}}(?=\n)", rb"\1")
-        text = text.replaced(r"\{.*\}(?=\n)", b"1") if key else text.replaced(r"[ \t,;]\{.*\}(?=\n)")
+            text = text.replaced(rf"\{{.*{value}.*\}}[ \t]*(?=\n)", rb"\1")
+        others = r"\{.*\}[ \t]*(?=\n)"
+        text = text.replaced(others, b"1") if key else text.replaced(rf"[ \t,;]{others}")
     if re.match(rb'\([^()"\n]*,[^()"\n]*\)[ \t,;]\([^()"\n]*\)', start):
         text = text.replaced(r'\([^()"\n]*\)', rb'"\g<0>"')
     return text, key if has_dictionaries else None

@@ -7,7 +7,7 @@ from typing import Literal
 from coarsegrain.io.tables.words import Row
 
 Role = Literal[
-    "source", "weight", "amount", "node", "key", "row", "time", "code", "relation", "actor", "thing"
+    "source", "weight", "amount", "length", "node", "key", "row", "time", "code", "relation", "actor", "thing"
 ]  # fmt: skip
 MOST_TITLES = 200
 """A wider header labels a matrix, and is not searched for ends. The search takes quadratic time."""
@@ -37,11 +37,17 @@ _ARROWS = re.compile(
 
 _WHEN = r"(date)?time(stamp|step)?|date|year|month|week|day|hour|frame|step|epoch|period|ts?|when|created.*"
 _DURATION = r"(travel|trip|walk|driv|transit|run|total|contact|freeflow|ride|journey|avg|mean|base)"
+_UNIT = r"((in)?(k?m|[cmun]m|mi|miles?|(kilo)?met(er|re)s?|ft|feet|pu|ohms?(perkm)?))?"
 _ROLES: dict[Role, str] = {
     "source": rf"{_FILLER}({_SOURCE_WORDS}){_FILLER}",
     "weight": r"(edge|link)?(weights?|wt|wgt)|w",
     # Likelier to be the weight than any other column of numbers.
     "amount": r"values?|val|counts?|strength|rate|rating|prob(ability)?|freq(uency)?|flow|n|(combined)?score",
+    # A larger number is a weaker tie. The length of a border, a call or an overlap is a stronger one.
+    "length": r"(edge|link|line|branch|road|street|segment|arc|path|route|pipe|cable|total|shape)?"
+    rf"len(gths?)?{_UNIT}|(?!inv).*(distance|resistance|reactance|impedance)s?{_UNIT}|dist{_UNIT}"
+    r"|km|miles|(kilo)?met(er|re)s|[xr](pu|ohms?(perkm)?)|br[xr]"
+    r"|.*(travel|trip|walk|walking|drive|driving|transit|freeflow|journey)time.*",
     # Usual in the header of a node table.
     "node": r"(node|vertex|state|cell|id|name|label|index)(s|id|name)?|group|cluster|community|type|mass",
     # The column of a node table that names the nodes.

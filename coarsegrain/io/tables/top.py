@@ -70,10 +70,10 @@ def leading_counts(rows: Sequence[Row]) -> list[list[int]]:
     width = _usual_width(rows)
 
     def is_counts(row: Row) -> bool:
-        cells = row[: _filled(row)]  # a spreadsheet pads them with empty ones
-        is_part_of_matrix = len(row) == width > 3 and len(cells) > 1
+        cells = row[: _filled(row)]  # a spreadsheet pads a single count with empty ones
+        has_empty_cell = len(row) == width and len(cells) > 1
         are_whole = all(re.fullmatch("[0-9]{1,18}", cell) for cell in cells)
-        return are_whole and len(cells) != width and len(cells) <= 3 and not is_part_of_matrix
+        return are_whole and len(cells) != width and len(cells) <= 3 and not has_empty_cell
 
     lines = list(takewhile(is_counts, rows[: MOST_COUNT_LINES + 1]))
     if width == 1 or len(lines) in (len(rows), MOST_COUNT_LINES + 1):
@@ -97,7 +97,8 @@ def find_top(rows: Sequence[Row], is_delimited: bool, header: bool | None) -> To
 
     # Above the data may stand a header in other words, and above that titles.
     above = rows[start - 1] if start and numeric and header is not False else []
-    has_header = len(above) == width and _filled(above) >= max(width - 1, min(width, 2))
+    used = width if any(row[-1] for row in rows) else width - 1  # each line may end in a separator
+    has_header = len(above) == width and _filled(above) >= max(used - 1, min(width, 2))
     title_lines = start - 1 if has_header else start
     if all(_is_title(row, must_be_prose=is_delimited and not has_header) for row in rows[:title_lines]):
         return Top(title_lines, has_header or bool(header), width)

@@ -14,7 +14,7 @@ from coarsegrain.io.source import ReadOptions
 from coarsegrain.io.tables.cells import named, spread
 from coarsegrain.io.tables.ends import CHOOSE_COLUMNS, time_columns
 from coarsegrain.io.tables.numbers import numbers
-from coarsegrain.io.tables.table import Table, konect_form
+from coarsegrain.io.tables.table import Table, konect_form, sample
 from coarsegrain.io.tables.titles import end_columns, with_role
 from coarsegrain.io.tables.words import TIMESTAMP
 
@@ -29,6 +29,9 @@ def usual_weight(table: Table, ends: tuple[int, int], options: ReadOptions) -> i
         return declared[0]
 
     numeric = [index for index in others if table.is_numeric(index)]
+    # Under such a title, cells like `12 km` are faulty weights, which must not be passed over.
+    titled = [index for index in with_role(header, "amount", "length") if index in others]
+    numeric = sorted({*numeric, *(index for index in titled if _begin_with_digits(table, index))})
     amounts = [index for index in with_role(header, "amount") if index in numeric]
     candidates = amounts or _unexplained(table, numeric, ends)
     if header and len(candidates) > 1:
@@ -49,6 +52,10 @@ def usual_weight(table: Table, ends: tuple[int, int], options: ReadOptions) -> i
     if len(others) > 1:
         note(f"Column {table.titles(weight)} was taken for the weights; see load.columns.")
     return weight
+
+
+def _begin_with_digits(table: Table, index: int) -> bool:
+    return all(word[:1].isdigit() for word in sample(table.columns[index]))
 
 
 def _unexplained(table: Table, numeric: list[int], ends: tuple[int, int]) -> list[int]:
