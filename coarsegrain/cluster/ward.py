@@ -11,7 +11,7 @@ round joins a batch of disjoint pairs. So the result is close to Ward's, and the
 import numpy as np
 
 from coarsegrain.linalg.algebra import indicator, renumbered
-from coarsegrain.linalg.neighbours import search_tree
+from coarsegrain.linalg.neighbours import roughly_nearest
 
 _NEIGHBOURS = 4
 """The nearest centre need not be the cheapest, as a lighter one may lie beyond it. More cost more time."""
@@ -68,7 +68,7 @@ def _one_round(
 ) -> np.ndarray:
     """The group that each group joins, which is itself for most. Part p loses at most `excess[p]` groups."""
     active = np.flatnonzero(excess[parts])
-    first, second = _candidates(centres[active], classes[active])
+    first, second = near_pairs(centres[active], classes[active])
     first, second = active[first], active[second]
     squared_gaps = ((centres[first] - centres[second]) ** 2).sum(axis=1)
     costs = squared_gaps / (1 / weights[first] + 1 / weights[second])
@@ -88,14 +88,17 @@ def _one_round(
     return parents
 
 
-def _candidates(centres: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The two ends of pairs of one class that may be cheap to merge."""
+def near_pairs(centres: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two ends of pairs of one class that may be cheap to merge, for centres (m, d) in the unit cube.
+
+    Every centre that is not alone in its class is in a pair.
+    """
     count, dimensions = centres.shape
     # One more coordinate sets the classes further apart than any two points of the unit cube.
-    spaced = np.c_[centres, classes * 2.0 * dimensions]
-    near = search_tree(spaced).query(spaced, min(_NEIGHBOURS + 1, count), eps=1)[1]
+    spaced = np.c_[centres, classes * 2.0 * max(dimensions, 1)]
+    near = roughly_nearest(spaced, min(_NEIGHBOURS + 1, count))[0]
     # Coincident points all name the same few neighbours. Successors in a sorted order pair them off.
-    order = np.lexsort((centres[:, 0], classes))
+    order = np.lexsort((spaced[:, 0], classes))
     first = np.r_[order[:-1], np.repeat(np.arange(count), near.shape[1])]
     second = np.r_[order[1:], near.ravel()]
     allowed = (first != second) & (classes[first] == classes[second])

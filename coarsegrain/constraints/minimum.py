@@ -19,19 +19,15 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from coarsegrain.cluster.ward import in_unit_cube
+from coarsegrain.cluster.ward import in_unit_cube, near_pairs
 from coarsegrain.constraints.mending import group_centres, links_between
 from coarsegrain.core.data import Task
 from coarsegrain.linalg.algebra import indicator, of_groups, renumbered, within_classes
 from coarsegrain.linalg.closed_classes import off_diagonal
-from coarsegrain.linalg.neighbours import search_tree
 from coarsegrain.multilevel.balancing import fewest_groups
 from coarsegrain.multilevel.contraction import connected_pieces
 from coarsegrain.multilevel.quotas import apportioned
 
-NEIGHBOURS = 4
-"""The nearest hosts that are tried as partners. With one, a small host would often take a large neighbour
-where a small one that is a little farther costs less; more than a few only slow the search."""
 LANCZOS_STEPS = 6
 """For a host's principal axis. With fewer the cuts are oblique; each further one is a pass over all nodes."""
 
@@ -145,8 +141,8 @@ def _merged(
         between = sp.coo_array(members.T @ links @ members)
         offers.append((between.row, between.col, between.data))
     for ranges in (of_groups(cells, hosts), kinds):
-        first, second = _nearest(centres, ranges, np.flatnonzero(needy))
-        offers.append((first, second, np.ones(len(first))))
+        first, second = near_pairs(centres, ranges)
+        offers.append((np.r_[first, second], np.r_[second, first], np.ones(2 * len(first))))
 
     partners = np.arange(count)
     for first, second, strengths in offers:
@@ -161,15 +157,6 @@ def _merged(
 
     joins = sp.csr_array((np.ones(count), (np.arange(count), partners)), (count, count))
     return renumbered(connected_components(joins, directed=False)[1][hosts])
-
-
-def _nearest(centres: np.ndarray, ranges: np.ndarray, asking: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of each of the hosts `asking` and those near it in the unit cube that share its range."""
-    spaced = np.c_[centres, ranges * (centres.shape[1] + 1.0)]
-    count = min(NEIGHBOURS + 1, len(centres))
-    first, second = np.repeat(asking, count), search_tree(spaced).query(spaced[asking], count)[1].ravel()
-    same = ranges[first] == ranges[second]
-    return first[same], second[same]
 
 
 def _places_along_links(links: sp.csr_array, hosts: np.ndarray) -> np.ndarray:

@@ -19,6 +19,9 @@ from coarsegrain.linalg.algebra import crossed, renumbered
 MOST_RUNS = 4
 """How often a partitioner is run to make up for groups that it spent on settled nodes. Each run costs as much
 as the first. With one run only, more groups would be cut by the links alone, without the geometry."""
+GROUPS_PER_SPARE = 500
+"""A large run asks for one spare group in this many from the start, so that a few isolated nodes do not make
+it run twice. With many more spares, merging them back would undo the partitioner's work."""
 
 
 class Separator:
@@ -61,6 +64,8 @@ class Separator:
         asked = size
         if variant.settled is not None and not self.partitioner.keeps_classes:
             asked -= 1  # `size` counts the settled nodes as one group, which it will not make
+            spare = min(int(variant.settled.sum()), size // GROUPS_PER_SPARE)
+            asked = min(asked + spare, len(classes))
         for _ in range(MOST_RUNS):
             partition = split(asked)
             pieces = crossed(classes, partition.labels)

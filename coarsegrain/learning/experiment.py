@@ -106,8 +106,13 @@ def compare(rows: np.ndarray, classes: Classes, groups: np.ndarray, means: np.nd
 
 
 def majorities(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(m,) the most frequent of the `labels` (n,) in each of the `groups` (n,)."""
-    return np.asarray(sp.csr_array((np.ones(len(labels)), (groups, labels))).argmax(axis=1))
+    """(m,) the most frequent of the `labels` (n,) in each of the `groups` (n,), or 0 in an empty one."""
+    votes = sp.csr_array((np.ones(len(labels)), (groups, labels))).tocoo()
+    order = np.lexsort((-votes.data, votes.row))
+    present, firsts = np.unique(votes.row[order], return_index=True)
+    winners = np.zeros(votes.shape[0], np.int64)
+    winners[present] = votes.col[order[firsts]]
+    return winners
 
 
 def _discriminant(rows: np.ndarray, labels: np.ndarray, penalty: float, tested: np.ndarray) -> np.ndarray:

@@ -14,7 +14,8 @@ import numpy as np
 from coarsegrain._util.jit import kernel
 from coarsegrain.cluster.divergence import Divergence
 from coarsegrain.cluster.points.base import Mergers, Operator, PointSet, ward, weighted_indicator
-from coarsegrain.linalg.neighbours import search_tree
+from coarsegrain.cluster.points.lanczos import by_group
+from coarsegrain.linalg.neighbours import roughly_nearest
 
 _LEAST_CANDIDATES = 16
 """The groups that a point tries, at least. With far fewer it misses better groups; each one costs time."""
@@ -22,6 +23,9 @@ _CANDIDATE_WORK = 1 << 21
 """Small inputs try more groups, until a sweep reads this many coordinates."""
 _ALL_PAIRS_WORK = 1 << 18
 """All pairs of centres are compared up to this value of m² d, which is also the memory that it takes."""
+_CACHED_CENTRES = 1500
+"""Beyond about this many, the centres leave the cache. A sweep then takes the points group by group, which
+costs a sort but reads each group's candidates only once."""
 _SWEEPS_PER_SEARCH = 4
 """Centres move little in a sweep, so their neighbours are reused. Much longer, and the lists go stale."""
 _SETTLED = 2e-4
@@ -68,12 +72,14 @@ class DensePointSet(PointSet):
     def refine(self, labels: np.ndarray, sweeps: int) -> np.ndarray:
         distortion = self.spreads(labels).sum()
         labels = labels.astype(np.int64)  # a copy, which the sweeps change in place
+        size = int(labels.max()) + 1
         candidate_count = max(_LEAST_CANDIDATES, _CANDIDATE_WORK // self.points.size)
+        order = by_group(labels, size) if size > _CACHED_CENTRES else np.arange(len(labels))
         for sweep in range(sweeps):
             centres, masses = self.centres(labels), self.masses(labels)
             if sweep % _SWEEPS_PER_SEARCH == 0 or len(centres) <= _LEAST_CANDIDATES:
                 candidates, gaps = self._neighbours(centres, candidate_count)
-            saved = _hartigan(self.points, self.weights, labels, centres, masses, candidates, gaps)
+            saved = _hartigan(self.points, self.weights, labels, centres, masses, candidates, gaps, order)
             distortion -= saved
             if saved <= _SETTLED * distortion * min(1, self.points.size / _LARGE):
                 break
@@ -96,12 +102,10 @@ class DensePointSet(PointSet):
     def _neighbours(self, centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """(m, c) the nearest centres to each centre, itself included, and (m, c) their distances.
 
-        c is at most `count`. Among many centres a k-d tree finds them, and only approximately.
+        c is at most `count`. Among many centres they are found only approximately.
         """
         if len(centres) * centres.size > _ALL_PAIRS_WORK:
-            count = min(count, 2 * _LEAST_CANDIDATES, len(centres))
-            gaps, candidates = search_tree(centres).query(centres, count, eps=1.0)
-            return candidates, gaps
+            return roughly_nearest(centres, min(count, 2 * _LEAST_CANDIDATES, len(centres)))
         gaps = np.linalg.norm(centres[:, None] - centres, axis=2)
         candidates = np.ascontiguousarray(np.argsort(gaps, axis=1, kind="stable")[:, :count])
         return candidates, np.take_along_axis(gaps, candidates, 1)
@@ -131,14 +135,17 @@ def _hartigan(
     masses: np.ndarray,
     candidates: np.ndarray,
     gaps: np.ndarray,
+    order: np.ndarray,
 ) -> float:
-    """One sweep of single moves. It updates `labels`, `centres` and `masses`, and returns the saving.
+    """One sweep of single moves in this `order`. Returns the saving.
+
+    It updates `labels`, `centres` and `masses`.
 
     A point x of weight w adds w·m/(m + w)·‖x − z‖² to a group of mass m and centre z. Costs below are per
     unit of w. The points of group k try the groups `candidates[k]`, whose centres are `gaps[k]` from theirs.
     """
     saved, width = 0.0, points.shape[1]
-    for i in range(len(labels)):
+    for i in order:
         weight, home = weights[i], labels[i]
         rest = masses[home] - weight
         if rest <= _LEAST_REST * weight:

@@ -210,7 +210,8 @@ def test_graphs_of_one_node_or_without_edges_can_be_batched_with_others():
 
 @pytest.mark.parametrize("connected", [True, False])
 def test_flushed_subnormal_numbers_change_nothing(connected):
-    data = ring(30, x=torch.eye(3)[torch.arange(36) // 20])
+    data = Batch.from_data_list([ring(40), ring(41)])
+    data = Data(x=torch.eye(3)[torch.arange(81) // 4 % 2], edge_index=data.edge_index)
     expected = Coarsen(ratio=0.5, connected=connected)(data).assignment
     torch.set_flush_denormal(True)
     try:
