@@ -6,12 +6,15 @@ import re
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def percent(error: float | None) -> str:
-    """A relative error. None or infinity stands for a mode that has no counterpart."""
+def percent(error: float | None, resolution: float = 0.0) -> str:
+    """A relative error, or a bound if it is below the `resolution`.
+
+    None or infinity stands for a mode that has no counterpart.
+    """
     if error is None or error == float("inf"):
         return "lost"
-    if 0 <= error < 1e-4:
-        return "<0.01%"
+    if 0 <= error < (least := max(resolution, 1e-4)):
+        return f"<{percent(least)}"
     return f"{100 * error:,.0f}%" if error >= 0.1 else f"{100 * error:.2g}%"
 
 

@@ -274,8 +274,9 @@ class Structure(Component):
 
     def semi_projectors(self, memberships: sp.csr_array, weights: np.ndarray) -> Projector:
         """L = diag(Qᵀw)⁻¹ Qᵀ diag(w) and R = Qᵀ, for memberships Q (n, m) and node weights w."""
-        totals = memberships.T @ weights
-        return Projector(scaled(memberships, weights, 1 / totals).T.tocsr(), memberships.T.tocsr(), totals)
+        members = memberships.T.tocsr()
+        totals = members @ weights
+        return Projector(scaled(members, 1 / totals, weights), members, totals)
 
     def violations(self, reduction: Reduction) -> Mapping[str, float]:
         """How far the reduced matrix is from each of the structure's rules, relative to its scale."""

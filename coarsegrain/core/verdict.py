@@ -24,6 +24,8 @@ class Check:
     """The method aimed at this figure, so it proves nothing: it can lower the grade, and never raises it."""
     fitted_by: Feature | None = None
     """The figure is `fitted` if a stage of the run provides this feature."""
+    resolution: float = 0.0
+    """How far the figure may be off. One that is smaller than this is shown as "<" this."""
 
     @property
     def grade(self) -> str:
@@ -40,6 +42,7 @@ def verdict(checks: Iterable[Check], tested: bool = True) -> dict[str, Any]:
     """
     rows = [
         {"question": check.question, "figure": check.figure, "grade": check.grade, "fitted": check.fitted}
+        | ({"resolution": check.resolution} if check.resolution else {})
         for check in checks
     ]
     grades = [str(row["grade"]) for row in rows] if tested else []

@@ -34,7 +34,7 @@ def _verdict_lines(verdict: Mapping[str, Any]) -> list[str]:
     rows = [
         (
             str(check["question"]),
-            percent(check["figure"]),
+            percent(check["figure"], check.get("resolution", 0)),
             check["grade"] + " (fitted)" * bool(check["fitted"]),
         )
         for check in verdict["checks"]

@@ -40,10 +40,9 @@ MOST_ON_BORDERS = 0.4
 worlds far more. There the driver would get the whole graph, and elimination would fill it in."""
 ERROR_LEFT = 0.6
 """After a correction with the relative energy g, a rate is still about this times g² too high. On maps and
-meshes the factor lies between 0.4 and 1.1."""
-ERROR_OF_ESTIMATE = 0.7
-"""That estimate is taken off the rates. What then remains of their error is at most about this share of
-it."""
+meshes the factor lies between 0.4 and 1.2. So with the estimate taken off, it still bounds the error."""
+LEAST_ERROR = 3e-4
+"""What the rough eigen step and single precision may add, even where the correction is tiny."""
 WORST_ERROR = 0.012
 """Beyond this estimated error of a kept rate, the estimate itself is no longer to be trusted."""
 LONGEST_WAIT = 1.5
@@ -122,7 +121,7 @@ def slow_modes(pencil: Pencil, count: int, cell_count: int, seed: int = 0) -> Ei
     kept, spare, error = (
         order[:count],
         order[count:MOST_MODES],
-        ERROR_OF_ESTIMATE * float(errors[:count].max()),
+        float(errors[:count].max()) + LEAST_ERROR,
     )
     vectors: list[Any] = [CellValues(cells, averages[:, each]) for each in (kept, spare)]
     return Eigenpairs(
