@@ -26,6 +26,10 @@ _FEW_GROUPS = 512
 _CAREFUL_MERGERS = 8
 """Among `_FEW_GROUPS` each merger matters, so this many of the last may wait for fresh costs. Each wait
 reads all the points again."""
+_GROUPS_PER_CANDIDATE = 8
+"""Among more groups, a batch may draw on one pair for this many, however few mergers are wanted. Otherwise
+the last few would take a round each. Near 1, costly pairs would merge in place of cheap ones that must
+wait."""
 
 
 @dataclass(frozen=True)
@@ -102,11 +106,16 @@ def cheapest_mergers(point_set: PointSet, labels: np.ndarray, excess: int) -> np
     """(c, 2) disjoint pairs of groups, cheapest first, for some c from 1 to `excess`. Each pair ascends."""
     first, second, costs = point_set.mergers(labels)
     order = np.argsort(costs, kind="stable")
-    # A pair may be listed from both sides, so the `excess` cheapest are among twice as many entries.
-    ceiling = costs[order[min(2 * excess, len(order)) - 1]]
+    size = int(labels.max()) + 1
+    candidates = 2 * excess  # a pair may be listed from both sides
+    held_back = 0.0
+    if size < _FEW_GROUPS:
+        held_back = min(excess / 2, _CAREFUL_MERGERS)
+    else:
+        candidates = max(candidates, size // _GROUPS_PER_CANDIDATE)
+    ceiling = costs[order[min(candidates, len(order)) - 1]]
     order = order[costs[order] <= ceiling]
 
-    held_back = min(excess / 2, _CAREFUL_MERGERS) if labels.max() < _FEW_GROUPS else 0
     wanted: float = excess
     taken: set[int] = set()
     pairs = []

@@ -181,3 +181,15 @@ def test_a_group_of_one_row_does_not_draw_all_the_others():
     found, labels = point_set("sparse", "kl", points, np.ones(3000)), np.r_[100, np.arange(2999) % 100]
     refined = found.refine(labels, 1)
     assert np.count_nonzero(refined == 100) <= 2 and np.count_nonzero(refined != labels) > 0
+
+
+def test_weightless_groups_do_not_keep_rows_from_their_other_moves():
+    """Such a group is every row's cheapest, and admits only one of them."""
+    points, _ = rows.random_rows(3000, 3000, 0.004)
+    weights, labels = np.r_[1e-9, 1e-9, np.ones(2998)], np.r_[998, 999, np.arange(2998) % 998]
+    moves = [
+        np.count_nonzero(point_set("sparse", "kl", points, each).refine(labels, 1) != labels)
+        for each in (weights, np.ones(3000))
+    ]
+    targets, _ = point_set("sparse", "kl", points, weights).runners_up(labels)
+    assert np.mean(targets >= 998) < 0.2 and moves[0] > moves[1] / 2

@@ -33,6 +33,10 @@ needs more sweeps."""
 _MOST_GROWTH = 0.5
 """The share of its mass that a group admits in a sweep. Without a limit, nearly every row chooses the same
 light group, and the sweep gains nothing. Much less needs more sweeps."""
+_GROUPS_PER_STRANGER = 32
+"""One group in this many is offered to rows that it does not overlap. If all rows were offered the very
+lightest, most would choose it and be refused, and miss their other moves. Heavy groups are not worth
+offering."""
 _KEPT_PROMISE = 0.25
 """A sweep stands if it saves this share of what its moves promised. Near 1, most would be tried again."""
 _SETTLED, _SETTLED_ENTRIES = 2e-4, 1e5
@@ -103,12 +107,9 @@ class SparsePointSet(SparseRows):
         if active is None:
             active = np.ones(len(labels), bool)
         groups = self._groups(labels)
-        size = len(groups.masses)
-        # Few groups are all tried. Among many, the two lightest are: one may be the row's own.
-        lightest = np.argsort(groups.masses, kind="stable")[: size if size <= MOST_SOFT else 2]
-        strangers, equal_ranks = np.tile(lightest, (size, 1)), np.zeros(size, np.int64)
+        strangers, no_ranks = _strangers(groups.masses), np.empty(0, np.int64)
         return sparse_costs.best_alternatives(
-            self.points, self.weights, labels, active, groups, self.unit, strangers, equal_ranks
+            self.points, self.weights, labels, active, groups, self.unit, strangers, no_ranks
         )
 
     def mergers(self, labels: np.ndarray) -> Mergers:
@@ -220,6 +221,20 @@ class SparsePointSet(SparseRows):
         least_promise = _SETTLED * distortion * min(1, self.points.nnz / _SETTLED_ENTRIES)
         least_saving = _WORTHWHILE * distortion * min(1, self.points.nnz / _WORTHWHILE_ENTRIES)
         return promised > least_promise and saved > least_saving
+
+
+def _strangers(masses: np.ndarray) -> np.ndarray:
+    """(m, s) the groups that the rows of each group try, even if they share no column with them.
+
+    Few groups are all tried. Among many, the light ones are dealt out, two to a group, since one may be its
+    own.
+    """
+    size = len(masses)
+    by_mass = np.argsort(masses, kind="stable")
+    if size <= MOST_SOFT:
+        return np.tile(by_mass, (size, 1))
+    lightest = by_mass[: max(size // _GROUPS_PER_STRANGER, 2)]
+    return lightest[(np.arange(size)[:, None] + np.arange(2)) % len(lightest)]
 
 
 def _shuffled(block: sp.csr_array, start: int, labels: np.ndarray) -> sp.csr_array:

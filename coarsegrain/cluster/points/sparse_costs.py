@@ -7,7 +7,7 @@ formula prices a move: the cost of joining the new group, less that of joining t
 
 Among many groups, a row overlaps only a few. `best_alternatives` finds those by going through the row's
 columns in S, as a search engine goes through an inverted index. Of the groups that it does not overlap, the
-lightest cost about the least, so a few of those *strangers* are tried too. The candidates are ranked in
+light ones cost about the least, so a few of those *strangers* are tried too. The candidates are ranked in
 single precision, and the winner is then priced exactly.
 """
 
@@ -21,7 +21,7 @@ from coarsegrain._util.jit import kernel
 from coarsegrain.cluster.points.sparse_rows import squared_lengths
 from coarsegrain.cluster.points.sweeps import Csr, arrays_of, secant_point
 from coarsegrain.linalg import simd
-from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, stack_rows
+from coarsegrain.linalg.blocks import Matrix, map_rows, stack_rows
 from coarsegrain.linalg.simd import LANES, load, prefetch, store
 
 _TOP_ENTRIES = 48
@@ -35,6 +35,9 @@ _LEAST_REST = 1e-7
 """If a row leaves less than this share of its weight behind, its group counts as emptied. The rest's sums are
 differences, and would be mostly rounding."""
 _TINY = 1e-30
+_MASS, _DENSITY, _OVERLAP, _LAST_ROW = range(4)
+"""The search's record of a group: its mass, its norm over that, its overlap with the row so far, and the last
+row that met it. They lie side by side, so that meeting a group touches one cache line."""
 
 
 class Groups(NamedTuple):
@@ -80,7 +83,7 @@ def best_alternatives(
         groups: The groups that these rows form.
         unit: The factor that brings the entries to at most 1.
         strangers: (m, s) the groups that the rows of each group try, whether they overlap them or not.
-        ranks: (m,) a row tries no group of a lower rank than its own.
+        ranks: (m,) a row tries no group of a lower rank than its own. If it is empty, all are tried.
     """
     top = _top_entries(groups, max(_TOP_ENTRIES, _SEARCH_WORK // max(rows.nnz, 1)), unit)
     parts = map_rows(
@@ -93,16 +96,29 @@ def best_alternatives(
 def _top_entries(groups: Groups, most: int, unit: float) -> Csr:
     """At most `most` of each column's entries, times `unit`, in single precision and padded by `LANES`."""
     pointers, members, sums = groups.by_column
-    counts = np.diff(pointers)
-    if counts.max() > most:  # no more than `most` entries can each hold 1 / most of their column
-        top = csr_view(sums.copy(), members.copy(), pointers.copy(), len(groups.masses))
-        least = np.where(counts > most, abs(top).sum(axis=1) / most, 0)
-        top.data[np.abs(top.data) < np.repeat(least, counts)] = 0
-        top.eliminate_zeros()
-        pointers, members, sums = arrays_of(top)
-    single = np.zeros(len(sums) + LANES, np.float32)
-    np.multiply(sums, unit, out=single[: len(sums)])
-    return pointers, members, single
+    top = np.zeros_like(pointers), np.empty_like(members), np.zeros(len(sums) + LANES, np.float32)
+    _keep_largest(groups.by_column, most, unit, top)
+    filled = top[0][-1]
+    return top[0], top[1][:filled], top[2][: filled + LANES]
+
+
+@kernel
+def _keep_largest(by_column: Csr, most: int, unit: float, top: Csr) -> None:
+    pointers, members, sums = by_column
+    top_pointers, top_groups, top_sums = top
+    filled = 0
+    for column in range(len(pointers) - 1):
+        first, end = pointers[column], pointers[column + 1]
+        least = 0.0
+        if end - first > most:  # no more than `most` entries can each hold 1 / most of their column
+            for e in range(first, end):
+                least += abs(sums[e]) / most
+        for e in range(first, end):
+            if abs(sums[e]) >= least:
+                top_groups[filled] = members[e]
+                top_sums[filled] = sums[e] * unit
+                filled += 1
+        top_pointers[column + 1] = filled
 
 
 def _search_block(
@@ -164,13 +180,13 @@ def _search(
     top_pointers, top_groups, top_sums = top
     kl, by_column, masses, norms = groups
     size = len(masses)
-    # By group: its mass and norm over mass, its overlap with the row so far, and the last row that met it.
-    facts = np.empty((size, 2), float32)
+    records = np.zeros((size, 4), float32)
+    whole_records = records.view(np.int32)
     for k in range(size):
-        facts[k, 0] = max(masses[k], _TINY)
-        facts[k, 1] = norms[k] / masses[k] * (unit if kl else unit * unit)
-    overlaps, last_met = np.zeros(size, float32), np.full(size, -1, np.int32)
-    # By candidate: its group, and the same three numbers side by side for SIMD.
+        records[k, _MASS] = max(masses[k], _TINY)
+        records[k, _DENSITY] = norms[k] / masses[k] * (unit if kl else unit * unit)
+        whole_records[k, _LAST_ROW] = -1
+    # The groups that the row has met, and their records turned into arrays for SIMD.
     met = np.empty(size + strangers.shape[1] + 1, np.uint32)
     met_masses, met_densities, met_overlaps = np.ones((3, len(met) + LANES), float32)
     terms = np.empty(len(met) + LANES, float32)
@@ -182,7 +198,7 @@ def _search(
         own_norm, count = 0.0, 0
         for s in range(strangers.shape[1]):
             met[count] = strangers[home, s]
-            last_met[strangers[home, s]] = i
+            whole_records[strangers[home, s], _LAST_ROW] = i
             count += 1
 
         for e in range(np.uint64(pointers[i]), np.uint64(pointers[i + 1])):
@@ -201,18 +217,18 @@ def _search(
                     store(terms, at, others * x)
             for at in range(length):
                 group = np.uint64(top_groups[first + at])
-                overlaps[group] += terms[at]
+                records[group, _OVERLAP] += terms[at]
                 # Always write, and advance only for a new group: a branch would be mispredicted.
                 met[np.uint64(count)] = group
-                count += last_met[group] != i
-                last_met[group] = i
+                count += whole_records[group, _LAST_ROW] != i
+                whole_records[group, _LAST_ROW] = i
 
         for c in range(count):
             k = met[c]
-            is_barred = k == home or ranks[k] < ranks[home]
-            met_masses[c], met_densities[c] = facts[k, 0], facts[k, 1]
-            met_overlaps[c] = -np.inf if is_barred else overlaps[k]
-            overlaps[k] = 0
+            is_barred = k == home or (len(ranks) > 0 and ranks[k] < ranks[home])
+            met_masses[c], met_densities[c] = records[k, _MASS], records[k, _DENSITY]
+            met_overlaps[c] = -np.inf if is_barred else records[k, _OVERLAP]
+            records[k, _OVERLAP] = 0
         for at in range(0, count, LANES):
             mass, density = load(met_masses, at, LANES), load(met_densities, at, LANES)
             store(terms, at, _estimate(kl, weight, own_norm, mass, density, load(met_overlaps, at, LANES)))
@@ -234,8 +250,9 @@ def _prefetch_columns(columns: np.ndarray, e: int, by_column: Csr) -> None:
     far, near = columns[min(e + _AHEAD + _AHEAD, last)], columns[min(e + _AHEAD, last)]
     prefetch(pointers, far)
     first_entry, last_entry = pointers[near], pointers[near + 1] - 1
-    prefetch(members, first_entry)
-    prefetch(sums, first_entry)
+    for entry in range(first_entry, min(last_entry, first_entry + _TOP_ENTRIES), LANES):
+        prefetch(members, entry)
+        prefetch(sums, entry)
     prefetch(members, last_entry)
     prefetch(sums, last_entry)
 
