@@ -26,7 +26,7 @@ from coarsegrain.core.data import (
 )
 from coarsegrain.core.distance import KL, Euclidean, Sweep
 from coarsegrain.core.eigensolver import Eigensolver
-from coarsegrain.core.kinetics import lumping_of, start_of
+from coarsegrain.core.kinetics import lumping_of, question_of, start_of
 from coarsegrain.core.lumping import flux_between, lost_shares, lumped, mode_averages
 from coarsegrain.core.paths import FilePath
 from coarsegrain.core.registry import find as find_component
@@ -134,6 +134,7 @@ __all__ = [
     "lumped",
     "lumped_shifts",
     "lumping_of",
+    "question_of",
     "merged_down",
     "mode_averages",
     "node_indices",

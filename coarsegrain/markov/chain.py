@@ -1,12 +1,17 @@
-"""A chain as an operator: products with A = I − P (or −Q), and solves."""
+"""A chain as an operator: products with A = I − P (or −Q), and solves.
+
+Mean passage times, committors and fates all solve A x = b on some states, with x fixed on the others
+(first-step analysis; Norris, Markov Chains, 1997, §1.3). The solves use a factorisation that never
+subtracts, so they are accurate however rare the event. A chain whose factor would fill in is solved by
+iteration instead.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import eig
 from scipy.sparse.linalg import cg, gcrotmk
 
 from coarsegrain._util.errors import ConvergenceError
@@ -17,13 +22,12 @@ from coarsegrain.linalg.components import heaviest
 from coarsegrain.linalg.factor.laplacian import factorise
 from coarsegrain.linalg.factor.ordering import Sparsity
 from coarsegrain.linalg.pencil import Pencil
+from coarsegrain.linalg.teleportation import Teleportation
 
 Solver = Callable[[np.ndarray], np.ndarray]
 
 EVEN_WEIGHTS = 1e6
 """Conjugate gradients weigh each state's residual, so they need weights within this ratio."""
-SHARP = 1e-9
-"""LAPACK gives six digits of a rate that, over its condition number, is this share of the fastest."""
 
 
 def decay_rates(pencil: Pencil, rates: np.ndarray) -> np.ndarray:
@@ -74,6 +78,11 @@ class Chain:
     def exit_rates(self) -> np.ndarray:
         return self.stiffness.diagonal() / self.weights
 
+    @cached_property
+    def pace(self) -> float:
+        """The steps in a unit of time. A chain in continuous time is stepped at its fastest rate."""
+        return float(self.exit_rates.max() or 1) if self.continuous else 1.0
+
     def timescales(self, rates: np.ndarray) -> np.ndarray:
         """Of modes with these rates, in steps; infinite for a periodic one."""
         with np.errstate(divide="ignore"):
@@ -83,26 +92,39 @@ class Chain:
         """−A, whole."""
         return -self.apply(np.eye(self.size))
 
-    @cached_property
-    def whole_spectrum(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """The rates that are not 0, slowest first, and their right and left vectors, by one LAPACK call.
-
-        None where that cannot resolve them, since they lie decades apart or are sensitive.
-        """
-        roots = np.sqrt(self.weights)[:, None]
-        rates, left, right = eig(-self.dense() * roots / roots.T, left=True)
-        kept = np.argsort(rates.real, kind="stable")[self.classes.max() + 1 :]
-        rates, left, right = rates[kept], left[:, kept].conj(), right[:, kept]
-        sharpness = rates.real * np.abs((left * right).sum(axis=0))
-        if not np.all(sharpness > SHARP * self.exit_rates.max()):
-            return None
-        return rates, right / roots, left * roots
-
     def apply(self, signals: np.ndarray) -> np.ndarray:
         """A X."""
         image = self.pencil.teleportation.subtracted_from(product(self.stiffness, signals), signals)
         image /= self.weights[:, None]
         return image
+
+    def outflow(self, distribution: np.ndarray) -> np.ndarray:
+        """p A, for p of shape (n,): what each state loses in a unit of time, less what it gains."""
+        return self._forward_jumps.subtracted_from(self._forward_laplacian @ distribution, distribution)
+
+    def forward_solver(self, shift: float) -> Solver:
+        """From b to the x with x (A + shift) = b, both of shape (n,), for a positive `shift`."""
+        jumps = self._forward_jumps
+        if self.can_be_factored:
+            factor = factorise(self._laplacian, shift + jumps.arriving, sparsity=self.pencil.sparsity)
+            solve: Solver = partial(factor.solve, transpose=True)
+        else:
+            solve = _iterative_solver(self._forward_laplacian + shift * sp.eye_array(self.size), False)
+        solve = jumps.corrected(solve)
+        return lambda right: solve(right[:, None])[:, 0]
+
+    @cached_property
+    def _laplacian(self) -> sp.csr_array:
+        """A, without the jumps."""
+        return scaled(self.stiffness, 1 / self.weights)
+
+    @cached_property
+    def _forward_laplacian(self) -> sp.csr_array:
+        return self._laplacian.T.tocsr()
+
+    @cached_property
+    def _forward_jumps(self) -> Teleportation:
+        return self.pencil.teleportation.divided(self.weights).transposed()
 
     def solver(self, pinned: np.ndarray | None = None, shift: float = 0.0) -> Solver:
         """From B to the X that is 0 on the `pinned` states and solves (A + shift) X = B on the others."""

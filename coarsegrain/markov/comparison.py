@@ -1,4 +1,8 @@
-"""A reduced chain beside the full one. Each measure gives its `full` and its `reduced` value, in steps."""
+"""A reduced chain beside the full one, in the terms of the report.
+
+Each measure gives its `full` and its `reduced` value, with times in steps, or None if it does not apply. The
+experiments themselves are the `Lumping`'s; `docs/chains.md` describes the entries.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -9,15 +13,19 @@ import scipy.sparse as sp
 
 from coarsegrain.linalg.algebra import laplacian
 from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.chapman_kolmogorov import TIMES_AN_OCTAVE
 from coarsegrain.markov.lumping import MOST_MODES, Lumping, leading_modes
 from coarsegrain.markov.passage import committor, passage_times, settling_times
 from coarsegrain.markov.stationary import long_run
 
 MOST_TARGETS = 12
-CURVE_POINTS = 16
+"""The groups or classes that a table of the report lists. Each may cost a factorisation."""
+CURVE_POINTS, VISIBLE = 24, 0.01
+"""A curve has this many points, over the times in which it visibly moves. More only lengthen the report."""
 GAP = 2.0
-"""The least ratio of successive timescales that counts as a gap."""
+"""The least ratio of successive timescales that counts as a gap. Plain diffusion reaches 1.5 and more."""
 MODES_FOR_A_GAP = 10
+"""A gap is sought among this many modes at least. Each makes the search longer."""
 
 
 class Comparison:
@@ -25,8 +33,9 @@ class Comparison:
 
     def __init__(self, lumping: Lumping, matrix: sp.csr_array) -> None:
         self.lumping, self.matrix, self.labels = lumping, matrix, lumping.labels
-        self.full, self.small = lumping.full, lumping.reduced(matrix)
-        self.groups, self.start = np.arange(lumping.size), np.bincount(self.labels, lumping.start)
+        self.prediction, self.plain = lumping.prediction(matrix), lumping.prediction(lumping.matrix)
+        self.full, self.small, self.origin = lumping.full, self.prediction.chain, lumping.question.start
+        self.groups, self.start = np.arange(lumping.size), np.bincount(self.labels, self.origin)
 
     def heaviest(self, count: int) -> list[int]:
         return sorted(np.argsort(-self.small.weights, kind="stable")[:count].tolist())
@@ -76,15 +85,10 @@ class Comparison:
     def chapman_kolmogorov(self) -> dict[str, Any]:
         """The errors, the times at which they are reached, and a few points of the curves."""
         test = self.lumping.test
-        joints = {"full": test.joint, "reduced": self.lumping.joint(self.matrix)}
-        joints["lumped"] = self.lumping.joint(self.lumping.matrix)
-        errors, lumped = (test.distances(joints[key]) for key in ("reduced", "lumped"))
+        joints = {"full": test.joint, "reduced": self.prediction.joint, "lumped": self.plain.joint}
+        errors, lumped = test.distances(joints["reduced"]), test.distances(joints["lumped"])
         worst, followed = [errors.argmax(), lumped.argmax()], test.groups
-        moving = np.flatnonzero(np.abs(test.joint - test.joint[-1]).sum(axis=(1, 2)) > 0.01)
-        shown = (
-            np.linspace(0, min(moving.max(initial=0) + 1, len(errors) - 1), CURVE_POINTS).round().astype(int)
-        )
-        shown = np.unique(np.r_[shown, worst])
+        shown = _shown(test.joint, worst)
         staying = {
             key: (joint[shown][:, followed, np.arange(len(followed))] / test.start[followed]).T
             for key, joint in joints.items()
@@ -101,6 +105,60 @@ class Comparison:
             **staying,
         }
 
+    def single_states(self) -> dict[str, Any]:
+        """How far walks from single states end from where the small chain takes their groups."""
+        test = self.lumping.test
+        error = test.distance_from_single_states(self.prediction.joint)
+        return {"error": error, "time": test.times[test.singles.place], "states": len(test.singles.homes)}
+
+    def course(self) -> dict[str, Any] | None:
+        """From the start: the errors, and a few points of the curves of the groups that hold the most."""
+        if (course := self.lumping.course) is None:
+            return None
+        errors = course.distances(self.prediction.shares)
+        shown = _shown(course.shares, [errors.argmax()])
+        groups = np.argsort(-course.shares.max(axis=0), kind="stable")[:MOST_TARGETS]
+        return {
+            "start": "given" if self.lumping.question.has_start else "even",
+            "error": float(errors.max()),
+            "lumped_error": float(course.distances(self.plain.shares).max()),
+            "times": course.times[shown],
+            "errors": errors[shown],
+            "groups": groups,
+            "full": course.shares[shown][:, groups].T,
+            "reduced": self.prediction.shares[shown][:, groups].T,
+        }
+
+    def observables(self) -> dict[str, Any] | None:
+        """From the start: each one's worst relative error, and a few points of its expected value."""
+        names = list(self.lumping.question.observables)
+        if not names or (course := self.lumping.course) is None:
+            return None
+        errors = course.value_errors(self.prediction.shares)
+        shown = _shown(course.values / course.scales.max(axis=0), errors.argmax(axis=0))
+        return {
+            "names": names,
+            "errors": errors.max(axis=0),
+            "lumped_errors": course.value_errors(self.plain.shares).max(axis=0),
+            "times": course.times[shown],
+            "full": course.values[shown].T,
+            "reduced": (self.prediction.shares[shown] @ course.rewards).T,
+        }
+
+    def named_passages(self) -> dict[str, Any] | None:
+        """The mean time until each class that the user named is first entered."""
+        if (passages := self.lumping.passages) is None:
+            return None
+        reduced = self.prediction.passage_times
+        return {
+            "names": passages.names,
+            "into": [np.flatnonzero(target) for target in passages.targets],
+            "errors": passages.errors(reduced),
+            "full": passages.times,
+            "reduced": reduced,
+            "lumped": self.plain.passage_times,
+        }
+
     def absorption(self) -> dict[str, Any]:
         """From each transient group into the heaviest closed classes of the reduced chain."""
         classes, transient = self.small.classes, self.small.transient
@@ -111,7 +169,7 @@ class Comparison:
         # A given group may mix transient and recurrent states, and a closed class may lie in an open group.
         solve = self.full.transient_solver if same_ends else self.full.solver(ended | ~self.full.transient)
         full, reduced = self.full.on_entry(solve, targets[self.labels]).clip(0, 1), self.small.fates(targets)
-        times = self.lumping.start @ solve(np.ones((self.full.size, 1)))[:, 0]
+        times = self.origin @ solve(np.ones((self.full.size, 1)))[:, 0]
         return {
             "from": np.flatnonzero(transient),
             "into": [np.flatnonzero(each) for each in targets.T],
@@ -127,7 +185,7 @@ class Comparison:
         states, columns = np.nonzero(targets)
         small[self.labels[states], columns] = True
         small[self.small.transient] = False
-        return {"full": self.lumping.start @ fates, "reduced": self.start @ self.small.fates(small)}
+        return {"full": self.origin @ fates, "reduced": self.start @ self.small.fates(small)}
 
     def descent(self) -> dict[str, Any] | None:
         """From the groups of negligible mass into the basins. None if there is but one basin."""
@@ -173,8 +231,18 @@ class Comparison:
     def _misled(self, full: np.ndarray, reduced: np.ndarray) -> float:
         """The start's mean total variation between a state's fates (n, k) and its group's (m, k)."""
         gaps = full - reduced[self.labels]
-        return float(self.lumping.start @ (np.abs(gaps).sum(axis=1) + np.abs(gaps.sum(axis=1))) / 2)
+        return float(self.origin @ (np.abs(gaps).sum(axis=1) + np.abs(gaps.sum(axis=1))) / 2)
 
     def _rates(self, chain: Chain, count: int) -> np.ndarray:
         rates = leading_modes(chain.pencil, count, self.lumping.seed).rates[:count] if count else np.empty(0)
         return np.r_[rates, np.full(count - len(rates), np.nan)]
+
+
+def _shown(readings: np.ndarray, worst: Sequence[int] | np.ndarray) -> np.ndarray:
+    """The places of a curve's points among the T times of `readings` (T, ...). The `worst` are among them."""
+    flat = readings.reshape(len(readings), -1)
+    has_left = np.flatnonzero(np.abs(flat - flat[0]).sum(axis=1) > VISIBLE)
+    moving = np.flatnonzero(np.abs(flat - flat[-1]).sum(axis=1) > VISIBLE)
+    last = min(moving.max(initial=0) + 1, len(flat) - 1)
+    first = max(has_left.min(initial=last) - TIMES_AN_OCTAVE, 0)
+    return np.unique(np.r_[np.linspace(first, last, CURVE_POINTS).round().astype(int), worst])

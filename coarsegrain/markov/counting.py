@@ -38,10 +38,11 @@ def count_matrix(before: np.ndarray, after: np.ndarray, size: int) -> sp.csr_arr
     return sp.csr_array((np.ones(len(before)), (before, after)), shape=(size, size))
 
 
-def block_counts(before: np.ndarray, after: np.ndarray, size: int, blocks: int) -> np.ndarray:
-    """(blocks, size, size) the counts in successive blocks of the pairs."""
-    keys = (np.arange(len(before)) * blocks // max(len(before), 1) * size + before) * size + after
-    return np.bincount(keys, minlength=blocks * size * size).reshape(blocks, size, size)
+def block_counts(before: np.ndarray, after: np.ndarray, shape: tuple[int, ...], blocks: int) -> np.ndarray:
+    """(blocks, *shape) how often each pair (`before`, `after`) occurs, in successive blocks of the pairs."""
+    keys = before.astype(np.int64) * shape[1] + after
+    tallies = [np.bincount(block, minlength=shape[0] * shape[1]) for block in np.array_split(keys, blocks)]
+    return np.array(tallies).reshape(blocks, *shape)
 
 
 def frame_counts(runs: Sequence[np.ndarray], size: int) -> np.ndarray:

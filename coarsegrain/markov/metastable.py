@@ -1,4 +1,13 @@
-"""Groups for a Markov chain: k-means on its slow modes, and on the fates of the states in transit."""
+"""Groups for a Markov chain: its metastable sets, in which a walk stays long and mixes quickly.
+
+The slow right eigenvectors are nearly constant on such sets (Deuflhard, Huisinga, Fischer and Schütte 2000).
+So the states are placed by those modes, each scaled by the root of its timescale, and grouped by k-means with
+the stationary masses as weights. Three kinds of state need more than that:
+
+- Transient states are also placed by where they are absorbed, and how soon.
+- States of negligible mass are placed by where they enter the others (`transit.py`).
+- With a start or observables, all are weighed and placed by the course from the start (`journey.py`).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,24 +20,42 @@ from coarsegrain.linalg.algebra import crossed, indicator, of_groups, renumbered
 from coarsegrain.linalg.closed_classes import TRANSIENT
 from coarsegrain.linalg.pencil import Eigenpairs
 from coarsegrain.markov.chain import Chain, decay_rates
+from coarsegrain.markov.journey import Journey
 from coarsegrain.markov.lumping import leading_modes
 from coarsegrain.markov.modes import clustered, merged_within, real_modes, whitened
+from coarsegrain.markov.question import Question
 from coarsegrain.markov.sharing import shared_by_origin
 from coarsegrain.markov.transit import Transit, find_transit
 
 MOST_FATES = 12
-"""More closed classes are joined, by where they are reached from, before fates place the states."""
+"""More closed classes are joined, by where they are reached from, before fates place the states. Each costs a
+solve and a coordinate."""
 RARE_FATE = 0.1
-"""Each fate counts alike, down to this share of the norm of the commonest."""
+"""Each fate counts alike, down to this share of the norm of the commonest. Near 0, a fate that hardly ever
+happens takes groups; at 1, only the commonest does."""
 MOST_FOR_TRANSIT = 0.6
-"""The share of the groups that may go to states of negligible mass."""
+"""The share of the groups that may go to states of negligible mass. Near 1 the equilibrium gets too few."""
 GROUPS_A_MODE = 3
 """With more, borders lie inside the metastable sets, and k-means lays them without regard to the flux."""
 MOST_CORNERS = 24
+"""States in transit are placed by their chance of entering each group of the core, up to this many groups.
+Beyond, that takes too many solves, and the mean place of entry serves."""
+ANCHOR = 100.0
+"""A group of the core weighs this many times all states in transit, so that it stays where it is."""
 FURTHER_MODES = 12
+"""Found to replace modes on states that a trajectory hardly visited. With few, those too may all be such."""
 SWEEPS = 50
+"""Of k-means within a class. It has nearly always settled by then."""
 WIDEST_GAP, LEAST_SCALE = 100, 1e-5
 """Bounds on the ratio of successive timescales, and on a mode's scale, against rounding in k-means."""
+DYING = 3.0
+"""A mode of transient states counts in full if it lasts for 1 / this of the time to absorption."""
+JOURNEY_TAILS = 0.01
+"""From a start, this much weight is clipped off each end of a mode. Modes grow wild on states that are hardly
+visited, and would take most groups; clipping far more merges the rare ends of a lineage."""
+JOURNEY_CONTRAST = 0.25
+"""From a start, the modes' scales are raised to this power. At 1 nearly all groups slice the slowest mode,
+although most of the course is over long before that matters; at 0 the fates count too little."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +66,7 @@ class MetastableSets:
     modes: Eigenpairs
     ends: np.ndarray
     """(n,) which states count as one fate: a number for each recurrent state, or `TRANSIENT`."""
-    start: np.ndarray
-    """(n,) where walks begin."""
+    question: Question
     classes: np.ndarray | None = None
     """(n,) integers that groups must not mix."""
     settled: np.ndarray | None = None
@@ -51,6 +77,8 @@ class MetastableSets:
 
     def __call__(self, size: int, least_mass: float = 0.0) -> np.ndarray:
         """No group is spent on less than the share `least_mass` of the weight, while there is a choice."""
+        if self.journey:
+            return self._along_the_journey(self.journey, size)
         transit = None if least_mass else self.transit
         core = np.ones(self.chain.size, bool) if transit is None else ~transit.passing
         spare = 0 if transit is None else self._groups_for(transit, size)
@@ -65,8 +93,21 @@ class MetastableSets:
         return self._topped_up(merged_within(labels, points, self.weights, self._classes, size), size)
 
     @cached_property
+    def journey(self) -> Journey | None:
+        if not (self.question.has_start or self.question.observables):
+            return None
+        return Journey.of(self.chain, self.question, self.modes.rates)
+
+    @cached_property
     def weights(self) -> np.ndarray:
-        return self.chain.weights / self.chain.weights.sum()
+        return self.journey.weights if self.journey else self.chain.weights / self.chain.weights.sum()
+
+    def _along_the_journey(self, journey: Journey, size: int) -> np.ndarray:
+        points = np.c_[self._points(size, 0.0), journey.coordinates]
+        if self.settled is not None:
+            points[self.settled] = 0
+        labels = clustered(points, self.weights, size, self.seed)
+        return self._topped_up(self._within_classes(labels, points, np.ones(len(labels), bool), size), size)
 
     @cached_property
     def transit(self) -> Transit | None:
@@ -83,7 +124,7 @@ class MetastableSets:
 
     def _groups_for(self, transit: Transit, size: int) -> int:
         """Those that the lasting modes leave over, in proportion to the states that are passed through."""
-        share = min(transit.passing.mean(), self.start @ transit.passing, MOST_FOR_TRANSIT)
+        share = min(transit.passing.mean(), self.question.start @ transit.passing, MOST_FOR_TRANSIT)
         return max(0, min(int(share * size), size - transit.lasting - int(self._classes.max()) - 1))
 
     def _points(self, size: int, least_mass: float) -> np.ndarray:
@@ -98,11 +139,14 @@ class MetastableSets:
             basis, rates = basis[:, :enough], rates[:enough]
         decay = np.minimum(decay_rates(self.chain.pencil, rates), 1e300)
         scales = _kinetic_scales(decay)
+        if self.journey:
+            basis = _clipped(basis, self.weights, JOURNEY_TAILS)[0]
+            scales = scales**JOURNEY_CONTRAST / np.linalg.norm(scales**JOURNEY_CONTRAST)
         if (transient := self.chain.transient).any():
             # Under drift the modes of transient states die out long before the walk has passed.
             passed = decay * self.chain.weights[transient].sum()
             is_transient = (self.weights * transient) @ basis**2 > 0.5
-            scales = scales * np.where(is_transient, 1 / np.maximum(passed / 3, 1), 1)
+            scales = scales * np.where(is_transient, 1 / np.maximum(passed / DYING, 1), 1)
         points = np.column_stack([basis * scales, self._absorption])
         if (vague := self.modes.unresolved) is not None and not transient.any() and len(rates) < size - 1:
             vague = whitened(np.c_[vague.real, vague.imag], self.weights)
@@ -152,7 +196,7 @@ class MetastableSets:
             # The core's groups take part as heavy points, so that the states next to one can join it.
             times = transit.times[passing]
             places = np.r_[np.c_[corners, np.zeros(count)], np.c_[entered, times / np.quantile(times, 0.9)]]
-            weights = np.r_[np.full(count, 100.0 * len(times)), np.ones(len(times))]
+            weights = np.r_[np.full(count, ANCHOR * len(times)), np.ones(len(times))]
             found = clustered(places, weights, count + spare, self.seed)
             names = count + np.arange(count + spare)
             names[found[:count]] = np.arange(count)

@@ -10,7 +10,7 @@ SOLVES_AT_ONCE = 16
 
 def passage_times(chain: Chain, target: np.ndarray) -> np.ndarray:
     """(n,) the mean time to enter the states `target`; infinite where the chain may never do so."""
-    trapped = _cut_off(chain, target)
+    trapped = cut_off(chain, target)
     solve = chain.solver(target | trapped)
     times = solve(np.ones((chain.size, 1)))[:, 0]
     if trapped.any():
@@ -21,7 +21,7 @@ def passage_times(chain: Chain, target: np.ndarray) -> np.ndarray:
 def committor(chain: Chain, source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """(n,) the chance of entering the states `target` before the states `source`."""
     ends = source | target
-    return np.clip(chain.on_entry(chain.solver(ends | _cut_off(chain, ends)), target[:, None])[:, 0], 0, 1)
+    return np.clip(chain.on_entry(chain.solver(ends | cut_off(chain, ends)), target[:, None])[:, 0], 0, 1)
 
 
 def occupation_times(chain: Chain, means: sp.csr_array, members: sp.csr_array) -> np.ndarray:
@@ -46,6 +46,6 @@ def settling_times(chain: Chain, sets: np.ndarray) -> np.ndarray:
     return excess.diagonal() - excess
 
 
-def _cut_off(chain: Chain, states: np.ndarray) -> np.ndarray:
+def cut_off(chain: Chain, states: np.ndarray) -> np.ndarray:
     """The closed classes that hold none of `states`."""
     return ~chain.transient & ~np.isin(chain.classes, chain.classes[states])

@@ -59,6 +59,8 @@ class Eigenvalues(Evaluator):
                 "largest_shift": largest_shift(modes, final),
                 "caution": caution,
                 "enforced": reduction.enforced,
+                # A chain's calibration lets the modes go that its groups cannot hold. `kinetics` grades it.
+                "graded": reduction.lumping is None,
             }
         return _rounded(findings, modes.error) if modes.error else findings
 
@@ -77,7 +79,8 @@ class Eigenvalues(Evaluator):
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
         final, checks = findings.get("fitted", findings), []
-        if np.isfinite(final["shift"]).any() or (len(final["shift"]) and np.isinf(final["largest_shift"])):
+        is_lost = len(final["shift"]) and np.isinf(final["largest_shift"])
+        if final.get("graded", True) and (np.isfinite(final["shift"]).any() or is_lost):
             question = "How far do the kept eigenvalues move?"
             fitted = final is not findings and not final["enforced"]
             checks.append(Check(question, final["largest_shift"], SHIFT_LIMITS, fitted))

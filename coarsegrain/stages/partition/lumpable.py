@@ -55,4 +55,4 @@ class Lumpable(Partitioner):
             sums = system.matrix.sum(axis=1)
             sums[np.abs(sums) <= self.precision * abs(system.matrix).sum(axis=1)] = 0
             return [sums, system.matrix.diagonal() * system.pencil.conserving, system.masses]
-        return [system.pencil.teleportation.leaving / system.weights]
+        return [system.pencil.teleportation.leaving / system.weights, *system.observables.values()]

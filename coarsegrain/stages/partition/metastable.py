@@ -6,7 +6,7 @@ import numpy as np
 
 from coarsegrain.core import features
 from coarsegrain.core.data import Task
-from coarsegrain.core.kinetics import start_of
+from coarsegrain.core.kinetics import question_of
 from coarsegrain.core.stages import Partitioner
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.metastable import MetastableSets
@@ -35,7 +35,14 @@ class Metastable(Partitioner):
         frames = sum(map(len, system.graph.trajectories))
         merged = Energy().prepare(task) if system.pencil.hermitian and not frames else None
         sets = MetastableSets(
-            chain, task.geometry.modes, ends, start_of(system), task.classes, task.settled, task.seed, merged
+            chain,
+            task.geometry.modes,
+            ends,
+            question_of(system),
+            task.classes,
+            task.settled,
+            task.seed,
+            merged,
         )
         if frames:
             return lambda size: sets(size, min(SLIGHT / size, WELL_SAMPLED * system.graph.lag / frames))

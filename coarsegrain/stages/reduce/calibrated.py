@@ -8,12 +8,13 @@ from coarsegrain.core import features
 from coarsegrain.core.data import Reduction, System
 from coarsegrain.core.kinetics import lumping_of
 from coarsegrain.core.stages import Reducer
-from coarsegrain.markov.calibrated import calibration
+from coarsegrain.markov.fit.calibration import calibration
 from coarsegrain.stages.reduce.laplacian import ERROR_MEANING, calibrated_laplacian, laplacian_error
 
 NEGLIGIBLE = 0.005
 """A Chapman–Kolmogorov error that is not worth a note."""
-MOST_PAIRS = 2_000_000
+MOST_LINKS = 400_000
+"""A fit takes about a minute at this many links between the groups, and longer in proportion."""
 
 
 class Calibrated(Reducer):
@@ -57,38 +58,33 @@ def _calibrated_chain(lumped: Reduction) -> Reduction:
     unchanged = replace(lumped, lumping=lumping, details={"calibrated": False})
     if lumping.is_exact:
         return unchanged
-    if lumped.lumped.nnz > 2 * MOST_PAIRS:
-        note("The reduced chain is too dense to calibrate, so it is the plainly lumped one.")
+    if lumped.lumped.nnz > MOST_LINKS:
+        note("The reduced chain has too many links to calibrate, so it is the plainly lumped one.")
         return unchanged
     try:
         found = calibration(lumping)
-        errors = {"lumped_error": lumping.error(lumped.lumped), "error": lumping.error(found.matrix)}
+        errors = {
+            "lumped_error": lumping.prediction(lumped.lumped).error,
+            "error": lumping.prediction(found.matrix).error,
+        }
     except ConvergenceError as failure:
         note(f"The reduced chain is the plainly lumped one, since it could not be calibrated: {failure}.")
         return unchanged
     if found.matrix is lumped.lumped:
         if errors["error"] > NEGLIGIBLE:
-            note("Calibration did not lower the Chapman–Kolmogorov error, so the lumped chain is kept.")
+            note("Calibration found no better chain than the plainly lumped one, so that is kept.")
         return replace(unchanged, details={"calibrated": False, **errors})
-    if found.current_factor < 0.5:
-        note(
-            f"The net current between groups was scaled by {found.current_factor:.2g} in calibration. "
-            "`reduce: galerkin` keeps the current, and not the timescales."
-        )
     if found.memory:
         note(
             f"At this lag the states are not Markov: the trajectory is {found.memory:.0%} off their chain, "
             "beyond its noise. The small chain was fitted to the trajectory. `inspect` scans the lag."
         )
-    elif errors["error"] > max(errors["lumped_error"], 4 * NEGLIGIBLE):
-        note("Calibration raised the worst Chapman–Kolmogorov error; `reduce: galerkin` does without it.")
     details = {
         "calibrated": True,
         **errors,
         "aim": "trajectory" if found.memory else "timescales" if len(found.modes) else "joint distributions",
         "fitted_modes": found.modes + 1,
         "timescale_errors": found.timescale_errors,
-        "current_factor": found.current_factor,
         "caution": "The eigenvalues are fitted, so they say nothing about the groups.",
     }
     return replace(unchanged, matrix=found.matrix, details=details)

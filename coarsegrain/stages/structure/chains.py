@@ -1,6 +1,7 @@
 """Structures of Markov chains (de Lachapelle, Gfeller and De Los Rios, §6.3, for any chain)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -9,7 +10,7 @@ import scipy.sparse as sp
 from pydantic import Field, model_validator
 
 from coarsegrain._util.errors import ConfigError, InputError
-from coarsegrain._util.run_log import note
+from coarsegrain._util.run_log import note, recording
 from coarsegrain.core import features
 from coarsegrain.core.data import Graph, Reduction, System
 from coarsegrain.linalg.algebra import averaged, laplacian, plus_diagonal, row_sums, scaled, without_zeros
@@ -22,8 +23,18 @@ from coarsegrain.markov.balance import LIGHTEST
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.counting import frame_counts
 from coarsegrain.markov.stationary import Stationary, long_run, teleported
+from coarsegrain.markov.terminal import terminal_sets
 from coarsegrain.stages.structure.graphs import Oriented, relative_to_scale
-from coarsegrain.stages.structure.state_sets import States, Targets, state_weights, target_sets
+from coarsegrain.stages.structure.state_sets import (
+    Observables,
+    States,
+    Targets,
+    is_automatic,
+    observable_values,
+    require_few,
+    state_weights,
+    target_sets,
+)
 from coarsegrain.stages.structure.transitions import check_sums, normalised
 
 REVERSIBLE = 1e-6
@@ -51,8 +62,28 @@ class ChainStructure(Oriented):
     """Where the chain starts: a state, a list of states, an attribute, or weights. By default anywhere."""
     targets: Targets | None = None
     """The sets where it ends: a mapping from name to states or attribute, a list of true-or-false
-    attributes, or one attribute that holds each state's target. They absorb, and never share a group. From
-    `start`, the small chain has the exact chance of reaching each, and the exact mean time."""
+    attributes, one attribute that holds each state's target, or `auto` to find the terminal states. They
+    absorb, and never share a group. From `start`, the small chain has the exact chance of reaching each, and
+    the exact mean time."""
+    observables: Observables | None = None
+    """Values of the states, such as rewards, whose expected values from `start` are kept over time: node
+    attributes or arrays, in a list or in a mapping from name."""
+
+    def build(self, graph: Graph) -> System:
+        start, targets, observables = None, {}, {}
+        if self.start is not None:
+            with _naming("start"):
+                start = state_weights(graph, self.start)
+            start = start / start.sum()
+        if self.observables is not None:
+            with _naming("observables"):
+                observables = observable_values(graph, self.observables)
+        if is_automatic(graph, self.targets):
+            targets = self._terminal_states(graph)
+        elif self.targets is not None:
+            with _naming("targets"):
+                targets = target_sets(graph, self.targets)
+        return replace(self._built(graph, start, targets), observables=observables)
 
     def runs_on_blocks(self) -> bool:
         return self.targets is None
@@ -84,16 +115,21 @@ class ChainStructure(Oriented):
             return Pencil(stiffness, weights, hermitian, "smallest", conserving=True, sign=-1)
         return Pencil(stiffness, weights, hermitian, "modulus", conserving=True, origin=1, sign=-1)
 
-    def _ends(self, graph: Graph) -> tuple[np.ndarray | None, dict[str, np.ndarray]]:
-        """The start's distribution, if one is given, and each target's states."""
-        option = "start"
-        try:
-            start = None if self.start is None else state_weights(graph, self.start)
-            option = "targets"
-            targets = {} if self.targets is None else target_sets(graph, self.targets)
-        except InputError as fault:
-            raise InputError(f"structure.{option}: {fault}") from None
-        return None if start is None else start / start.sum(), targets
+    def _built(self, graph: Graph, start: np.ndarray | None, targets: Mapping[str, np.ndarray]) -> System:
+        """`start` (n,) is a distribution, and each of the `targets` (n,) is True on its states."""
+        raise NotImplementedError
+
+    def _terminal_states(self, graph: Graph) -> dict[str, np.ndarray]:
+        with recording():  # what there is to note of the chain is noted once it has its targets
+            free = self._built(graph, None, {})
+        classes = np.zeros(graph.size, int) if free.classes is None else free.classes
+        sets = terminal_sets(free.flux, free.masses, classes)
+        with _naming("targets"):
+            require_few(graph, len(sets))
+        if len(sets) == 1:
+            note("The chain has only one terminal state, so all states have the same fate.")
+        states = np.arange(graph.size)
+        return {f"terminal_{place + 1}": np.isin(states, each) for place, each in enumerate(sets)}
 
     def _system(
         self,
@@ -177,8 +213,8 @@ class Stochastic(ChainStructure):
             raise ConfigError("a walk that teleports never ends; give only one of teleport and targets")
         return self
 
-    def build(self, graph: Graph) -> System:
-        (weights, turned), (start, targets) = self.row_form(graph), self._ends(graph)
+    def _built(self, graph: Graph, start: np.ndarray | None, targets: Mapping[str, np.ndarray]) -> System:
+        weights, turned = self.row_form(graph)
         if graph.kind == "rates":
             weights = off_diagonal(weights)
             note("The rates were read as their jump chain; `structure: generator` keeps the waiting times.")
@@ -214,8 +250,8 @@ class Generator(ChainStructure):
     name = "generator"
     continuous = True
 
-    def build(self, graph: Graph) -> System:
-        (rates, turned), (start, targets) = self.row_form(graph), self._ends(graph)
+    def _built(self, graph: Graph, start: np.ndarray | None, targets: Mapping[str, np.ndarray]) -> System:
+        rates, turned = self.row_form(graph)
         shape = np.ones(graph.size)
         if graph.kind in ("transitions", "counts"):
             check_sums(graph, rates, turned)
@@ -224,6 +260,14 @@ class Generator(ChainStructure):
             rates = without_zeros(scaled(rates, 1 - sum(targets.values(), np.zeros(graph.size))))
         matrix = scaled(laplacian(rates), -np.ones(graph.size))
         return self._system(graph, matrix, turned, None if graph.directed else shape, start, targets)
+
+
+@contextmanager
+def _naming(option: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as fault:
+        raise InputError(f"structure.{option}: {fault}") from None
 
 
 def _with_fates(system: System, targets: Mapping[str, np.ndarray]) -> System:

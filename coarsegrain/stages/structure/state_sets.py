@@ -1,6 +1,7 @@
 """Where a chain starts and where it ends, from the many ways in which users hold sets of states."""
 
 from collections.abc import Mapping, Set
+from numbers import Real
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from coarsegrain._util.plain import plain
 from coarsegrain.core.data import Graph
 from coarsegrain.io.checks import choices, shown
 from coarsegrain.io.names import find_names
-from coarsegrain.io.nodes import node_indices, node_labels
+from coarsegrain.io.nodes import node_indices, node_labels, node_values
 from coarsegrain.io.options import checked_node_values
 
 MOST_TARGETS = 1000
@@ -42,6 +43,20 @@ def _checked_targets(spec: Any) -> Any:
     return sets
 
 
+def _checked_observables(spec: Any) -> Any:
+    if isinstance(spec, Mapping):
+        return {str(name): checked_node_values(values) for name, values in spec.items()}
+    if hasattr(spec, "columns"):  # a pandas DataFrame
+        return _checked_observables({name: spec[name] for name in spec.columns})
+    is_list = isinstance(spec, list | tuple) and not any(isinstance(each, Real | np.bool_) for each in spec)
+    named = {}
+    for place, values in enumerate(spec if is_list else [spec]):
+        name = values if isinstance(values, str) else getattr(values, "name", None)
+        is_new = isinstance(name, str) and name not in named
+        named[name if is_new else f"observable {place + 1}"] = values
+    return _checked_observables(named)
+
+
 _WRITTEN = (
     PlainSerializer(plain, when_used="json"),
     WithJsonSchema({"type": ["string", "integer", "array", "object"]}),
@@ -50,6 +65,19 @@ States = Annotated[Any, PlainValidator(_checked_states), *_WRITTEN]
 """A state, a list of states, a node attribute, a mapping from state to weight, or a weight for each state."""
 Targets = Annotated[Any, PlainValidator(_checked_targets), *_WRITTEN]
 """A mapping from name to `States`; attributes or states, one to a target; or each state's target."""
+Observables = Annotated[Any, PlainValidator(_checked_observables), *_WRITTEN]
+"""Node attributes or arrays with a value for each state: one, a list, or a mapping from name."""
+
+
+def observable_values(graph: Graph, spec: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """For each of the `Observables`, (n,) finite numbers. True and false count as 1 and 0."""
+    found = {}
+    for name, each in spec.items():
+        try:
+            found[name] = node_values(graph, each, numeric=True)
+        except InputError as fault:
+            raise InputError(f"{shown(name)}: {fault}") from None
+    return found
 
 
 def state_weights(graph: Graph, spec: Any) -> np.ndarray:
@@ -87,7 +115,7 @@ def target_sets(graph: Graph, spec: Any) -> dict[str, np.ndarray]:
     else:
         if not isinstance(spec, Mapping):
             spec = {str(each): each for each in (spec if isinstance(spec, list) else [spec])}
-        _require_few(graph, len(spec))
+        require_few(graph, len(spec))
         sets = {name: _members(graph, name, states) for name, states in spec.items()}
     if not sets:
         raise InputError("no state is in a target")
@@ -95,6 +123,12 @@ def target_sets(graph: Graph, spec: Any) -> dict[str, np.ndarray]:
         first, second, *_ = (shown(name) for name, marks in sets.items() if marks[claims.argmax()])
         raise InputError(f"state {shown(graph.nodes[claims.argmax()])} is in both {first} and {second}")
     return sets
+
+
+def is_automatic(graph: Graph, spec: Any) -> bool:
+    """Whether the `Targets` are to be found. An attribute or a state that is called auto comes first."""
+    is_auto = isinstance(spec, str) and spec == "auto"
+    return is_auto and spec not in graph.attributes and find_names(graph.nodes, [spec])[0] < 0
 
 
 def _members(graph: Graph, name: str, states: Any) -> np.ndarray:
@@ -118,11 +152,11 @@ def _categories(graph: Graph, spec: Any) -> dict[str, np.ndarray]:
     labels, values = node_labels(graph, spec, partial=True)
     if values.tolist() == [False, True] and labels.min() == 0:
         return {spec if isinstance(spec, str) else "target": labels == 1}
-    _require_few(graph, len(values))
+    require_few(graph, len(values))
     return {str(value): labels == label for label, value in enumerate(values.tolist()) if value is not False}
 
 
-def _require_few(graph: Graph, count: int) -> None:
+def require_few(graph: Graph, count: int) -> None:
     if count > MOST_TARGETS:
         raise InputError(f"{count:,} targets are more than {MOST_TARGETS:,}; put their states in fewer sets")
     require_memory(48.0 * graph.size * count, f"finding the fates for {count:,} targets", "name fewer")

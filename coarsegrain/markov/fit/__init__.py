@@ -1,0 +1,1 @@
+"""The calibration of a small chain. Start with `calibration.py`, which states the objective."""
