@@ -219,7 +219,7 @@ def _solve_balanced(problem: Eigenproblem, logs: np.ndarray, solver: Solver) -> 
     logs = logs - logs.max()
     balanced = _similar(problem, logs)
     found = solver(balanced)
-    first = np.argsort(problem.scores(found.rates), kind="stable")[: max(balanced.count, balanced.most)]
+    first = np.lexsort(problem.sort_keys(found.rates)[::-1])[: max(balanced.count, balanced.most)]
     found = replace(found[first].slowest_first(), reason=f"{found.reason}, once its drift was balanced out")
 
     slow = int(np.count_nonzero(np.abs(found.rates) < 100 * BLURRED * problem.radius))

@@ -1,7 +1,7 @@
 """Which of the four methods finds the modes of a piece, and why.
 
-`first_choice` and `second_choice` are the table of docs/methods/eigen.md, row for row. The choice costs one
-breadth-first search, and an elimination ordering that gives up once the factor would be too large.
+`choose` is the table of docs/methods/eigen.md, row for row, and `automatic` adds its last row. The choice
+costs one breadth-first search, and an elimination ordering that gives up once the factor would be too large.
 
 - `dense` calls LAPACK. Its time is cubic in the nodes, whatever the matrix.
 - `shift_invert` needs a sparse factor, and then few steps, however slow or crowded the modes are.
@@ -9,9 +9,9 @@ breadth-first search, and an elimination ordering that gives up once the factor 
 - `krylov` needs only products, and takes any matrix. It is the slowest on crowded modes.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from coarsegrain.linalg.eigen.dense import dense
 from coarsegrain.linalg.eigen.discs import can_place_discs
 from coarsegrain.linalg.eigen.krylov import krylov
 from coarsegrain.linalg.eigen.lobpcg import lobpcg, suits_lobpcg
-from coarsegrain.linalg.eigen.problem import Eigenproblem, Solution, Solver
+from coarsegrain.linalg.eigen.problem import Eigenproblem, Solution
 from coarsegrain.linalg.eigen.shift_invert import shift_invert
 from coarsegrain.linalg.eigen.slow_rates import with_contracted
 
@@ -42,65 +42,60 @@ root of that ratio, and here reach hundreds. A lower limit would factorise chain
 MESH_LEVEL = 0.05
 """In a mesh no breadth-first level holds over this share of the nodes, while in a social graph one holds
 over a quarter. Multigrid is wasted on the second kind, and a polynomial is slow on the first."""
-STEPS = 400
-"""An iteration that has not converged after this many steps has cost about as much as a large factor."""
-STEPS_BESIDE_A_SMALL_FACTOR = 100
+SHARDED_STEPS = 1000
+"""Without multigrid a mesh needs more steps than LOBPCG's default, and on shards nothing can take over."""
+STEPS_BESIDE_A_FACTOR = 100
+"""Krylov is given up early if a small factor is to be had, whose search takes about as long as so many
+steps."""
 
 
 class Choice(NamedTuple):
-    method: Solver
+    name: Literal["dense", "shift-invert", "lobpcg", "krylov"]
     reason: str
+    options: Mapping[str, Any] = {}
 
 
-def first_choice(problem: Eigenproblem) -> Choice:
+METHODS: dict[str, Callable[..., Solution]] = {
+    "dense": dense,
+    "shift-invert": shift_invert,
+    "lobpcg": lobpcg,
+    "krylov": krylov,
+}
+
+
+def choose(problem: Eigenproblem) -> Choice:
     """The method that should be fastest on this piece."""
     if problem.size <= DENSE_SIZE or problem.count >= DENSE_SHARE * problem.size:
-        return Choice(dense, "the matrix is small, or many of its modes are wanted")
-    if not problem.local:
-        if suits_lobpcg(problem):
-            return Choice(partial(lobpcg, multigrid=False), "the matrix is sharded and symmetric")
-        return Choice(krylov, "the matrix is sharded and not symmetric")
-    if not isinstance(problem.aim, str):
-        return Choice(shift_invert, "the modes lie inside the spectrum")
-    if _has_slow_modes_and_a_small_factor(problem):
-        return Choice(shift_invert, "slow modes are wanted, and the factor is small")
-    if _is_stiff_and_directed(problem) and problem.pencil.sparsity.feasible_factor:
-        return Choice(shift_invert, "the links are directed and stiff, and a factor is feasible")
-    if suits_lobpcg(problem):
-        if problem.wants_slow_modes and problem.pencil.sparsity.levels.widest < MESH_LEVEL * problem.size:
-            return Choice(
-                partial(lobpcg, multigrid=True, steps=STEPS), "the graph is a mesh with a large factor"
-            )
-        if _is_long(problem) and problem.pencil.can_be_factored:
-            return Choice(shift_invert, "the graph is long, and the factor is small")
+        return Choice("dense", "the matrix is small, or many of its modes are wanted")
+    if not problem.local and suits_lobpcg(problem):
         return Choice(
-            partial(lobpcg, steps=STEPS), "the matrix is symmetric, and products cost less than a factor"
+            "lobpcg", "the matrix is sharded and symmetric", {"multigrid": False, "steps": SHARDED_STEPS}
         )
-    steps = STEPS_BESIDE_A_SMALL_FACTOR if problem.pencil.can_be_factored else STEPS
-    return Choice(
-        partial(krylov, steps=steps), "the matrix is not symmetric, and products cost less than a factor"
-    )
-
-
-def second_choice(problem: Eigenproblem, failed: str) -> Choice | None:
-    """What to try once the method named `failed` has fallen short, if anything."""
-    if failed == "shift-invert" or not problem.local:
-        return None
-    if failed == "dense" and not problem.wants_slow_modes:
-        return None
-    needs_discs = not (problem.symmetric or problem.wants_slow_modes)
-    if (can_place_discs(problem) or not needs_discs) and problem.pencil.sparsity.feasible_factor:
-        return Choice(shift_invert, f"{failed} fell short, and a factor is feasible")
-    if failed == "krylov":
-        return Choice(krylov, "the modes are crowded, and no factor is feasible")
-    return None
+    if not problem.local:
+        return Choice("krylov", "the matrix is sharded and not symmetric")
+    if not isinstance(problem.aim, str):
+        return Choice("shift-invert", "the modes lie inside the spectrum")
+    if _has_slow_modes_and_a_small_factor(problem):
+        return Choice("shift-invert", "slow modes are wanted, and the factor is small")
+    if _is_stiff_and_directed(problem) and problem.pencil.sparsity.feasible_factor:
+        return Choice("shift-invert", "the links are directed and stiff, and a factor is feasible")
+    if problem.symmetric and problem.wants_slow_modes and _is_a_mesh(problem):
+        return Choice("lobpcg", "the graph is a mesh with a large factor", {"multigrid": True})
+    if problem.symmetric and _is_long(problem) and problem.pencil.can_be_factored:
+        return Choice("shift-invert", "the graph is long, and the factor is small")
+    if problem.symmetric:
+        return Choice("lobpcg", "the matrix is symmetric, and products are cheap")
+    if problem.pencil.can_be_factored:
+        return Choice("krylov", "a few products may save a factor", {"steps": STEPS_BESIDE_A_FACTOR})
+    return Choice("krylov", "the matrix is not symmetric, and its factor is large")
 
 
 def automatic(problem: Eigenproblem) -> Solution:
-    """The modes by the first choice of method, or by the second if the first leaves some in doubt."""
-    found = _run(problem, first_choice(problem))
-    if _shortfall(problem, found) and (choice := second_choice(problem, found.method)):
-        again = _run(problem, choice)
+    """The modes by the chosen method. If that falls short, shift-invert takes over where it can."""
+    choice = choose(problem)
+    found = _run(problem, choice)
+    if _shortfall(problem, found) and _can_hand_over(problem, choice):
+        again = _run(problem, Choice("shift-invert", f"{choice.name} fell short, and a factor is feasible"))
         if _shortfall(problem, again) <= _shortfall(problem, found):
             return again
     return found
@@ -108,13 +103,21 @@ def automatic(problem: Eigenproblem) -> Solution:
 
 def _run(problem: Eigenproblem, choice: Choice) -> Solution:
     try:
-        found = choice.method(problem)
+        found = METHODS[choice.name](problem, **choice.options)
     except ConvergenceError:  # a breakdown is one more way to find no mode
-        name = getattr(choice.method, "func", choice.method).__name__
-        found = Solution.empty(name.replace("_", "-"), problem.size)
-    if found.method in ("lobpcg", "krylov") and problem.laplacian and problem.local:
+        return Solution.empty(choice.name, problem.size)
+    if choice.name in ("lobpcg", "krylov") and problem.laplacian and problem.local:
         found = with_contracted(problem, found, automatic)
     return replace(found, reason=choice.reason)
+
+
+def _can_hand_over(problem: Eigenproblem, failed: Choice) -> bool:
+    if failed.name == "shift-invert" or not problem.local:
+        return False
+    if failed.name == "dense":
+        return problem.wants_slow_modes
+    one_factor_will_do = problem.symmetric or problem.wants_slow_modes
+    return (one_factor_will_do or can_place_discs(problem)) and bool(problem.pencil.sparsity.feasible_factor)
 
 
 def _shortfall(problem: Eigenproblem, found: Solution) -> int:
@@ -144,6 +147,10 @@ def _is_stiff_and_directed(problem: Eigenproblem) -> bool:
         return False
     exit_rates = problem.diagonal / problem.weights
     return bool(np.max(exit_rates) > STIFF * np.min(exit_rates))
+
+
+def _is_a_mesh(problem: Eigenproblem) -> bool:
+    return problem.pencil.sparsity.levels.widest < MESH_LEVEL * problem.size
 
 
 def _is_long(problem: Eigenproblem) -> bool:

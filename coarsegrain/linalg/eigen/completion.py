@@ -36,6 +36,8 @@ DIRECT_SIZE = 2000
 TRIANGULAR_PIECE = 200
 """In their natural order, pieces fill in only within themselves. A larger one needs an ordering of its
 own."""
+LARGEST = 1e140
+"""A larger value counts as an overflow, since lengths are summed from squares."""
 NUDGE = 1e-14
 """Moves a shift off an exact eigenvalue: more than rounding would, but too little to change a result."""
 
@@ -121,10 +123,35 @@ def mend_light_states(problem: Eigenproblem, rates: np.ndarray, vectors: np.ndar
         noisy = errors > NOISY * np.maximum(np.abs(vector), abs(vector[peak])) * scale
         lightest_kept = min(FAINT * roots[peak], 10 * roots[noisy].max(initial=0))
         unknown = np.flatnonzero((roots < lightest_kept) & (seen < FAINT * seen[peak]))
-        if len(unknown):
+        if not len(unknown):
+            return
+        values = _by_own_factor(problem, rate, vector, unknown)
+        if values is None:
             complete(problem, rates, vectors, [column], unknown, order)
+        else:
+            vectors[unknown, column] = values
 
     parallel_map(mend, range(len(rates)))
+
+
+def _by_own_factor(
+    problem: Eigenproblem, rate: complex, vector: np.ndarray, unknown: np.ndarray
+) -> np.ndarray | None:
+    """A real right vector's values on the unknown nodes of a Laplacian, if their system is an M-matrix.
+
+    It is one if the walk leaves those nodes faster than the mode decays, which positive pivots show. The
+    pencil's own ordering then serves, with the other nodes pinned, in a quarter of SuperLU's time.
+    """
+    if rate.imag or vector.imag.any() or not (problem.laplacian and problem.pencil.can_be_factored):
+        return None
+    known, is_known = vector.real.copy(), np.ones(problem.size, bool)
+    known[unknown], is_known[unknown] = 0, False
+    leak = 0 if problem.leak is None else problem.leak
+    factor = problem.pencil.factorise(leak - rate.real * problem.weights, np.flatnonzero(is_known))
+    if np.count_nonzero(factor.pivots > 0) < len(unknown):
+        return None
+    values = factor.solve(-(problem.matrix @ known))[unknown]
+    return values if np.abs(values).max() < LARGEST else None
 
 
 def unbalanced_vectors(
@@ -203,6 +230,6 @@ def _solve(
         block = scaled(plus_diagonal(square, NUDGE * scale - shifts), 1 / scale).astype(known.dtype)
         with suppress(RuntimeError):  # SuperLU calls an underflowing pivot singular
             values = PivotedFactor(block, order or "COLAMD").solve(known[:, None])[:, 0]
-            if np.abs(values).max() < 1e140:  # its square must not overflow
+            if np.abs(values).max() < LARGEST:
                 return values
     raise ConvergenceError("an eigenvector could not be extended to every node; try fewer modes")

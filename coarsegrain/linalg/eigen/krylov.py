@@ -28,6 +28,8 @@ from coarsegrain.linalg.teleportation import Teleportation
 WIDTH, DEPTH = 2, 20
 """Of the basis. Two vectors are the fewest that notice a repeated eigenvalue. With fewer blocks, restarts
 lose what was learnt of crowded modes; with more, orthogonalising takes longer."""
+STEPS = 3000
+"""A stiff polling system takes 1,500. A problem that needs many more would need minutes."""
 EXPONENTS = (3, 7, 13, 31)
 """Primes, so that the modes of a periodic chain stay apart. Beyond the last, products are the main cost."""
 LEAST_SHARE = 1e-2
@@ -47,7 +49,7 @@ class Power(NamedTuple):
     unit: float
 
 
-def krylov(problem: Eigenproblem, steps: int = 3000) -> Solution:
+def krylov(problem: Eigenproblem, steps: int = STEPS) -> Solution:
     """The leading modes, as far as `steps` blocks of products can find them."""
     power = None
     if problem.aim == "modulus" and problem.local:

@@ -29,6 +29,8 @@ RESIDUAL = 3e-6
 """The largest residual of a converged vector. It has to pass the final check, of 1e-5, whatever the gap."""
 LEAST_RESIDUAL = 5 * ROUNDING
 """No residual can be made smaller, so an iteration that asked for less would never end."""
+STEPS = 400
+"""A run that converges takes tens of steps. After this many it has stalled, and has cost a large factor."""
 POLYNOMIAL_STEPS = 60
 """A Laplacian that takes longer has tight clusters, which multigrid handles and a diagonal does not. Social
 graphs take up to 40 steps, and an earlier change would build a hierarchy for them in vain."""
@@ -45,7 +47,7 @@ def suits_lobpcg(problem: Eigenproblem) -> bool:
     return problem.symmetric and isinstance(problem.aim, str)
 
 
-def lobpcg(problem: Eigenproblem, multigrid: bool | None = None, steps: int = 1000) -> Solution:
+def lobpcg(problem: Eigenproblem, multigrid: bool | None = None, steps: int = STEPS) -> Solution:
     """The leading modes of a problem that `suits_lobpcg`, as far as `steps` can find them.
 
     `multigrid` says whether to precondition a Laplacian's slow end with multigrid or with Chebyshev steps.

@@ -37,6 +37,9 @@ care. With a smaller value such rates would miss the default accuracy; a larger 
 TIE = 1e-7
 """Rates that agree to this, relatively, are one repeated eigenvalue. It must lie above the error of converged
 rates, or an eigenspace is cut in two, and below the promised accuracy, or distinct rates are merged."""
+SAME_KEY = 1e-10
+"""Sorting keys that agree to this, relatively, count as equal, so that rounding does not decide an order. It
+lies above the rounding of converged rates, and far below any difference that is reported."""
 CHEAP = 10_000
 """Up to this many nodes a few more steps take no time that matters, so modes always converge fully."""
 SPARE_SLACK = 100
@@ -244,6 +247,11 @@ class Eigenproblem:
         scores = -(2 * origin * step.real + np.abs(step) ** 2) / np.where(total > 0, total, 1)
         return np.where(abs(scores) < 1e-11 * abs(rates), 0, scores)  # a periodic chain's modes tie
 
+    def sort_keys(self, rates: np.ndarray) -> list[np.ndarray]:
+        """The order of modes, main key first: by score, then by falling Re λ, then by |Im λ|."""
+        keys = self.scores(rates), -self.pencil.sign * rates.real, np.abs(rates.imag)
+        return [_levels(key) for key in keys]
+
     def needed(self, rates: np.ndarray, closeness: float = 1e-4) -> int:
         """How many of these ordered estimates to converge: `count`, and those that may tie with the last."""
         if len(rates) <= self.count:
@@ -320,6 +328,13 @@ def ties(rates: np.ndarray, rate: complex, closeness: float = TIE, noise: float 
 def leading_run(flags: np.ndarray) -> int:
     """How many of these booleans are true before the first false one."""
     return int(np.count_nonzero(np.logical_and.accumulate(flags)))
+
+
+def _levels(keys: np.ndarray) -> np.ndarray:
+    """The rank of each key, where keys that differ only by rounding share one."""
+    order = np.argsort(keys, kind="stable")
+    rises = np.diff(keys[order]) > SAME_KEY * np.abs(keys[order][1:])
+    return np.r_[0, np.cumsum(rises)][np.argsort(order)]
 
 
 def absolute(block: sp.csr_array, start: int) -> sp.csr_array:

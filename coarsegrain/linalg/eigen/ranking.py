@@ -13,13 +13,18 @@ from coarsegrain._util.errors import ConvergenceError, InputError
 from coarsegrain._util.run_log import note
 from coarsegrain.linalg.eigen.balancing import with_balancing
 from coarsegrain.linalg.eigen.choice import automatic
-from coarsegrain.linalg.eigen.problem import TIE, Aim, Eigenproblem, Solution, Solver, leading_run, ties
+from coarsegrain.linalg.eigen.problem import (
+    SAME_KEY,
+    TIE,
+    Aim,
+    Eigenproblem,
+    Solution,
+    Solver,
+    leading_run,
+    ties,
+)
 from coarsegrain.linalg.eigen.strong_components import StrongComponents
 from coarsegrain.linalg.pencil import Selection
-
-SAME_KEY = 1e-10
-"""Sorting keys that agree to this, relatively, count as equal, so that rounding does not decide an order. It
-lies above the rounding of converged rates, and far below any difference that is reported."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,27 +200,13 @@ def _in_conjugate_pairs(modes: list[Mode]) -> list[Mode]:
 
 
 def _ordered(question: Eigenproblem, modes: list[Mode]) -> list[Mode]:
-    """By score. Among equal scores: by λ's real part, then piece, with Im λ > 0 before its conjugate."""
+    """By `Eigenproblem.sort_keys`, then by piece, with Im λ > 0 before its conjugate."""
     if not modes:
         return modes
     rates = _rates(modes)
-    values = question.pencil.sign * rates
-    keys = [
-        _levels(question.scores(rates)),
-        _levels(-values.real),
-        _levels(np.abs(rates.imag)),
-        [mode.piece for mode in modes],
-        [mode.column for mode in modes],
-        -values.imag,
-    ]
+    pieces, columns = [mode.piece for mode in modes], [mode.column for mode in modes]
+    keys = [*question.sort_keys(rates), pieces, columns, -question.pencil.sign * rates.imag]
     return [modes[place] for place in np.lexsort(np.array(keys)[::-1])]
-
-
-def _levels(keys: np.ndarray) -> np.ndarray:
-    """The rank of each key, where keys that differ only by rounding share one."""
-    order = np.argsort(keys, kind="stable")
-    rises = np.diff(keys[order]) > SAME_KEY * np.abs(keys[order][1:])
-    return np.r_[0, np.cumsum(rises)][np.argsort(order)]
 
 
 def _is_new(mode: Mode, chosen: list[Mode], noise: float) -> bool:
