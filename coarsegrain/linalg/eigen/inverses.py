@@ -36,6 +36,11 @@ about seven digits. Without symmetry the error is the residual itself, and the o
 TOO_NEAR = 1e-4
 """If the first mode is nearer the shift than this share of the last one's distance, its rounding spoils the
 last. A larger share would make a second factor for modes that are already accurate."""
+LONG_ROW = 25
+"""A row is long if, as a pivot, it could fill in this many times the matrix's entries. With a lower limit
+ordinary rows would lose their part in pivoting."""
+LONG_ROW_SCALE = 2.0**-40
+"""A long row is then a pivot only where all others are nearly zero. On a wheel, 2⁻¹⁶ is not yet enough."""
 PIVOT_THRESHOLD = 0.1
 """SuperLU keeps a diagonal pivot that has this share of its column's largest entry. At 1 it exchanges rows
 needlessly and fills in more; near 0 the factor's entries can grow and spoil the solves."""
@@ -136,14 +141,13 @@ class PivotedFactor:
     """SuperLU's factor of any square sparse matrix, in memory that a hub cannot make quadratic.
 
     A pivot row passes its pattern on to the rows that it updates. So once the long row of a hub is taken as
-    a pivot, the factor fills in completely. Each row is therefore scaled down by the square of its length,
-    which makes a long row the last resort. An exactly singular matrix raises SuperLU's `RuntimeError`.
+    a pivot, the factor fills in completely. Long rows are therefore scaled down, which makes them the last
+    resort. An exactly singular matrix raises SuperLU's `RuntimeError`.
     """
 
     def __init__(self, matrix: sp.csr_array, order: str = "COLAMD") -> None:
-        lengths = np.diff(matrix.indptr).astype(float)
-        usual_length = 10 * lengths.mean()
-        self.rows = 1 / np.maximum(lengths / usual_length, 1) ** 2
+        is_long = np.diff(matrix.indptr) ** 2.0 > LONG_ROW * matrix.nnz
+        self.rows = np.where(is_long, LONG_ROW_SCALE, 1.0)
         self.lu = splu(
             sp.csc_array(scaled(matrix, self.rows)), order, PIVOT_THRESHOLD, options={"Equil": False}
         )

@@ -170,9 +170,10 @@ class StrongComponents:
         pencil, floors = self.pencil, np.full(self.count, -np.inf)
         is_graph = pencil.hermitian and pencil.conserving and whole.laplacian and whole.aim == "smallest"
         is_batch = np.count_nonzero(self.modes > 10) > 3 * whole.most
-        if not (is_graph and is_batch and pencil.can_be_factored):
+        plan = pencil.sparsity.cheap_factor if is_graph and is_batch and self.is_local else None
+        if plan is None:
             return floors
-        owners = self.labels[pencil.sparsity.cheap_factor.order]
+        owners = self.labels[plan.order]
         low, high = 1e-6 * whole.radius, whole.radius
         for _ in range(BISECTIONS):
             shift = np.sqrt(low) * np.sqrt(high)
