@@ -131,7 +131,16 @@ def mend_light_states(problem: Eigenproblem, rates: np.ndarray, vectors: np.ndar
         else:
             vectors[unknown, column] = values
 
-    parallel_map(mend, range(len(rates)))
+    mirrored = [column for column in range(1, len(rates)) if _mirrors_the_one_before(rates, vectors, column)]
+    parallel_map(mend, [column for column in range(len(rates)) if column not in mirrored])
+    for column in mirrored:
+        vectors[:, column] = vectors[:, column - 1].conj()
+
+
+def _mirrors_the_one_before(rates: np.ndarray, vectors: np.ndarray, column: int) -> bool:
+    if not rates[column].imag or rates[column] != rates[column - 1].conjugate():
+        return False
+    return np.array_equal(vectors[:, column], vectors[:, column - 1].conj())
 
 
 def _by_own_factor(

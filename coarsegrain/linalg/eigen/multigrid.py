@@ -9,6 +9,7 @@ approximate inverse whose quality does not depend on the mesh's size (Vaněk, Ma
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.algebra import scaled
 from coarsegrain.linalg.eigen.chebyshev import FAINTEST
 from coarsegrain.linalg.eigen.lobpcg_iteration import Buffers
@@ -44,7 +45,7 @@ class Multigrid:
         damping = 1 / (_spectral_radius(matrix, diagonal) * diagonal)
         self.smooth = Sweep(matrix, damping)
         self.subtract = Sweep(self.smooth.matrix)
-        groups = _aggregates(matrix, diagonal)
+        groups = _aggregates(matrix.indptr, matrix.indices, matrix.data)
         coarse_null = np.sqrt(np.bincount(groups, null**2))
         steps = np.arange(size + 1, dtype=np.int32)
         spread = sp.csr_array((null / coarse_null[groups], groups, steps), (size, len(coarse_null)))
@@ -102,18 +103,41 @@ def _spectral_radius(matrix: sp.csr_array, diagonal: np.ndarray) -> float:
     return 1.15 * float(np.sqrt((vector**2 @ diagonal) / (previous**2 @ diagonal)))
 
 
-def _aggregates(matrix: sp.csr_array, diagonal: np.ndarray) -> np.ndarray:
-    """(n,) a group for each node: a root with its strong neighbours."""
-    from pyamg.aggregation import standard_aggregation
+@kernel
+def _aggregates(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> np.ndarray:
+    """(n,) a group for each node, numbered from 0.
 
-    sizes, lengths = np.abs(matrix.data), np.diff(matrix.indptr)
-    sizes[matrix.indices == np.repeat(np.arange(len(diagonal), dtype=np.int32), lengths)] = 0
-    strongest = np.maximum.reduceat(sizes, matrix.indptr[:-1])
-    strong = sp.csr_array(
-        (sizes >= STRONG * np.repeat(strongest, lengths), matrix.indices, matrix.indptr), copy=True
-    )
-    strong.eliminate_zeros()
-    members = standard_aggregation(strong)[0].tocsr()
-    groups = np.zeros(len(diagonal), np.int32)
-    groups[np.diff(members.indptr) > 0] = members.indices
+    A node whose strong neighbours are all still free founds a group with them. Each other node had a
+    neighbour in a group, and joins the one that it is most strongly linked to. Nodes without a link share
+    group 0, so that every level is smaller than the last.
+    """
+    size, count = len(indptr) - 1, 0
+    founded = np.full(size, -1, np.int32)
+    for node in range(size):
+        if founded[node] >= 0:
+            continue
+        entries = range(indptr[node], indptr[node + 1])
+        strongest = 0.0
+        for entry in entries:
+            if indices[entry] != node:
+                strongest = max(strongest, abs(data[entry]))
+        is_free = strongest > 0
+        for entry in entries:
+            if abs(data[entry]) >= STRONG * strongest and founded[indices[entry]] >= 0:
+                is_free = False
+        if is_free:
+            for entry in entries:
+                if abs(data[entry]) >= STRONG * strongest:
+                    founded[indices[entry]] = count
+            founded[node] = count
+            count += 1
+
+    groups = np.maximum(founded, np.int32(0))
+    for node in range(size):
+        if founded[node] >= 0:
+            continue
+        strongest = 0.0
+        for entry in range(indptr[node], indptr[node + 1]):
+            if founded[indices[entry]] >= 0 and abs(data[entry]) > strongest:
+                strongest, groups[node] = abs(data[entry]), founded[indices[entry]]
     return groups
