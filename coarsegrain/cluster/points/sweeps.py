@@ -175,7 +175,8 @@ def secant_point(others: Any, own: float32) -> Any:
     """The y at which the slope of s·log s equals that of its secant from s = `others` to `others + own`.
 
     So own·(log y + 1) is the rise of s·log s, with one logarithm and no cancellation. y runs from others +
-    own / 2 for a small `own` to own / e for a large one, and this rational function joins those two limits.
+    own / 2 for a small `own` to own / e for a large one, and this rational function joins those two limits to
+    about 3%.
     """
     return others + own * float32(0.5) - own * float32(0.132) * (own / (others * float32(3.2) + own))
 

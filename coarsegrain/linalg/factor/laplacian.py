@@ -61,13 +61,12 @@ class Factor:
         else:
             lower, upper = self.lower, self.upper
             before, after = scale / self.rows, scale
-        plan = SymbolicFactor(*self.plan)
         own = threading.local()  # fresh memory costs as much as a solve, so each thread keeps its own
 
         def solve_panel(sides: np.ndarray) -> None:
             if not hasattr(own, "work"):
                 own.work = aligned(len(scale), PANEL).ravel()
-            substitute(plan, lower, upper, self.pivots, sides, before, after, own.work)
+            substitute(self.plan, lower, upper, self.pivots, sides, before, after, own.work)
 
         def solve_rows(sides: np.ndarray) -> None:
             parallel_map(solve_panel, [sides[panel] for panel in spans(len(sides), PANEL)])

@@ -54,6 +54,11 @@ class _Nodes(NamedTuple):
     classes: np.ndarray
     hints: np.ndarray
 
+    @classmethod
+    def of(cls, level: Level) -> _Nodes:
+        links = level.links.indptr, level.links.indices, level.links.data
+        return cls(*links, level.degrees, level.ground, level.loads, level.counts, level.classes, level.hints)
+
 
 class _Groups(NamedTuple):
     """The groups' level during a pass. `degrees`, `field` and `counts` follow the moves; the links do not."""
@@ -66,6 +71,14 @@ class _Groups(NamedTuple):
     gram: np.ndarray
     counts: np.ndarray
     classes: np.ndarray
+
+    @classmethod
+    def of(cls, groups: Level) -> _Groups:
+        links = groups.links.indptr, groups.links.indices, groups.links.data
+        gram = groups.gram.astype(groups.loads.dtype)
+        return cls(
+            *links, groups.degrees.copy(), groups.field.copy(), gram, groups.counts.copy(), groups.classes
+        )
 
 
 class _Scratch(NamedTuple):
@@ -130,25 +143,16 @@ def _one_pass(
     level: Level, labels: np.ndarray, groups: Level, cap: int, connected: bool, most_moves: int
 ) -> tuple[np.ndarray, Level, int]:
     """New labels, the groups with an estimate of their new field, and the number of moves."""
-    labels, field, dtype = labels.copy(), groups.field.copy(), level.loads.dtype
-    links, group_links = level.links, groups.links
-    nodes = _Nodes(
-        links.indptr, links.indices, links.data,
-        level.degrees, level.ground, level.loads, level.counts, level.classes, level.hints,
-    )  # fmt: skip
-    moving = _Groups(
-        group_links.indptr, group_links.indices, group_links.data,
-        groups.degrees.copy(), field, groups.gram.astype(dtype), groups.counts.copy(), groups.classes,
-    )  # fmt: skip
+    labels, moving = labels.copy(), _Groups.of(groups)
     scratch = _Scratch(
         ties=np.zeros(groups.size),
         candidates=np.zeros(groups.size + 1, np.int32),
-        force=np.zeros(len(level.gram), dtype),
+        force=np.zeros(len(level.gram), level.loads.dtype),
         marks=np.full(level.size if connected else 0, -1, np.int32),
         queue=np.zeros(MOST_VISITS, np.int32),
     )
-    moves = _move_nodes(nodes, labels, moving, cap, connected, most_moves, scratch)
-    return labels, replace(groups, field=field), moves
+    moves = _move_nodes(_Nodes.of(level), labels, moving, cap, connected, most_moves, scratch)
+    return labels, replace(groups, field=moving.field), moves
 
 
 @kernel(fastmath=True, _nrt=False)  # no reference counting in the inner loops

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from coarsegrain.core.data import Graph
+from coarsegrain.multilevel.energy import polish
 from coarsegrain.multilevel.energy.exact import exact_merges
 from coarsegrain.multilevel.energy.hierarchy import joined
 from coarsegrain.multilevel.energy.level import contracted, relax
@@ -111,3 +112,21 @@ def test_polishing_lowers_the_energy_and_keeps_the_rules(connected):
     assert between_groups(links, better).shape == (12, 12) and np.bincount(better).min() > 0
     assert np.bincount(better).max() <= 30
     assert not connected or groups_are_connected(links, better)
+
+
+def test_the_force_on_a_node_is_minus_half_the_gradient_of_the_lagrangian():
+    level, labels, node = level_of(random_graph(60)), random_labels(60, 8), 5
+    groups = settled(level, labels)
+    field, stiffness = groups.field[labels].astype(float), level.stiffness()
+
+    def lagrangian(shift):
+        moved = field.copy()
+        moved[node] += shift
+        return np.trace(moved.T @ stiffness @ moved) - 2 * np.trace(groups.gram @ level.loads.T @ moved)
+
+    expected = [-(lagrangian(step) - lagrangian(-step)) / 4e-4 for step in 1e-4 * np.eye(3)]
+    nodes, moving = polish._Nodes.of(level), polish._Groups.of(groups)
+    ties, candidates, force = np.zeros(8), np.zeros(9, np.int32), np.zeros(3)
+    found = polish._list_candidates.py_func(nodes, labels, node, True, ties, candidates)
+    polish._find_force.py_func(nodes, moving, node, labels[node], ties, candidates, found, force)
+    assert force == pytest.approx(expected, rel=1e-3, abs=1e-6)
