@@ -33,6 +33,11 @@ def rows(line, head=""):
         (rows("{} {} {{'weight': 1, 'trips': {}}}"), {"key": "trips"}, WEIGHTED),
         (rows("{},{},{},5", "from,to,trips,seats\n"), {"key": "trips"}, WEIGHTED),
         (rows("{} {} {{'weight': {}}} "), {}, WEIGHTED),
+        (rows("{} -- {} {}"), {}, WEIGHTED),
+        (rows("({}, {}, {}),"), {}, WEIGHTED),
+        (rows("{} {}", "// made by hand\n// in May\n"), {}, PLAIN),
+        (rows("{} {}", "Nodes: 6\nEdges: 8\n"), {}, PLAIN),
+        (rows("{} {} {}", "Nodes: 6\nEdges: 8\n"), {}, WEIGHTED),
         (rows("{},{}", "id_0,id_1\n"), {}, PLAIN),
         (
             rows("{} {} {} a b").replace("4 a b", "4").replace("7 a b", "7 a"),
@@ -46,6 +51,11 @@ def rows(line, head=""):
 )
 def test_lists_of_edges(read, text, options, edges):
     assert read.arcs(text, **options) == read.both_ways(edges)
+
+
+def test_arrows_and_the_triples_of_a_knowledge_graph(read):
+    assert read.arcs(rows("{} -> {}")) == PLAIN
+    assert read.arcs(rows("{},knows,{}", "head,relation,tail\n"), directed=True) == PLAIN
 
 
 def test_names_around_a_blank_and_a_tab(read):
@@ -118,6 +128,8 @@ def test_matrices_without_labels(read):
     ring = np.roll(np.eye(6, dtype=int), 1, 0) * 3
     numbered = pd.DataFrame(ring).to_csv(header=False)
     assert np.array_equal(read(numbered).matrix.toarray(), ring)
+    assert read("0110\n1001\n1001\n0110\n").source["edges"] == 4
+    assert read(",1.0,2.0,3.0\n1,0,2,3\n2,2,0,1\n3,3,1,0\n").nodes.tolist() == [1, 2, 3]
     assert read("0,1,2\n0.9,0.1,0\n0.3,0.5,0.2\n0.1,0.3,0.6\n").kind == "transitions"
     assert read.arcs("0 2.5 inf\n2.5 0 4\ninf 4 0\n", weights="lengths") == read.both_ways(
         {(0, 1): 0.4, (1, 2): 0.25}

@@ -14,7 +14,7 @@ from coarsegrain.io.names import value_array
 from coarsegrain.io.reading import Reading, from_edges, with_directions
 from coarsegrain.io.source import ReadOptions
 from coarsegrain.io.tables.cells import as_text, matching, named, take
-from coarsegrain.io.tables.ends import CHOOSE_COLUMNS, usual_ends
+from coarsegrain.io.tables.ends import CHOOSE_COLUMNS, arrow_of, usual_ends
 from coarsegrain.io.tables.numbers import numbers, positions
 from coarsegrain.io.tables.table import Table, konect_form
 from coarsegrain.io.tables.titles import arc_columns, plain, with_role
@@ -128,12 +128,14 @@ def _ends_and_nodes(table: Table, *columns: int) -> tuple[list[np.ndarray], np.n
 
 
 def _declared_arcs(table: Table, konect: str, ends: tuple[int, int]) -> np.ndarray | bool | None:
-    """Whether the rows are arcs, as a column says in Gephi's way, or else a comment, or else the header."""
+    """Whether the rows are arcs, as a column or an arrow says, or else a comment, or else the header."""
     for title, cells in zip(map(plain, table.header or []), table.columns, strict=False):
         is_flag = title in ("directed", "isdirected")
         arc, edge = ("true|1|yes", "false|0|no") if is_flag else ("directed", "undirected|mutual")
         if re.search("type|direct", title) and re.fullmatch(f"(?i){arc}|{edge}", str(cells[0])):
             return ~matching(as_text(cells), f"(?i)^({edge})$")
+    if arrow_of(table) in ("->", "-->", "→"):
+        return True
     if konect in ("sym", "asym"):
         return konect == "asym"
     if comment := _DIRECTION.search(table.remarks):

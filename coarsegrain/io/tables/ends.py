@@ -43,10 +43,16 @@ def usual_ends(table: Table, options: ReadOptions) -> tuple[int, int]:
 
     ids = [index for index, title in enumerate(header) if plain(title) == "id"]
     skipped = set(with_role(header, "row", "weight", "amount")) - (set(ids) if width == 2 else set())
+    if arrow_of(table):
+        skipped.add(1)
     candidates = [index for index in range(width) if index not in skipped]
     if len(candidates) < 2:
         raise InputError(f"the header {choices(header)} does not name two ends; {CHOOSE_COLUMNS}")
     first, second = candidates[:2]
+    if all(word.endswith(":") for word in sample(table.columns[first])):
+        raise InputError(
+            f"each line seems to list a node's neighbours; set load.format to adjlist, or {CHOOSE_COLUMNS}"
+        )
     if not _may_list_edges(table, first, second):
         raise InputError(
             f"with {len(table):,} rows and {width:,} columns it is not a square matrix, nor clearly edges; "
@@ -72,6 +78,12 @@ def usual_ends(table: Table, options: ReadOptions) -> tuple[int, int]:
             f"or {table.titles(*sorted(rival))}; {CHOOSE_COLUMNS}"
         )
     return first, second
+
+
+def arrow_of(table: Table) -> str | None:
+    """The sign between the ends, if the rows are written like `a -> b` or `a -- b`."""
+    signs = set(sample(table.columns[1])) if len(table.columns) > 2 else set()
+    return signs.pop() if len(signs) == 1 and signs <= {"->", "-->", "→", "-", "--", "<->"} else None
 
 
 def holds_names(cells: Cells) -> bool:

@@ -97,6 +97,14 @@ def matched_labels(
 
     if _are_same(row_labels, column_labels):
         return _by_label(row_labels, column_labels)
+    if all(
+        re.fullmatch(r"\d+(\.0)?", label) for label in (*row_labels, *column_labels)
+    ):  # floats on one side
+        row_labels, column_labels = (
+            [each.removesuffix(".0") for each in side] for side in (row_labels, column_labels)
+        )
+        if _are_same(row_labels, column_labels):
+            return _by_label(row_labels, column_labels)
     if bare := bare_labels(row_labels, column_labels):
         return bare
 

@@ -10,11 +10,12 @@ import numpy as np
 from coarsegrain._util.arrow import pc
 from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
-from coarsegrain.io.checks import chosen_key, shown
+from coarsegrain.io.checks import shown
 from coarsegrain.io.source import ReadOptions, Text
 from coarsegrain.io.tables.cells import Cells, blank, joined
 from coarsegrain.io.tables.comments import USUAL_MARKS, without_comments
 from coarsegrain.io.tables.fields import BLANKS, Fields, cells_of, split, unquoted
+from coarsegrain.io.tables.printed import with_digits_apart, without_dictionaries, without_tuples
 from coarsegrain.io.tables.separator import with_separator
 from coarsegrain.io.tables.table import Table
 from coarsegrain.io.tables.titles import end_columns, with_role
@@ -54,9 +55,15 @@ def text_table(text: Text, options: ReadOptions, lists_nodes: bool = False) -> T
     marks = USUAL_MARKS if options.comments is None else options.comments
     whole, node_list, key = text, None, None
     if not lists_nodes:
-        text, key = _without_python(text, options.key)
+        text, key = without_dictionaries(text, options.key)
+        text = without_tuples(text)
         if not (options.wants_trajectory or options.layout == "matrix"):
             text, node_list = without_node_list(text)
+        if not options.wants_trajectory:
+            text = with_digits_apart(text)
+    slashed_lines = 0
+    if options.comments is None and text.data.startswith(b"// ", text.start):
+        text, slashed_lines = text.blanked("//.*")
     text, written = with_separator(text, options.separator, marks, lists_nodes)
     if footer := _FOOTER.search(text.data, max(len(text.data) - 60, text.start)):
         text = replace(text, data=text.data[: footer.start() + 1])
@@ -76,7 +83,7 @@ def text_table(text: Text, options: ReadOptions, lists_nodes: bool = False) -> T
         "data": len(fields) + (len(node_list.labels) if node_list else 0),
         "header": head.header_lines,
         "titles": head.title_lines,
-        "comments": comment_lines + bool(footer),
+        "comments": comment_lines + slashed_lines + bool(footer),
     }
     table = Table(
         [fields.columns[index] for index in kept],
@@ -90,28 +97,6 @@ def text_table(text: Text, options: ReadOptions, lists_nodes: bool = False) -> T
     _require_fields(fields, table, kept, options)
     _require_counts(head, table)
     return table
-
-
-def _without_python(text: Text, key: str | None) -> tuple[Text, str | None]:
-    """Undoes what networkx writes, as in `(0, 1) b {'weight': 2}`, and names the attribute of the weights.
-
-    An edge without that attribute weighs 1. Nothing is evaluated.
-    """
-    start = text.data[:4096]
-    has_dictionaries = re.search(rb"(?m)^\S[^\n{]*[ \t,;]\{('.*)?\}[ \t]*$", start)
-    if has_dictionaries:
-        if key is not None and not text.holds(f"'{key}': "):
-            names = dict.fromkeys(re.findall(r"[{ ]'([^']*)': ", start.decode(errors="ignore")))
-            chosen_key(list(names), [], key, "edge attribute")
-        key = key or next((name for name in ("weight", "value") if text.holds(f"'{name}': ")), None)
-        if key:
-            value = rf"'{re.escape(key)}': (?:np\.\w+\()?'?([^,)}}'\n]*)"
-            text = text.replaced(rf"\{{.*{value}.*\}}[ \t]*(?=\n)", rb"\1")
-        others = r"\{.*\}[ \t]*(?=\n)"
-        text = text.replaced(others, b"1") if key else text.replaced(rf"[ \t,;]{others}")
-    if re.match(rb'\([^()"\n]*,[^()"\n]*\)[ \t,;]\([^()"\n]*\)', start):
-        text = text.replaced(r'\([^()"\n]*\)', rb'"\g<0>"')
-    return text, key if has_dictionaries else None
 
 
 def _head(text: Text, separator: str, is_delimited: bool, options: ReadOptions) -> _Head:

@@ -16,7 +16,8 @@ _OPPOSITES = [
     ("source", "target"), ("from", "to"), ("src", "dst"), ("src", "tgt"), ("src", "trg"), ("src", "dest"),
     ("source", "destination"), ("source", "dest"), ("origin", "destination"), ("origin", "dest"),
     ("orig", "dest"), ("origen", "destino"), ("origem", "destino"), ("sender", "receiver"),
-    ("sender", "recipient"), ("tail", "head"), ("start", "end"), ("row", "col"),
+    ("sender", "recipient"), ("subject", "object"), ("von", "nach"), ("起点", "终点"), ("tail", "head"),
+    ("start", "end"), ("row", "col"),
 ]  # fmt: skip
 """Words for the two ends of an edge, the surest pairs first."""
 _SOURCE_WORDS, _TARGET_WORDS = ("|".join(dict.fromkeys(words)) for words in zip(*_OPPOSITES, strict=True))
@@ -61,7 +62,8 @@ _ROLES: dict[Role, str] = {
     # Numbers that tell things apart, or place them, and measure no tie.
     "code": r"(?!.*(paid|bid)$).*(type|layer|colou?r|label|id|index|class|category|code|kind)"
     r"|(line|route|edge|link|row)(no|nr|num|number|name)?|group|cluster|community|zone|mode|status|flag"
-    r"|oneway|(is|bi|un)?direct(ed|ion|ional)|book|chapter|episode|slice|snapshot|relation|network"
+    r"|(is|has)(active|open|enabled|blocked|closed|toll)|enabled|oneway|(is|bi|un)?direct(ed|ion|ional)"
+    r"|book|chapter|episode|slice|snapshot|relation|network"
     r"|(e|edge)?key|no|unnamed\d+|.*(lat|lon|lng|latitude|longitude)\d?|[xy][012]",
     # Sorts the rows into several networks.
     "relation": r"(relation(ship)?|layer|network|predicate|slice|snapshot)(id|type|name)?",
@@ -92,6 +94,8 @@ def end_columns(header: Row) -> tuple[int, int] | None:
     titles = [plain(title) for title in header]
     if "source" in titles and "target" in titles:
         return titles.index("source"), titles.index("target")
+    if "head" in titles and "tail" in titles[titles.index("head") :]:  # as a knowledge graph has them
+        return titles.index("head"), titles.index("tail")
     if ends := arc_columns(header) or _usual_ends(titles):
         return ends
     return min(_qualified_ends(titles) + _numbered_ends(titles), default=None)

@@ -141,6 +141,8 @@ def _recurs(row: Row, others: Sequence[Row]) -> bool:
 
 def _is_data(row: Row, below: Sequence[Row], width: int, numeric: list[int]) -> bool:
     """`numeric` are the positions of the columns that hold numbers."""
+    if 0 in numeric and row[0].endswith(":"):  # as in `Nodes: 8`
+        return False
     if len(row) != width or _filled(row) < min(width, 2):
         return _recurs(row, below) and not (is_number(row[0]) and len(row) < width)
     if not numeric or (row[0] and _recurs(row, below)):
