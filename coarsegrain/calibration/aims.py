@@ -15,10 +15,13 @@ from coarsegrain.calibration.network import Network
 SHIFT = 1e-4
 """The shift of the modes' solves, over their largest rate. Without it, a mode that is many decades slower
 than the rest would drown every response. Near 1, the responses would say little about the slow modes."""
-WORST_PAIR_SCALE = 0.01
+WORST_PAIR_SCALE = 0.02
 """A resistance that is off by more than this share counts by its fourth power, so that the worst pairs lead
 the fit. If it were much larger, a few pairs would be given up for the rest; if much smaller, L-BFGS
 crawls."""
+NEAR_ENOUGH = 0.03
+"""The error of the worst resistance at which the work on them stops. The verdict asks for 5%, and each
+further gain is paid for with the accuracy of the modes."""
 
 
 class Misfit(NamedTuple):
@@ -164,10 +167,15 @@ class Resistances:
         )
         return np.log(ratios.clip(1e-12))
 
+    def are_met(self, network: Network, weights: np.ndarray) -> bool:
+        """Whether every resistance is near enough under these weights (e,)."""
+        return bool(np.abs(self.errors(network.solver(weights)(self.sources))).max() < NEAR_ENOUGH)
+
     def misfit(self, network: Network, weights: np.ndarray, potentials: np.ndarray) -> Misfit:
         errors = self.errors(potentials)
         found = np.where(self._pairs, self.targets, 1) * np.exp(errors)
-        growth = (errors / WORST_PAIR_SCALE) ** 2
+        # The more pairs there are, the harder one bad pair has to pull against the mean.
+        growth = (errors / WORST_PAIR_SCALE) ** 2 / np.sqrt(self._per_pair)
         value = (errors**2 * (1 + growth)).sum() * self._per_pair
         by_resistance = (2 + 4 * growth) * errors / found * self._per_pair
         return Misfit(float(value), self._by_potential(by_resistance))

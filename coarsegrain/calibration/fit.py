@@ -27,12 +27,19 @@ WORK_PER_STEP = 3.3e7
 level."""
 LEAST_STEPS = 6
 """The first few steps gain the most, so every fit takes them."""
+MOST_PASSES = 4
+"""The runs of L-BFGS for a fit that is not yet done. What four do not reach, the groups do not allow."""
 FARTHEST = 8.0
-"""The largest change of a log-weight. It keeps a trial step of the line search from overflowing."""
+"""The largest change of a log-weight in one run. It keeps a trial step of the line search from
+overflowing."""
 
 
 def least_squares(
-    network: Network, aims: Sequence[Aim], steps: int, kept: np.ndarray | None = None
+    network: Network,
+    aims: Sequence[Aim],
+    steps: int,
+    kept: np.ndarray | None = None,
+    is_done: Callable[[np.ndarray], bool] = lambda weights: True,
 ) -> np.ndarray:
     """The weights (e,) that lower the sum of the aims' misfits.
 
@@ -41,14 +48,27 @@ def least_squares(
         aims: What the network should do.
         steps: The most steps of L-BFGS.
         kept: (e,) the weight of each link that is not to change, which may be negative, and NaN on the rest.
+        is_done: Says whether some weights will do. If not, L-BFGS starts again from them, and judges the
+        links' influence anew. That frees a fit whose weights have to move by decades.
     """
     if not len(network.summed):
         return network.summed
-    start, softness = _rescaled(network, aims)
-    is_free = np.ones(len(start), bool) if kept is None else np.isnan(kept)
-    start = start if kept is None else np.where(is_free, start, kept)
+    weights, softness = _rescaled(network, aims)
+    is_free = np.ones(len(weights), bool) if kept is None else np.isnan(kept)
+    weights = weights if kept is None else np.where(is_free, weights, kept)
     # The nearer the summed weights are to right, the less reason there is to move far from them.
     ridge = RIDGE / np.clip(softness**2 / 0.1, 0.01, 1)
+    for _ in range(MOST_PASSES):
+        weights = _descended(network, aims, weights, is_free, ridge, _affordable(steps, network, aims))
+        if is_done(weights):
+            break
+    return weights
+
+
+def _descended(
+    network: Network, aims: Sequence[Aim], start: np.ndarray, is_free: np.ndarray, ridge: float, steps: int
+) -> np.ndarray:
+    """The weights after one run of L-BFGS."""
     influence = np.abs(sum(aim.influence(network, start, _response(network, start, aim)) for aim in aims))
     # A link that controls little may move far. This scaling is the preconditioner of L-BFGS.
     scale = is_free * (influence + 0.03 * influence.mean() + 1e-300) ** -0.5
@@ -62,7 +82,7 @@ def least_squares(
         by_point = by_weight * weights * scale * (np.abs(point * scale) < FARTHEST)
         return value + ridge * point @ point, by_point + 2 * ridge * point
 
-    return weights_at(_minimised(objective, np.zeros(len(start)), _affordable(steps, network, aims)))
+    return weights_at(_minimised(objective, np.zeros(len(start)), steps))
 
 
 def total_misfit(network: Network, aims: Sequence[Aim], weights: np.ndarray) -> tuple[float, np.ndarray]:

@@ -14,6 +14,7 @@ resistance shrank.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -44,9 +45,12 @@ FLOW_START = 1 / 3
 they gain a little, but the zones of the quiet parts grow very large."""
 LEAST_START = 6
 """With fewer regions than this there are hardly any borders, and so no error to trace."""
-GOOD_RESISTANCE = 0.01
+SPLITS_PER_TERMINAL = (0.5, 1, 2)
+"""The attempts, in order. The paths between t terminals of a tree meet at fewer than t junctions, and a mesh
+needs a few more. Every split takes a group from the regions, which the modes then lack."""
+GOOD_RESISTANCE = 0.02
 """Regions stay as they are if weights alone bring every resistance this near. The final fit must also serve
-the modes, which about doubles the error."""
+the modes, which adds to the error."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,23 +86,32 @@ def zones_for_flows(pencil: Pencil, budget: Budget, seed: int) -> np.ndarray:
 def regions_for_terminals(pencil: Pencil, budget: Budget, terminals: np.ndarray, seed: int) -> np.ndarray:
     """Groups (n,) with which fitted weights can keep the resistances between the nodes `terminals`.
 
-    The paths between t terminals of a tree meet at fewer than t junctions. So up to t groups are set aside
-    for splits, and at most half of those that are free.
+    Where plain regions do not allow that, more and more of the groups are set aside for splits, up to two
+    thirds of those that are free.
     """
     labels = renumbered(budget.regions(budget.quotas))
-    full = GroupedNetwork(pencil, labels)
-    true = terminal_resistances(full, terminals, seed)
-    if true is None or np.abs(_resistance_errors(full, true)).max() < GOOD_RESISTANCE:
+    true = terminal_resistances(GroupedNetwork(pencil, labels), terminals, seed)
+    if true is None:
         return labels
-    if len(true.groups) < len(terminals):  # only a sample of very many is matched
-        terminals = of_groups(np.arange(len(labels)), labels)[true.groups]
-    counts = count_by_part(budget.parts[terminals], len(budget.quotas))
-    spare = np.clip((budget.quotas - budget.least) // 2, 0, counts)
+    terminals = of_groups(np.arange(len(labels)), labels)[true.groups]  # only a sample, of very many
+
+    def worst_error(labels: np.ndarray) -> float:
+        return np.abs(_resistance_errors(GroupedNetwork(pencil, labels), terminals, true)).max()
 
     def blame(full: GroupedNetwork, lines: sp.coo_array) -> np.ndarray:
         return _blame_for_resistances(full, lines, terminals, true)
 
-    return _split(pencil, budget, budget.quotas - spare, blame)
+    counts = count_by_part(budget.parts[terminals], len(budget.quotas))
+    most = np.maximum(2 * (budget.quotas - budget.least) // 3, 0)
+    error = worst_error(labels)
+    for share in SPLITS_PER_TERMINAL:
+        if error < GOOD_RESISTANCE:
+            break
+        spare = np.minimum(np.ceil(share * counts).astype(int), most)
+        trial = _split(pencil, budget, budget.quotas - spare, blame)
+        if (trial_error := worst_error(trial)) < error:
+            labels, error = trial, trial_error
+    return labels
 
 
 def _split(pencil: Pencil, budget: Budget, start: np.ndarray, blame: Blame) -> np.ndarray:
@@ -165,9 +178,7 @@ def _blame_for_resistances(
     full: GroupedNetwork, lines: sp.coo_array, terminals: np.ndarray, true: Resistances
 ) -> np.ndarray:
     """A resistance is its own adjoint, so the blame is each line's share of it, times the pair's error."""
-    count, groups = len(terminals), full.labels[terminals]
-    sources = indicator(groups, len(full.masses)).T @ true.sources[true.groups]
-    errors = np.triu(_resistance_errors(full, replace(true, groups=groups, sources=sources)))
+    count, errors = len(terminals), np.triu(_resistance_errors(full, terminals, true))
     worst = np.argsort(-np.abs(errors), axis=None, kind="stable")[:LOADS]
     firsts, seconds = np.unravel_index(worst[errors.flat[worst] != 0], errors.shape)
     if not len(firsts):
@@ -178,9 +189,11 @@ def _blame_for_resistances(
     return lines.data * drop_products(lines.row, lines.col, forward, adjoint)
 
 
-def _resistance_errors(full: GroupedNetwork, true: Resistances) -> np.ndarray:
+def _resistance_errors(full: GroupedNetwork, terminals: np.ndarray, true: Resistances) -> np.ndarray:
     """(t + 1, t + 1) the log of each resistance over the true one, after a fit to these alone."""
-    quotient = full.quotient
+    quotient, groups = full.quotient, full.labels[terminals]
+    sources = indicator(groups, quotient.size).T @ true.sources[true.groups]
+    aim = replace(true, groups=groups, sources=sources)
     with using_threads(1):
-        weights = least_squares(quotient, [true], 4 * FIT_STEPS)
-        return true.errors(quotient.solver(weights)(true.sources))
+        weights = least_squares(quotient, [aim], 2 * FIT_STEPS, is_done=partial(aim.are_met, quotient))
+        return aim.errors(quotient.solver(weights)(sources))

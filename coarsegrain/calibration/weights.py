@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,7 +20,7 @@ RESOLVED = 0.5
 more the shape of other modes than its own."""
 MODE_STEPS = 60
 """The fit to modes has usually levelled off by then, and Newton steps finish the rates."""
-RESISTANCE_STEPS = 400
+RESISTANCE_STEPS = 200
 """Near terminals are ruled by links that the modes hardly strain, so that fit converges far more slowly."""
 THREADED_SIZE = 5000
 """The solves of a smaller network end before a thread wakes."""
@@ -73,11 +74,14 @@ def mode_weights(
     aims: list[Aim] = [Potentials.of_modes(part.masses, rates, shapes, 1 - held[modes])] if len(modes) else []
     if resistances:
         groups = (np.cumsum(reached) - 1)[resistances.groups]
-        aims.append(replace(resistances, groups=groups, sources=resistances.sources[reached]))
+        resistances = replace(resistances, groups=groups, sources=resistances.sources[reached])
+        aims.append(resistances)
 
     with using_threads(1) if network.size < THREADED_SIZE else nullcontext():
         if resistances:  # the last per cent of the rates would cost as much in what the user asked for
-            weights[links] = least_squares(part, aims, RESISTANCE_STEPS)
+            weights[links] = least_squares(
+                part, aims, RESISTANCE_STEPS, is_done=partial(resistances.are_met, part)
+            )
         elif part.can_be_factorised:
             weights[links] = with_rates(part, least_squares(part, aims, MODE_STEPS), rates, shapes, seed)
         else:  # the energies of the shapes stand in for their responses

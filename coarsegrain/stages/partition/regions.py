@@ -61,7 +61,9 @@ class Regions(Partitioner):
         least = classes if task.cap(size) >= len(quotas.parts) else classes + 2 * nodes // task.cap(size)
 
         def fewer_regions(groups: np.ndarray) -> np.ndarray:
-            fewer = replace(task, quotas=Quotas(quotas.parts, groups))
+            fewer = replace(
+                task, quotas=Quotas(quotas.parts, groups), max_share=task.cap(size) / len(quotas.parts)
+            )
             return self.plain_regions(fewer, size - int((quotas.groups - groups).sum()))
 
         return Budget(fewer_regions, quotas.parts, least, quotas.groups)

@@ -20,6 +20,7 @@ class Zones(Regions):
     needs = {features.LAPLACIAN, features.SELF_ADJOINT}
     wants = set()
     prefers = {"purpose": ["flows"], "geometry": ["potentials"], "reduce": ["flows"]}
+    balances = True
     blockwise = False
 
     def partition(self, task: Task, size: int) -> np.ndarray:
