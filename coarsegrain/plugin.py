@@ -57,6 +57,9 @@ from coarsegrain.io import (
     node_values,
     shards,
 )
+from coarsegrain.io.checks import choices, shown
+from coarsegrain.io.names import find_names
+from coarsegrain.io.options import checked_node_values
 from coarsegrain.linalg import algebra, blocks
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.eigen.problem import Eigenproblem, Solution
@@ -119,10 +122,13 @@ __all__ = [
     "apportioned",
     "blaming",
     "blocks",
+    "checked_node_values",
+    "choices",
     "features",
     "final_shifts",
     "find_component",
     "find_modes",
+    "find_names",
     "flux_between",
     "formatting",
     "from_edges",
@@ -134,7 +140,6 @@ __all__ = [
     "lumped",
     "lumped_shifts",
     "lumping_of",
-    "question_of",
     "merged_down",
     "mode_averages",
     "node_indices",
@@ -145,12 +150,14 @@ __all__ = [
     "plain",
     "prepared",
     "progress",
+    "question_of",
     "recording",
     "reduced_pencil",
     "register",
     "require_memory",
     "shards",
     "shifts",
+    "shown",
     "standard_charts",
     "start_of",
     "title",
