@@ -1,8 +1,10 @@
 """How a reduced Laplacian behaves beside its graph, measured with SciPy and networkx alone."""
 
 import numpy as np
+import scipy.linalg
 import scipy.linalg as la
 import scipy.sparse as sp
+import scipy.special
 from scipy.sparse.csgraph import connected_components, laplacian
 from scipy.sparse.linalg import eigsh
 
@@ -61,3 +63,29 @@ def modularity(links, labels):
 
     edges = sp.triu(links).tocoo()
     return igraph.Graph(len(labels), np.c_[edges.row, edges.col]).modularity(labels.tolist(), edges.data)
+
+
+def misplaced(links, labels, *stiffnesses):
+    """For each small Laplacian, the share of all walkers that is in the wrong group at the worst time."""
+    stiffness, sizes = sp.csr_array(sp.csgraph.laplacian(links)), np.bincount(labels)
+    members = sp.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))
+    times = 8 * len(labels) / (members.T @ stiffness @ members).trace() * np.geomspace(1 / 300, 1, 16)
+    radius = stiffness.diagonal().max()  # the spectrum lies within this of itself
+    centred = sp.csr_array(sp.eye_array(len(labels)) - stiffness / radius)
+
+    joint, before, now = (
+        np.zeros((16, len(sizes), len(sizes))),
+        centred @ members.toarray(),
+        members.toarray(),
+    )
+    for order in range(int(np.sqrt(16 * radius * times[-1])) + 10):
+        weights = scipy.special.ive(order, radius * times) * (2 if order else 1)
+        joint += weights[:, None, None] * (members.T @ now)
+        before, now = now, 2 * (centred @ now) - before
+
+    def worst(small):
+        generator = -small.toarray() / sizes[:, None]
+        predicted = np.array([sizes[:, None] * scipy.linalg.expm(time * generator) for time in times])
+        return abs(predicted - joint).sum(axis=(1, 2)).max() / 2 / len(labels)
+
+    return [worst(each) for each in stiffnesses]

@@ -11,12 +11,12 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import laplacian
 
 import coarsegrain as cg
-from tests.behaviour import compared, giant, graph_modes, modularity, resistances
+from tests.behaviour import compared, giant, graph_modes, misplaced, modularity, resistances
 from tests.benchmarks import peers
 from tests.benchmarks.harness import COMMAND, timed, whole_process
 from tests.benchmarks.inputs import power_law
 from tests.graphs import DATA
-from tests.spectra import groups_are_connected, loukas_cells, slowest
+from tests.spectra import groups_are_connected, loukas_cells
 
 SMALL = [
     *(f"loukas/{name}.mtx" for name in ("minnesota", "airfoil", "bunny")),
@@ -52,25 +52,34 @@ def behaviour(seed):
 
 
 def communities(seed):
-    """Giant components of social graphs, beside igraph's Leiden method at the same size"""
+    """Giant components of social graphs, beside igraph's Leiden method and summed weights"""
     for file in SOCIAL:
         links = giant(file)
-        rates = slowest(links, 40)
-        for size in (10, 50, 200):
+        for size in (50, 200):
             result = cg.coarsen(links, size=size, seed=seed)
-            kept = result.report["geometry"]["count"]
-            small = np.sort(np.linalg.eigvals(result.matrix.toarray()).real)[1 : 2 * kept + 1]
-            shifts = 100 * np.abs(small / rates[: len(small)] - 1)
+            ours, summed = misplaced(links, result.labels, _stiffness(result), laplacian(result.graph))
             yield {
                 "graph": _name(file),
                 "groups": size,
                 "modularity": modularity(links, result.labels),
                 "Leiden's": modularity(links, peers.leiden(links, size, seed)),
                 "median group": float(np.median(result.masses)),
-                "largest, %": 100 * result.masses.max() / links.shape[0],
-                "kept modes, %": shifts[:kept].mean(),
-                "next modes, %": shifts[kept:].mean(),
+                "under 5 nodes, %": 100 * np.mean(result.masses < 5),
+                "misplaced, %": 100 * ours,
+                "as reported": 100 * result.report["walkers"]["misplaced"],
+                "by summed weights": 100 * summed,
             }
+
+
+def experiments(seed):
+    """The share of a default run at 200 groups that all evaluators take, with the input in memory"""
+    files = [*SOCIAL, "undirected/wing.graph.gz", "undirected/road-NY.gr.xz", "undirected/road-FLA.gr.xz"]
+    inputs = {_name(file): giant(file) for file in files} | {"power law": power_law(300_000, seed)}
+    for name, links in inputs.items():
+        reports = [cg.coarsen(links, size=200, seed=seed).report for _ in range(3)]
+        seconds = min((report["seconds"] for report in reports), key=lambda each: sum(each.values()))
+        row = {"graph": name, "purpose": reports[0]["verdict"]["purpose"], "seconds": sum(seconds.values())}
+        yield row | {"evaluate, %": 100 * seconds["evaluate"] / row["seconds"]}
 
 
 def loukas(seed):
@@ -132,4 +141,4 @@ def first_run(seed):
     yield {"first": first, "later": min(later), "ratio": first / min(later)}
 
 
-TABLES = [behaviour, communities, loukas, tolerance_and_resistances, half, batch, first_run]
+TABLES = [behaviour, communities, experiments, loukas, tolerance_and_resistances, half, batch, first_run]
