@@ -23,6 +23,9 @@ MOST_REVERSED = 0.05
 
 Streets with one-ways have over a half, and would lose their directions if this were as large.
 """
+MOST_PAIRS_PER_NODE = 8
+"""Grids and roads have under 2, and meshes up to 7. Denser graphs are spared the search, which takes a
+fifth of the time of reading."""
 WIDEST_LEVEL = 0.25
 """No breadth-first level of a map holds a larger share of its nodes. One of a small world holds about half.
 
@@ -85,7 +88,9 @@ def _is_map_listed_once(reading: Reading, arcs: Matrix, reverse: Matrix, both_wa
     titles = reading.facts.get("columns", {}).values()
     if any(_LINE_WORDS.search(str(title)) for title in titles):
         return 2 * both_ways < pairs
-    if both_ways > MOST_REVERSED * pairs or not is_local(arcs):  # a search needs the whole matrix
+    if both_ways > MOST_REVERSED * pairs or pairs > MOST_PAIRS_PER_NODE * arcs.shape[0]:
+        return False
+    if not is_local(arcs):  # a search needs the whole matrix
         return False
     levels = bfs_levels(sp.csr_array(abs(arcs) + abs(reverse)))
     return levels.widest <= WIDEST_LEVEL * int(np.bincount(levels.labels).max())

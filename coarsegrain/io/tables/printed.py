@@ -45,8 +45,7 @@ def without_tuples(text: Text) -> Text:
 
 def with_digits_apart(text: Text) -> Text:
     """A square of zeros and ones without any separator is a matrix, and not a trajectory."""
-    width = text.data.index(b"\n") if text.start == 0 else 0
-    is_square = width > 2 and len(text.data.rstrip()) == width * (width + 1) - 1
-    if is_square and re.fullmatch(rb"([01]{%d}\n)+\s*" % width, text.data):
+    first = re.match(rb"[01]{3,}(?=\n)", text.data) if text.start == 0 else None
+    if first and re.fullmatch(rb"(?:[01]{%d}\n){%d}\s*" % (first.end(), first.end()), text.data):
         return text.replaced("[01]", rb"\g<0> ")
     return text
