@@ -56,7 +56,8 @@ def one_relation(table: Table, columns: EdgeColumns, options: ReadOptions) -> Ta
     elif "key" in table.facts or key in (table.header or []):  # it has chosen the weights
         key = None
     index = next((each for each in with_role(table.header or [], "relation") if each not in columns), None)
-    if key and key != "all" and index is None:
+    # A plugin that returns a DataFrame may have used the key itself.
+    if key and key != "all" and index is None and not table.typed:
         raise InputError(f"the table has no column or relation {shown(key)}; correct load.key, or remove it")
     if index is None or key == "all":
         return table

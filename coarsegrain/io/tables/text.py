@@ -56,14 +56,14 @@ def text_table(text: Text, options: ReadOptions, lists_nodes: bool = False) -> T
     whole, node_list, key = text, None, None
     if not lists_nodes:
         text, key = without_dictionaries(text, options.key)
-        text = without_tuples(text)
-        if not (options.wants_trajectory or options.layout == "matrix"):
+    if not (lists_nodes or options.wants_trajectory):
+        text = with_digits_apart(without_tuples(text))
+        if options.layout != "matrix":
             text, node_list = without_node_list(text)
-        if not options.wants_trajectory:
-            text = with_digits_apart(text)
     slashed_lines = 0
     if options.comments is None and text.data.startswith(b"// ", text.start):
         text, slashed_lines = text.blanked("//.*")
+
     text, written = with_separator(text, options.separator, marks, lists_nodes)
     if footer := _FOOTER.search(text.data, max(len(text.data) - 60, text.start)):
         text = replace(text, data=text.data[: footer.start() + 1])
@@ -71,8 +71,12 @@ def text_table(text: Text, options: ReadOptions, lists_nodes: bool = False) -> T
     text, separator = unquoted(text, written)
 
     head = _head(text, separator, written != BLANKS, options)
-    above = takewhile(lambda each: each[1].line < head.line, whole.lines())
-    remarks = [line for line, _ in above]
+    remarks = [line for line, _ in takewhile(lambda each: each[1].line < head.line, whole.lines())]
+    header_lines = head.header_lines
+    if node_list:  # its labels are no remarks, and its other lines are counts or comments
+        listed, remarks = remarks, [line for line in remarks if line.lstrip()[0] in USUAL_MARKS]
+        comment_lines += len(remarks)
+        header_lines = len(listed) - len(remarks) - len(node_list.labels)
     header = head.header
     if remarks and header is None and options.header is None:
         header = _header_in_comment(remarks[-1].strip().lstrip(marks), written, head.width, lists_nodes)
@@ -81,7 +85,7 @@ def text_table(text: Text, options: ReadOptions, lists_nodes: bool = False) -> T
     kept = _used_columns(fields.columns, header or [""] * head.width)
     lines = {
         "data": len(fields) + (len(node_list.labels) if node_list else 0),
-        "header": head.header_lines,
+        "header": header_lines,
         "titles": head.title_lines,
         "comments": comment_lines + slashed_lines + bool(footer),
     }

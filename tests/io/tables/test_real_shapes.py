@@ -82,6 +82,7 @@ def test_networkx_nodes_that_are_tuples(read):
 def test_a_list_of_nodes_above_the_edges(read, head):
     graph = read(rows("{} {}", head))
     assert read.arcs(rows("{} {}", head)) == read.both_ways(PLAIN)
+    assert sum(graph.source["lines"].values()) == rows("{} {}", head).count("\n")
     assert graph.nodes.tolist() == list(range(1, 8)) and "7" in graph.attributes["label"][6]
 
 
