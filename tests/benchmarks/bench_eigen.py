@@ -3,6 +3,7 @@
 import importlib.util
 import multiprocessing
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,9 @@ from scipy.spatial import Delaunay, cKDTree
 
 import coarsegrain as cg
 from coarsegrain.io import Load, load
+from coarsegrain.linalg.eigen.modes import find_modes
+from coarsegrain.linalg.pencil import Selection
+from coarsegrain.stages.structure.chains import Generator
 from tests.benchmarks.harness import timed
 from tests.chains import four_wells
 from tests.graphs import DATA, from_edges, grid, planted
@@ -231,6 +235,32 @@ def hard_chains(seed):
         }
 
 
+def models(seed):
+    """The slowest modes of PRISM's models, beside SciPy's shift-invert `eigs`
+
+    Both sides order and factorise the matrix. SciPy is told where to look and finds right vectors only. The
+    eigen step also finds the left ones, to bound its errors, and searches for slower modes that oscillate.
+    """
+    for path in sorted((DATA / "models").glob("*.npz")):
+        generator = sp.csc_array(sp.load_npz(path))
+        pencil = Generator().build(load(Load(path=path))).pencil
+        for count in (4, 19):
+            # A copy of the pencil has none of the factors that the stationary masses left on it.
+            seconds, found = timed(lambda: find_modes(replace(pencil), Selection(count), seed=seed))  # noqa: B023
+            peer, (values, _) = timed(partial(sla.eigs, generator, count + 1, sigma=1e-3, rng=seed))
+            yield {
+                "model": path.stem,
+                "states": generator.shape[0],
+                "modes": count,
+                "ours (s)": seconds,
+                "SciPy (s)": peer,
+                "ours / SciPy": seconds / peer,
+                "rates differ by": float(
+                    np.abs(np.sort(-values.real)[1:] / found.rates.real[:count] - 1).max()
+                ),
+            }
+
+
 def large_inputs(seed):
     yield "road-NY", read("road-NY"), "laplacian", PLANAR
     yield "2-D triangulation", triangulation(seed), "laplacian", PLANAR
@@ -281,4 +311,4 @@ def small_graphs(seed):
             yield race(name, links, kind, count, peers)
 
 
-TABLES = [roads, walks, hard_chains, few_modes, many_modes, small_graphs]
+TABLES = [roads, walks, models, hard_chains, few_modes, many_modes, small_graphs]

@@ -3,12 +3,12 @@
 An inverse finds every mode in a disc about its shift. The first disc lies where the leading modes usually
 are. But a mode that alternates or oscillates can outrank those from far away: near −1, at a root of unity, or
 along a crowded edge of the spectrum. So the search keeps a list of *suspects*, rough estimates of rates, and
-places a disc at each one that may outrank the modes found. Suspects come from a short Krylov run on the
-matrix itself, from the unconverged modes of earlier discs, and from following a row of modes outwards.
+places a disc at each one that may outrank the modes found. Suspects come from a short Krylov run, from the
+unconverged modes of earlier discs, and from following a row of modes outwards.
 
-`may_be_outranked` often proves that the first disc is enough. Otherwise this is a search and not a proof, as
-any Krylov method is. A suspect that surely outranks the modes found, and that no disc resolved, is returned
-as an untrusted mode, so that those behind it are not reported as the leading ones.
+`reach_of_better_modes` often proves that the first disc is enough. Otherwise this is a search and not a
+proof, as any Krylov method is. A suspect that surely outranks the modes found, and that no disc resolved, is
+returned as an untrusted mode, so that those behind it are not reported as the leading ones.
 """
 
 from dataclasses import replace
@@ -31,8 +31,9 @@ MOST_EMPTY_DISCS = 3
 could lead only within its error. There is no end of such suspects, while one disc alone may well miss."""
 QUICK_STEPS = 4
 """For a disc at such a suspect. What it sees becomes a better suspect, so it need not converge."""
-ALWAYS_AFFORDABLE = 3000
-"""Up to this many nodes SuperLU takes about a second even if the factor is dense."""
+AFFORDABLE = 1e10
+"""The operations of a factor that SuperLU makes in a few seconds. A search on larger ones would take
+minutes."""
 
 
 class Disc(NamedTuple):
@@ -52,32 +53,36 @@ class Suspect(NamedTuple):
 
 def can_place_discs(problem: Eigenproblem) -> bool:
     """Whether a factor for each of many discs is affordable."""
-    return problem.size < ALWAYS_AFFORDABLE or problem.pencil.can_be_factored
+    if problem.pencil.can_be_factored:
+        return True
+    factor = problem.pencil.sparsity.feasible_factor
+    return factor is not None and factor.operations() <= AFFORDABLE
 
 
-def may_be_outranked(problem: Eigenproblem, score: float, radius: float) -> bool:
-    """False if no mode of a directed Laplacian with |μ| over `radius` can score better than `score`.
+def reach_of_better_modes(problem: Eigenproblem, score: float) -> float:
+    """A bound on |μ| for the modes of a directed Laplacian that score better than `score`; or infinity.
 
     Gershgorin's discs give |μ|² ≤ R · Re μ, for R = `problem.radius`. The numerical range gives
     (Im μ)² ≤ drift · Re μ. Together they confine a better mode to small |μ| or, in a walk, to λ near −1.
     """
     if score <= 0:  # no mode outranks one that never decays
-        return False
+        return 0.0
     if score == np.inf:
-        return True
+        return np.inf
     bound, drift = problem.radius, _drift(problem)
     if problem.aim == "smallest":
-        return bool(np.sqrt(min(bound, score + drift)) * np.sqrt(score) > radius)
+        return float(np.sqrt(min(bound, score + drift)) * np.sqrt(score))
 
     loss = score * (2 - score)  # 1 − |λ|², which is 2 Re μ − |μ|²
-    reach = np.sqrt(loss * bound / (2 - bound)) if bound < 2 else np.inf
+    reach = float(np.sqrt(loss * bound / (2 - bound))) if bound < 2 else np.inf
     if drift >= 2 or (2 - drift) ** 2 <= 4 * loss:
-        return bool(reach > radius)
+        return reach
     # Re μ lies outside the roots of x² − (2 − drift) x + loss, whose product is the loss.
     far = (2 - drift + np.sqrt((2 - drift) ** 2 - 4 * loss)) / 2
+    if not _real_parts_lie_below(problem, far):
+        return reach
     near = loss / far
-    reach = min(reach, np.sqrt((near + drift) * near))
-    return bool(reach > radius) or not _real_parts_lie_below(problem, far)
+    return min(reach, float(np.sqrt((near + drift) * near)))
 
 
 def _drift(problem: Eigenproblem) -> float:
@@ -120,7 +125,7 @@ class DiscSearch:
         problem = self.problem
         good = leading_run(problem.converged(found))
         if good < len(found):
-            self._suspect_all(found[good:])
+            self.suspect_all(found[good:])
             found = found[:good]
         self._add_new(found)
         if problem.real and found.rates.imag.any():
@@ -131,10 +136,14 @@ class DiscSearch:
             if problem.real and centre.imag:
                 self.discs.append(Disc(centre.conjugate(), radius))
 
+    def suspect_all(self, rough: Solution) -> None:
+        for rate, error, vector in zip(rough.rates, rough.errors, rough.vectors.T, strict=True):
+            self._suspect(complex(rate), error, vector)
+
     def probe(self) -> None:
         """Suspect what a short Krylov run on the matrix itself sees."""
         rates = np.r_[self.known.rates, [suspect.rate for suspect in self.suspects]]
-        self._suspect_all(rough_modes(self.problem, rates if len(rates) else np.zeros(1)))
+        self.suspect_all(rough_modes(self.problem, rates if len(rates) else np.zeros(1)))
 
     def finished(self) -> Solution:
         """The known modes once the suspects are dealt with, and as untrusted modes those that could not
@@ -150,13 +159,14 @@ class DiscSearch:
 
     def _place_discs(self) -> None:
         empty_discs = 0
+        allowed = MOST_EMPTY_DISCS if self.problem.pencil.can_be_factored else 1
         for _ in range(self.problem.count + MOST_DISCS):
             self.suspects = self._open_suspects()
             if not self.suspects or self._is_ill_conditioned():
                 return
             bar = self.bar()
             is_promising = self._score(self.suspects[0].rate) < bar
-            if not is_promising and empty_discs >= MOST_EMPTY_DISCS:
+            if not is_promising and empty_discs >= allowed:
                 return
             self._explore(self.suspects.pop(0), is_promising)
             if is_promising or self.bar() < bar:
@@ -223,10 +233,6 @@ class DiscSearch:
         gaps = np.abs(found.rates[:, None] - self.known.rates).min(axis=1)
         is_new = (gaps > TIE * np.abs(found.rates) + 2 * found.errors) & ~self._covered(found.rates)
         self.known += found[is_new]
-
-    def _suspect_all(self, rough: Solution) -> None:
-        for rate, error, vector in zip(rough.rates, rough.errors, rough.vectors.T, strict=True):
-            self._suspect(complex(rate), error, vector)
 
     def _suspect(self, rate: complex, error: float, vector: np.ndarray) -> None:
         if self.problem.real:  # a disc also covers its mirror image, and a real shift is cheaper

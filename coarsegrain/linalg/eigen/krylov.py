@@ -76,11 +76,7 @@ def rough_modes(problem: Eigenproblem, known: np.ndarray) -> Solution:
     power = _highest_power(problem, known) if problem.aim == "modulus" else None
     operator = _standard_form(problem) if power is None else _raised(problem, power)
     entries_a_step = problem.pencil.matrix.nnz * (1 if power is None else power.exponent)
-    steps = min(PROBE_STEPS, PROBE_WORK / entries_a_step)
-    if problem.aim == "smallest" and known.any():
-        # s steps resolve 1 / s² of the spectrum's width, and only modes beyond the known ones matter.
-        steps = min(steps, 2 * np.sqrt(problem.radius) / np.sqrt(np.abs(known).max()))
-    effort = Effort(WIDTH, DEPTH, max(int(steps), DEPTH))
+    effort = Effort(WIDTH, DEPTH, int(np.clip(PROBE_WORK / entries_a_step, DEPTH, PROBE_STEPS)))
     wider = replace(problem, count=min(problem.count + 10, problem.size - 1), most=0)
     found = krylov_schur(wider, replace(operator, tolerance=1e-6, sizes=None), effort)
     if power is not None:

@@ -18,7 +18,7 @@ import scipy.linalg as la
 from coarsegrain.linalg.algebra import row_sums
 from coarsegrain.linalg.eigen.balancing import weights_for_inverse
 from coarsegrain.linalg.eigen.both_ends import both_ends, side_of
-from coarsegrain.linalg.eigen.discs import DiscSearch, may_be_outranked
+from coarsegrain.linalg.eigen.discs import DiscSearch, reach_of_better_modes
 from coarsegrain.linalg.eigen.inverses import (
     TOO_NEAR,
     EndInverse,
@@ -26,7 +26,7 @@ from coarsegrain.linalg.eigen.inverses import (
     effort_for,
     shifted_factor,
 )
-from coarsegrain.linalg.eigen.krylov_schur import RANGE, Ritz, rate_errors, two_sided
+from coarsegrain.linalg.eigen.krylov_schur import RANGE, Ritz, krylov_schur, rate_errors, two_sided
 from coarsegrain.linalg.eigen.problem import Eigenproblem, Solution
 from coarsegrain.linalg.factor.laplacian import Factor
 
@@ -36,6 +36,11 @@ SLOWEST = 1e-280
 APPROACH = 0.05
 """A shift that moves up to crowded modes keeps this share of its distance. Rough Ritz values are not much
 better than that, so a smaller share would overshoot; a larger one takes more factorisations."""
+OSCILLATION_STEPS = 16
+"""Enough to see a mode that stands out near the imaginary axis, which a disc then resolves."""
+FAR = 0.25
+"""If a better mode could lie beyond this share of the spectrum's width, as a walk's near −1 does, the matrix
+itself is probed too. It shows such modes better than any inverse on the near side, but nearer ones badly."""
 MOST_MOVES = 6
 """After so many the distance is 1e-8 of what it was, and modes that are still crowded count as ties."""
 
@@ -58,15 +63,39 @@ def shift_invert(problem: Eigenproblem) -> Solution:
         return search.finished()
     # The least |μ| are not quite the least Re μ, so two more are found.
     existing = problem.size - 1 if problem.pencil.conserving else problem.size
-    search.add(slowest(replace(problem, count=min(problem.count + 2, existing))), centre=0.0)
-    if may_be_outranked(problem, search.bar(), search.discs[0].radius):
+    wider, inverse = _inverse_at_zero(replace(problem, count=min(problem.count + 2, existing)))
+    search.add(_in_stages(wider, inverse), centre=0.0)
+    inner, outer = search.discs[0].radius, reach_of_better_modes(problem, search.bar())
+    if 0 < inner < outer:
+        frequency = np.sqrt(inner) * np.sqrt(min(outer, problem.radius))
+        search.suspect_all(_oscillating(wider, inverse, frequency))
+    if inner < outer and outer > FAR * problem.radius:
         search.probe()
     return search.finished()
 
 
 def slowest(problem: Eigenproblem) -> Solution:
     """A Laplacian's `problem.count` modes of least |μ|, slowest first, each right in relative terms."""
-    problem, inverse = _inverse_at_zero(problem)
+    return _in_stages(*_inverse_at_zero(problem))
+
+
+def _oscillating(problem: Eigenproblem, inverse: EndInverse, frequency: float) -> Solution:
+    """Rough modes of a directed Laplacian that score best, among those with |μ| of about this size.
+
+    A mode that decays slowly but turns fast is hidden from the inverse at 0 by the slower ones, and from the
+    matrix itself by the faster ones. The inverse at −frequency squeezes each of those two crowds into a
+    point, and spreads the imaginary axis between them into a circle around its whole spectrum.
+    """
+    factor = shifted_factor(problem, -frequency, -1, inverse.factor)
+    inverse = replace(inverse, factor=factor, shift=-frequency, unit=frequency, staged=False)
+    operator = replace(inverse.operator(problem), scores=lambda values: problem.scores(inverse.rates(values)))
+    wider = replace(problem, count=min(problem.count + 10, problem.size - 1), most=0)
+    effort = effort_for(problem)._replace(steps=OSCILLATION_STEPS)
+    return inverse.solution(problem, krylov_schur(wider, operator, effort), None)
+
+
+def _in_stages(problem: Eigenproblem, inverse: EndInverse) -> Solution:
+    """`slowest`, from the first inverse on."""
     pins = inverse.factor.pinned
     found = Solution.empty("shift-invert", problem.size)
     stage = _nearest(problem, inverse) if inverse.shift == 0 else _stage(problem, inverse, 0)
