@@ -11,6 +11,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.transforms import BaseTransform
 
 import coarsegrain as cg
+from coarsegrain.plugin import find_component
 from coarsegrain_pyg import attributes, batches
 from coarsegrain_pyg.attributes import Attributes
 from coarsegrain_pyg.grouping import Graphs, Level, connected_levels, separate_levels
@@ -19,6 +20,10 @@ from coarsegrain_pyg.pooling import REDUCTIONS, Reduce, pool, pool_convolved, po
 __all__ = ["Coarsen", "Coarsened", "pool", "unpool"]
 
 _GROUP_NUMBERS = ("assignment", "from_finer")
+_HOPS = find_component("geometry", "features")().hops
+_LABELLED_WEIGHT = 3.0
+"""A training node counts this many times in its group's mean features. True labels show what the linear
+classifier missed, which is diluted at 1. At ten times this, a mean is as noisy as its one labelled node."""
 
 
 class Coarsened(Data):
@@ -167,7 +172,10 @@ class Coarsen(BaseTransform):
         size, y = int(level.groups.max()) + 1, kept.of_nodes["y"]
         of_nodes = self._pooled(_without(kept.of_nodes, "x", "y"), assignment, size)
         weights = kept.of_edges.get("edge_weight", _unit_weights(data.num_edges, None, assignment))
-        of_nodes["x"] = pool_convolved(data.x, data.edge_index, weights.flatten(), assignment)
+        geometry = self.settings.get("geometry")
+        hops = geometry.get("hops", _HOPS) if isinstance(geometry, Mapping) else _HOPS
+        emphasis = torch.where(attributes.readable_labels(y, training), _LABELLED_WEIGHT, 1.0)
+        of_nodes["x"] = pool_convolved(data.x, data.edge_index, weights.flatten(), hops, assignment, emphasis)
         predicted = torch.from_numpy(level.predictions).to(y.device).reshape(y.shape)
         of_nodes["y"], of_nodes["train_mask"] = attributes.pooled_labels(
             predicted, predicted.flatten() >= 0, assignment, "mode"

@@ -47,18 +47,28 @@ def pooled(x: Tensor, groups: Tensor, size: int, reduce: Reduce) -> Tensor:
     return scatter(_widened(x), groups, 0, size, reduce).to(x.dtype)
 
 
-def pool_convolved(x: Tensor, edge_index: Tensor, edge_weight: Tensor, assignment: Tensor) -> Tensor:
-    """Each group's mean of Â x, which is what the first layer of a GCN reads. Â x itself is never formed."""
-    x, sizes = _floating(x), assignment.bincount()
-    wide = _widened(x)
-    (sources, targets), weights = gcn_norm(edge_index, edge_weight.abs().to(wide.dtype), len(x))
-    groups = assignment[targets]
-    averaging = torch.sparse_coo_tensor(
-        torch.stack([groups, sources]), weights / sizes[groups], (len(sizes), len(x)), check_invariants=False
-    ).coalesce()
-    if x.layout != torch.strided:
-        return torch.sparse.mm(averaging, wide.to_sparse_coo()).to(x.dtype).to_sparse(layout=x.layout)
-    return torch.sparse.mm(averaging, wide.reshape(len(x), -1)).reshape(-1, *x.shape[1:]).to(x.dtype)
+def pool_convolved(
+    x: Tensor, edge_index: Tensor, edge_weight: Tensor, hops: int, assignment: Tensor, node_weight: Tensor
+) -> Tensor:
+    """Each group's weighted mean of Â^hops x, which is what a GCN of that depth reads of its nodes."""
+    x, count = _floating(x), len(x)
+    rows = _widened(x).reshape(count, -1) if x.layout == torch.strided else _widened(x).to_sparse_coo()
+    (sources, targets), weights = gcn_norm(edge_index, edge_weight.abs().to(rows.dtype), count)
+    step = _sparse(targets, sources, weights, (count, count))
+    totals = assignment.bincount(node_weight.to(rows.dtype))
+    nodes = torch.arange(count, device=assignment.device)
+    averaging = _sparse(assignment, nodes, node_weight / totals[assignment], (len(totals), count))
+    for matrix in [step] * hops + [averaging]:
+        rows = torch.sparse.mm(matrix, rows)
+    if x.layout == torch.strided:
+        return rows.reshape(-1, *x.shape[1:]).to(x.dtype)
+    return rows.to(x.dtype).to_sparse(layout=x.layout)
+
+
+def _sparse(rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
+    """Repeated entries add up."""
+    places = torch.stack([rows, columns])
+    return torch.sparse_coo_tensor(places, values, shape, check_invariants=False).coalesce()
 
 
 def _floating(x: Tensor) -> Tensor:
@@ -76,10 +86,7 @@ def _sparse_pooled(x: Tensor, groups: Tensor, size: int, reduce: Reduce) -> Tens
     entries = x.to_sparse_coo().coalesce()
     rows, columns = groups[entries.indices()[0]], entries.indices()[1]
     values = entries.values() / groups.bincount()[rows] if reduce == "mean" else entries.values()
-    shape = (size, x.size(1))
-    return torch.sparse_coo_tensor(
-        torch.stack([rows, columns]), values, shape, check_invariants=False
-    ).coalesce()
+    return _sparse(rows, columns, values, (size, x.size(1)))
 
 
 def _modes(x: Tensor, groups: Tensor, size: int) -> Tensor:

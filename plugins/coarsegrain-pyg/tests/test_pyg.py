@@ -75,9 +75,9 @@ def test_the_training_set_is_what_dense_algebra_gives():
     small = Coarsen(size=9)(data)
     looped = to_dense_adj(data.edge_index)[0] + torch.eye(90)
     scales = looped.sum(1) ** -0.5
-    assert torch.allclose(
-        small.x, pool(scales[:, None] * looped * scales @ data.x, small.assignment), atol=1e-6
-    )
+    step = scales[:, None] * looped * scales
+    members = torch.nn.functional.one_hot(small.assignment).T * (1.0 + 2 * data.train_mask)
+    assert torch.allclose(small.x, members @ step @ step @ data.x / members.sum(1)[:, None], atol=1e-6)
     assert torch.equal(to_dense_adj(small.edge_index, edge_attr=small.edge_weight)[0], torch.eye(9))
     geometry = {"method": "features", "labels": data.y.where(data.train_mask, -1).numpy()}
     result = cg.coarsen(
