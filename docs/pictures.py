@@ -77,6 +77,19 @@ def guide_pictures():
         result.figures()[figure].save(DOCS / "guides" / f"{purpose}.svg")
 
 
+def learning_picture():
+    """Six planted classes of falling size, with noisy features and ten labels each."""
+    sizes = [600, 400, 300, 200, 150, 100]
+    graph = nx.random_partition_graph(sizes, 0.02, 0.002, seed=0)
+    classes = np.repeat(np.arange(6), sizes)
+    features = np.eye(6, 12)[classes] + 0.6 * np.random.default_rng(0).standard_normal((len(graph), 12))
+    ranks = np.arange(len(graph)) - np.searchsorted(classes, classes)
+    geometry = {"method": "features", "labels": np.where(ranks < 10, classes, -1)}
+    result = cg.coarsen(graph, ratio=0.02, load={"features": features}, geometry=geometry)
+    result.figures()["learning"].save(DOCS / "guides" / "learning.svg")
+
+
 if __name__ == "__main__":
     readme_picture()
     guide_pictures()
+    learning_picture()

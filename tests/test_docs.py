@@ -36,6 +36,8 @@ def test_examples_and_links(page, workspace):
     """Python blocks share a namespace. A YAML block that opens with `# NAME.yaml` is saved by that name."""
     if page.name == "cluster.md":
         pytest.importorskip("coarsegrain_dask")
+    if page.name == "learning.md":
+        pytest.importorskip("scanpy")
     text, namespace = page.read_text("utf-8"), {"__name__": "example"}
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         if language == "python":

@@ -180,7 +180,7 @@ class FeatureLoss(Evaluator):
         return [
             Chart(
                 "learning",
-                "A linear model, trained on the nodes and on the groups",
+                "Training on the nodes and on the groups",
                 series,
                 x_label=f"{kind}, largest first",
                 y_label="its nodes that are recognised, %",
