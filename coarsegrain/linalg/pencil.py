@@ -1,4 +1,18 @@
-"""The one eigenproblem, what to ask of it, and its answer. n counts nodes and k eigenpairs."""
+"""The one eigenproblem, what to ask of it, and its answer. n counts nodes and k eigenpairs.
+
+A *pencil* is a pair of matrices, here K and diag(w), whose generalised eigenproblem is K v = μ diag(w) v.
+Every structure states its matrix M in this form:
+
+| M | K | w | λ |
+|---|---|---|---|
+| A Laplacian | The Laplacian | The nodes' masses | μ |
+| A transition matrix P | diag(π) (I − P) | The stationary masses π | 1 − μ |
+| A rate matrix Q | −diag(π) Q | π | −μ |
+
+For a reversible chain, K is then symmetric, and is the Laplacian of the fluxes between the states. So graphs
+and chains share their solvers and their partitioners. The *rate* μ is also computed directly, and keeps its
+relative accuracy where 1 − λ would round to 0.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -151,6 +165,8 @@ class Selection:
 
 @dataclass(frozen=True, eq=False)
 class Eigenpairs:
+    """The eigenpairs that a `Selection` asked for."""
+
     values: np.ndarray
     """(k,) eigenvalues λ of M, real where all are. Of a conjugate pair, Im λ > 0 comes first."""
     vectors: np.ndarray

@@ -218,7 +218,7 @@ def _move_nodes(
                 )
                 cost = degree * dd - 2 * rd - given_back
                 if cost < best - LEAST_GAIN * degree * dd:
-                    best, target = cost, group
+                    best, target = cost, int(group)
                     home_by_force = scale * (coupling - group_degree)
                     home_by_step = scale * (group_degree * inward - coupling * outward)
                     target_by_force = scale * (home_degree - coupling)

@@ -75,7 +75,8 @@ def _field_and_loads(
     factors = np.array([rates, np.ones(len(rates))])  # of the masses and of the ground, in each mode's loads
     squares = sum(np.array([masses[rows], ground[rows]]) @ vectors[rows] ** 2 for rows in pieces(len(masses)))
     scale = (factors * squares).sum(axis=0).clip(1e-300) ** -0.5
-    field, loads = np.empty(vectors.shape, dtype), np.empty(vectors.shape, dtype)
+    field: np.ndarray = np.empty(vectors.shape, dtype)
+    loads = np.empty_like(field)
 
     def fill(rows: slice) -> None:
         np.multiply(vectors[rows], scale, out=field[rows], casting="same_kind")
