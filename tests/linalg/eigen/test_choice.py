@@ -73,8 +73,11 @@ def test_an_iteration_that_falls_short_hands_over_and_says_so():
     np.testing.assert_allclose(found.values.real[:3], reference(pencil).real[:3])
 
 
-def test_the_report_says_which_method_ran_and_why():
-    geometry = cg.coarsen(grid(20, 20), size=10).report["geometry"]
+def test_the_report_says_which_method_ran_and_why(tmp_path):
+    result = cg.coarsen(grid(20, 20), size=10)
+    result.save(tmp_path / "out")
+    geometry = result.report["geometry"]
+    assert geometry["reason"] in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert (geometry["solver"], geometry["reason"]) == documented_rows()[4]
     named = cg.eigenpairs(grid(20, 20), count=2, solver="krylov").details
     assert (named["solver"], named["reason"]) == ("krylov", "it was asked for by name")
