@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.calibration.aims import Resistances
+from coarsegrain.calibration.aims import Potentials, Resistances
 from coarsegrain.calibration.flows import group_loads
 from coarsegrain.calibration.loads import GroupedNetwork, SteadyStates, circuits_of
 from coarsegrain.linalg.pencil import Pencil
@@ -67,6 +67,13 @@ def compared_resistances(true: Resistances, small: Pencil) -> tuple[np.ndarray, 
     circuits = np.r_[circuits_of(small, true.groups), 0]
     pairs = np.triu(true.targets > 0)
     return true.targets[pairs], np.where(circuits[:, None] == circuits, found, np.inf)[pairs]
+
+
+def compared_potentials(true: Potentials, small: Pencil) -> tuple[np.ndarray, np.ndarray]:
+    """The `small` network's potentials (m, s) under the same loads, and the relative error of each (s,)."""
+    found = potentials(small, balanced(small, true.sources))
+    misses, wholes = ((true.norms * each**2).sum(axis=0) for each in (found - true.targets, true.targets))
+    return found, np.sqrt(misses / wholes)
 
 
 def _relative_error(found: np.ndarray, true: np.ndarray) -> float:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import breadth_first_order
 
-from coarsegrain.calibration.aims import Resistances, resistances_from
+from coarsegrain.calibration.aims import Potentials, Resistances, resistances_from
 from coarsegrain.calibration.network import Network
 from coarsegrain.linalg.algebra import (
     diagonal,
@@ -26,6 +27,12 @@ LOADS_AT_ONCE = 16
 """The loads of one solve. More would hold more arrays of n rows, and fewer would solve more slowly."""
 MOST_TERMINALS = 1000
 """Each terminal costs a solve of the full network, and each pair an entry of a dense array."""
+LOAD_WIDTH = 0.15
+"""The share of the mass that a smooth load covers. A much narrower one would vary within single groups, which
+no small model can follow. Much wider ones would all be alike."""
+MOST_NODES_FOR_LOADS = 300_000
+"""Steady loads need a factor of the whole network, which beyond this size takes longer than the rest of a
+run."""
 LEAST_RESISTANCE = 1e-10
 """A resistance below this share of the potentials that it is the difference of is lost in their rounding."""
 
@@ -117,6 +124,29 @@ class GroupedNetwork:
 
 def magnitudes(matrix: Matrix) -> Matrix:
     return transform(matrix, _magnitudes)
+
+
+def smooth_responses(full: GroupedNetwork, count: int, rng: np.random.Generator) -> Potentials | None:
+    """A grounded network's steady potentials under `count` smooth loads, each around a random node.
+
+    The slowest modes of an uneven medium lie in its badly conducting pockets, and say nothing of the rest.
+    These loads reach every part, and each counts alike. There are none without a ground, or where they would
+    cost too much.
+    """
+    pencil, weights = full.pencil, full.pencil.weights
+    if pencil.ground is None or len(weights) > MOST_NODES_FOR_LOADS or not pencil.can_be_factored:
+        return None
+    drained = weights * ~floating(pencil)[pencil.components]
+    loads, links = np.zeros((len(weights), count), np.float32), magnitudes(pencil.matrix)
+    for load, centre in zip(loads.T, rng.choice(len(weights), count, p=drained / drained.sum()), strict=True):
+        # In a plane, the mass within a distance grows with its square, so this is a bell curve.
+        outwards = breadth_first_order(links, centre, return_predecessors=False)
+        nearer = np.cumsum(weights[outwards]) - weights[outwards]
+        load[outwards] = np.exp(-nearer / (LOAD_WIDTH * weights[outwards].sum()))
+    sources, averages, _ = full.steady_states(sp.diags_array(weights), loads)
+    peaks = np.abs(averages).max(axis=0)
+    sources, averages = sources / peaks, averages / peaks
+    return Potentials(sources, averages, full.masses[:, None] / (full.masses @ averages**2) / count)
 
 
 def circuits_of(pencil: Pencil, nodes: np.ndarray) -> np.ndarray:

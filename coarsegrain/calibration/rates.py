@@ -31,6 +31,8 @@ def with_rates(
     The modes nearest the span of `shapes` (m, k) get the rates. Any other that has sunk among them is lifted
     clear.
     """
+    if not len(rates):
+        return weights
     best, least, vectors, count = weights, np.inf, shapes, len(rates)
     for step in range(NEWTON_STEPS + 1):
         found, vectors = network.modes(weights, count + LOOKAHEAD, rates[0], vectors, CLOSE / 4, seed)

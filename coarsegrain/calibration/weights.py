@@ -18,6 +18,9 @@ from coarsegrain.linalg.potentials import centred, potentials
 RESOLVED = 0.5
 """A mode is fitted only if its group averages hold this share of its squared norm. Below it, the averages are
 more the shape of other modes than its own."""
+STEADY_LOADS = 24
+"""The steady loads on a grounded network. With a few, most links would still go unseen, and each costs a
+solve."""
 MODE_STEPS = 60
 """The fit to modes has usually levelled off by then, and Newton steps finish the rates."""
 RESISTANCE_STEPS = 200
@@ -43,6 +46,7 @@ def mode_weights(
     rates: np.ndarray,
     averages: np.ndarray,
     resistances: Resistances | None = None,
+    steady: Potentials | None = None,
     seed: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Positive weights with which the network of m groups has the full network's slow modes.
@@ -52,6 +56,7 @@ def mode_weights(
         rates: (k,) the λ of the full network's modes K v = λ W v.
         averages: (m, k) the modes' group averages, each mode scaled to vᵀ W v = 1 beforehand.
         resistances: Resistances between terminals to match as well.
+        steady: Steady potentials to match as well.
         seed: For the eigensolver of a large network.
 
     Returns:
@@ -66,12 +71,16 @@ def mode_weights(
     reach = network.masses * (shapes**2).sum(axis=1)
     if resistances:
         reach[resistances.groups] = 1
+    if steady:
+        reach += steady.sources.any(axis=1)
     reached = (np.bincount(network.parts, reach) > 1e-6)[network.parts]
     weights, links = network.summed.copy(), reached[network.tails]
     if not links.any():
         return weights, modes
     part, shapes = network.among(reached), shapes[reached]
     aims: list[Aim] = [Potentials.of_modes(part.masses, rates, shapes, 1 - held[modes])] if len(modes) else []
+    if steady:
+        aims.append(Potentials(steady.sources[reached], steady.targets[reached], steady.norms[reached]))
     if resistances:
         groups = (np.cumsum(reached) - 1)[resistances.groups]
         resistances = replace(resistances, groups=groups, sources=resistances.sources[reached])
@@ -84,7 +93,7 @@ def mode_weights(
             )
         elif part.can_be_factorised:
             weights[links] = with_rates(part, least_squares(part, aims, MODE_STEPS), rates, shapes, seed)
-        else:  # the energies of the shapes stand in for their responses
+        elif len(modes):  # the energies of the shapes stand in for their responses
             weights[links] = with_rates(
                 part, newton_step(part, part.summed, shapes, rates), rates, shapes, seed
             )

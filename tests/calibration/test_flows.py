@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
 from scipy.sparse.csgraph import laplacian
 
 import coarsegrain as cg
@@ -208,3 +209,21 @@ def test_one_wrong_resistance_lowers_the_grade(monkeypatch):
     bad = cg.coarsen(path(150), **settings)
     assert (grade_of(good, "resistance"), grade_of(bad, "resistance")) == ("Faithful", "Rough")
     assert bad.report["verdict"]["grade"] == "Rough" != good.report["verdict"]["grade"]
+
+
+def test_steady_states_in_an_uneven_medium_and_their_check(monkeypatch):
+    """Its slowest modes all lie in pockets, and a fit to those alone is a third off."""
+    field = gaussian_filter(np.random.default_rng(1).standard_normal((60, 60)), 3)
+    matrix, (down, across) = poisson(10 ** (field / field.std())), np.indices((60, 60)) / 60
+    load = np.exp(-((down - 0.3) ** 2 + (across - 0.6) ** 2) / 0.05).ravel()
+    good = cg.coarsen(matrix, size=100)
+    true = good.restrict(sp.linalg.spsolve(matrix.tocsc(), load))
+    found = np.linalg.solve(good.matrix.toarray(), good.restrict(load))
+    assert np.linalg.norm(found - true) < 0.1 * np.linalg.norm(true)
+
+    reduce = Calibrated.reduce
+    monkeypatch.setattr(
+        Calibrated, "reduce", lambda *given: replace(each := reduce(*given), matrix=1.3 * each.matrix)
+    )
+    assert grade_of(good, "steady") in ("Faithful", "Close")
+    assert grade_of(cg.coarsen(matrix, size=100), "steady") == "Rough"

@@ -1,4 +1,4 @@
-"""The experiments on a network's steady states: its flows, and the resistances between chosen nodes."""
+"""The experiments on a network's steady states: flows, potentials and resistances."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,11 +7,12 @@ import numpy as np
 
 from coarsegrain.calibration.comparison import (
     compared_flows,
+    compared_potentials,
     compared_resistances,
     group_transfers,
     node_loads,
 )
-from coarsegrain.calibration.loads import GroupedNetwork, terminal_resistances
+from coarsegrain.calibration.loads import GroupedNetwork, smooth_responses, terminal_resistances
 from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Series
 from coarsegrain.core.data import Reduction
@@ -81,6 +82,47 @@ class SteadyFlows(Evaluator):
                 "potentials", "Potentials under that load", potentials, "groups, in order", "potential", RINGS
             ),
         ]
+
+
+class SteadyPotentials(Evaluator):
+    """Heats a grounded system around 16 random places, and compares the groups' steady potentials.
+
+    The figure is the median of their relative errors. It needs a factor of the whole system, and is
+    left out above 300,000 nodes, or where that would fill in.
+    """
+
+    name = "steady"
+    needs = SMALL_NETWORK
+    blockwise = True
+
+    def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
+        full = GroupedNetwork(reduction.system.pencil, reduction.partition.labels)
+        true = smooth_responses(full, 16, np.random.default_rng([reduction.seed, 1]))
+        if true is None:
+            return {}
+        found, errors = compared_potentials(true, reduced_pencil(reduction, reduction.matrix))
+        return {
+            "error": np.median(errors),
+            "worst_error": errors.max(),
+            "sample": _sample(true.targets[:, 0], found[:, 0]),
+        }
+
+    def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
+        if not findings:
+            return []
+        return [
+            Check(
+                "How far off is the steady state under a typical smooth load?",
+                findings["error"],
+                (0.05, 0.15, 0.4),
+            )
+        ]
+
+    def figures(self, findings: Mapping[str, Any]) -> Sequence[Chart]:
+        if not findings:
+            return []
+        title, series = "The steady state under one smooth load", _series(findings["sample"])
+        return [Chart("steady", title, series, "groups, in order", "potential, over the highest", RINGS)]
 
 
 class TerminalResistances(Evaluator):

@@ -24,7 +24,7 @@ class Diffusion(Purpose):
         "geometry": ["eigen"],
         "partition": ["regions", "energy"],
         "reduce": ["calibrated"],
-        "evaluate": ["resistances", "groups"],
+        "evaluate": ["steady", "resistances", "groups"],
     }
     experiments = ["behaviour", "relaxation", "lumpability"]
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.calibration.loads import GroupedNetwork, terminal_resistances
+from coarsegrain.calibration.loads import GroupedNetwork, smooth_responses, terminal_resistances
 from coarsegrain.calibration.network import Network
 from coarsegrain.calibration.rates import CLOSE
-from coarsegrain.calibration.weights import mode_weights, rescaled_where_idle
+from coarsegrain.calibration.weights import STEADY_LOADS, mode_weights, rescaled_where_idle
 from coarsegrain.core.data import Reduction, System
 from coarsegrain.core.lumping import mode_averages
 from coarsegrain.core.shifts import final_shifts, lumped_shifts
@@ -32,8 +32,9 @@ def calibrated_laplacian(lumped: Reduction) -> Reduction:
     if not (resistances or rescaled) and _is_already_right(lumped, full.masses @ averages**2):
         return unchanged
     network = rescaled or full.quotient
-    weights, fitted = mode_weights(network, modes.rates, averages, resistances, lumped.seed)
-    if not len(weights) or not (len(fitted) or resistances or rescaled):
+    steady = smooth_responses(full, STEADY_LOADS, np.random.default_rng(lumped.seed))
+    weights, fitted = mode_weights(network, modes.rates, averages, resistances, steady, lumped.seed)
+    if not len(weights) or not (len(fitted) or resistances or steady or rescaled):
         return unchanged
     details = {"calibrated": True, "fitted_modes": fitted + 1}
     return replace(lumped, matrix=reduced_matrix(system, network, weights), details=details)
