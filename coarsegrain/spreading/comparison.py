@@ -1,6 +1,8 @@
 """The experiment for spreading: the same outbreaks on the nodes and on the groups."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import call
 
 import numpy as np
 import scipy.sparse as sp
@@ -54,13 +56,8 @@ def compared_outbreaks(
     count, sizes = len(labels), np.bincount(labels)
     exposure = sp.csr_array(contacts.T)
     small_exposure = sp.csr_array(scaled(small, sizes, 1 / sizes).T)
-    even, rng = np.full(count, FIRST_CASES), np.random.default_rng(seed)
-    cases = [(rate, False, even) for rate in RATES]
-    local = _local_starts(contacts + exposure, rng)
-    cases += [(rate, True, start) for rate, start in zip(RATES, local, strict=True)]
 
-    def compare(case: tuple[float, bool, np.ndarray]) -> Comparison:
-        over_threshold, is_local, start = case
+    def compare(over_threshold: float, start: np.ndarray, is_local: bool) -> Comparison:
         rate = over_threshold * critical_rate
         true = outbreak(exposure, rate, start, np.full(count, 1 / count))
         found = outbreak(small_exposure, rate, np.bincount(labels, start) / sizes, sizes / count)
@@ -69,7 +66,18 @@ def compared_outbreaks(
         curves = true.infected_at(times), found.infected_at(times)
         return Comparison(over_threshold, is_local, times, *curves, float(misplaced))
 
-    return parallel_map(compare, cases)
+    def even_runs() -> list[Comparison]:
+        return [compare(rate, np.full(count, FIRST_CASES), is_local=False) for rate in RATES]
+
+    def local_starts() -> list[np.ndarray]:
+        return _local_starts(contacts + exposure, np.random.default_rng(seed))
+
+    # Finding the communities takes about as long as the two even runs.
+    jobs: list[Callable[[], list]] = [even_runs, local_starts]
+    even, starts = parallel_map(call, jobs)
+    return even + parallel_map(
+        lambda case: compare(*case, is_local=True), list(zip(RATES, starts, strict=True))
+    )
 
 
 def _local_starts(links: sp.csr_array, rng: np.random.Generator) -> list[np.ndarray]:

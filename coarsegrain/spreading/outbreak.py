@@ -19,10 +19,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-ACCURACY = 1e-3
-"""The integrator's relative tolerance. The curves are then right to about 0.2%, well below any grade."""
-OVER = 2e-3
-"""An outbreak is over once it has fallen to this share of its peak. The tail beyond adds about as much."""
+ACCURACY = 2e-3
+"""The integrator's relative tolerance. The curves are then right to about 0.3%, well below any grade."""
+OVER = 0.01
+"""An outbreak is over once it has fallen to this share of its peak. Its tail is then extrapolated. Much
+sooner, and a second wave in a remote community would be missed."""
 LONGEST = 200.0
 """In recovery times. A wave across a long map may last longer, and its start is then what is compared."""
 THRESHOLD_ACCURACY = 2e-4

@@ -9,31 +9,39 @@ the Reed–Frost model. Some start everywhere, and tell hubs from the fringe. Th
 community, and tell the communities apart.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.threads import parallel_map
-from coarsegrain.linalg.algebra import product
+from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.components import components
+from coarsegrain.linalg.spmm import products
 from coarsegrain.multilevel.regions.start import regions
 from coarsegrain.spreading.outbreak import threshold
 
-EVEN_RATES = (2.0, 3.5, 7.0)
+EVEN_RATES = (2.2, 3.5)
 """The rates of the even starts, over the threshold. Slower outbreaks hardly leave the densest core, and
 faster ones reach everyone within a few generations."""
 LOCAL_RATE = 3.0
 """The same for the local starts. A much slower one stays in its community, and a much faster one leaves at
 once."""
-EVEN_START, LOCAL_START = 1e-3, 0.1
+EVEN_START, LOCAL_START = 0.005, 0.05
 """The chances of being a first case. With far fewer, the generations would run out before the peak."""
-EVEN_WEIGHT = 0.7
+EVEN_WEIGHT = 1.8
 """How much an even start counts beside a local one. More helps even starts, at the cost of local ones."""
-GROUPS_PER_COMMUNITY = 10
+GROUPS_PER_COMMUNITY = 9
 """With fewer groups than this, a community has too few to tell its hubs from its fringe."""
-MOST_COMMUNITIES = 20
+MOST_COMMUNITIES = 22
 """Each costs a trial outbreak, and finer ones mix too fast to matter."""
-GENERATIONS = 14
-"""Enough for the slowest trial to pass its peak on a social graph."""
+SPARE_COMMUNITIES = 1.7
+"""So many times more communities are sought than used. With 1, the small ones would be joined to large ones
+that they hardly belong to. With far more, the large ones would be cut up."""
+BATCH = 8
+"""The trials that share one pass over the contacts. They fill one vector register."""
+SNAPSHOTS = 7
+"""They are two generations apart. That is enough for the slowest trial to pass its peak on a social graph."""
 LINGERING = 0.3
 """The share of one snapshot that carries into the next. Without it, a bipartite graph's sides would
 alternate."""
@@ -50,44 +58,55 @@ def outbreak_profiles(contacts: sp.csr_array, directed: bool, size: int) -> np.n
     scaled = sp.csr_array(contacts * threshold(contacts), dtype=np.float32)
     count = min(max(size // GROUPS_PER_COMMUNITY, 2), MOST_COMMUNITIES)
     communities = largest_communities(contacts + contacts.T if directed else contacts, count)
-    even = np.full((contacts.shape[0], len(EVEN_RATES)), EVEN_START)
-    starts = np.hstack([even, LOCAL_START * communities], dtype=np.float32)
-    rates = np.r_[EVEN_RATES, np.full(communities.shape[1], LOCAL_RATE)].astype(np.float32)
-    weights = np.where(np.arange(len(rates)) < len(EVEN_RATES), EVEN_WEIGHT, 1).astype(np.float32)
+    even = np.full((contacts.shape[0], len(EVEN_RATES)), EVEN_START, np.float32)
+    starts = np.hstack([even, np.float32(LOCAL_START) * communities])
+    rates = np.r_[EVEN_RATES, np.full(communities.shape[1], LOCAL_RATE)]
+    weights = np.where(np.arange(len(rates)) < len(EVEN_RATES), EVEN_WEIGHT, 1)
 
-    def profiles(exposure: sp.csr_array) -> np.ndarray:
-        return _profiles(exposure, rates, starts, weights)
-
-    if not directed:
-        return profiles(scaled).astype(float)
-    return _principal(np.hstack(parallel_map(profiles, [scaled, scaled.T.tocsr()]))).astype(float)
+    exposures = [scaled, scaled.T.tocsr()] if directed else [scaled]
+    trials = [
+        _snapshots(exposure, starts[:, batch], rates[batch], weights[batch])
+        for exposure in exposures
+        for batch in spans(len(rates), BATCH)
+    ]
+    points = np.empty((len(starts), 0), np.float32)
+    for _ in range(SNAPSHOTS):
+        points = _principal(np.hstack([points, *parallel_map(next, trials)]))
+    return points.astype(float)
 
 
 def largest_communities(links: sp.csr_array, count: int) -> np.ndarray:
-    """(n, c) True where a node is in each of up to `count` communities of the symmetric `links`."""
+    """(n, c) True where a node is in each of the `count` largest communities of the symmetric `links`."""
     nodes = links.shape[0]
-    wanted = min(count + int(components(links, symmetric=True).max()), nodes)  # each component takes one
+    wanted = min(
+        round(SPARE_COMMUNITIES * count) + int(components(links, symmetric=True).max()), nodes
+    )  # each component takes one
     labels = regions(links, np.ones(nodes), None, np.zeros(nodes, np.int32), np.array([wanted]))
     largest = np.argsort(-np.bincount(labels), kind="stable")[:count]
     return labels[:, None] == largest
 
 
-def _profiles(
-    exposure: sp.csr_array, rates: np.ndarray, starts: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """The principal components of the snapshots of s outbreaks, which begin at `starts` (n, s)."""
-    reached, active = starts, starts
-    points = np.empty((len(starts), 0), np.float32)
-    for generation in range(1, GENERATIONS + 1):
-        further = starts - (1 - starts) * np.expm1(-rates * product(exposure, reached))
-        active = further - reached + LINGERING * active
-        reached = further
-        if generation % 2 == 0:  # the ones between are nearly the mean of their neighbours
-            norms = np.sqrt(np.einsum("ns,ns->s", active, active)).clip(1e-30)
-            # Each snapshot counts alike, until its outbreak dies down.
-            vigour = np.clip(2 * active.sum(axis=0) / reached.sum(axis=0), 0, 1)
-            points = _principal(np.hstack([points, active * (weights * np.sqrt(vigour) / norms)]))
-    return points
+def _snapshots(
+    exposure: sp.csr_array, starts: np.ndarray, rates: np.ndarray, weights: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The new cases (n, s) of s outbreaks that begin at `starts` (n, s), in every second generation.
+
+    The generations between are nearly the mean of their neighbours.
+    """
+    count = len(rates)
+    starts = np.pad(starts, ((0, 0), (0, BATCH - count)))
+    factors = np.pad(-rates, (0, BATCH - count)).astype(np.float32)
+    susceptible, reached, active = 1 - starts, starts, starts
+    while True:
+        for _ in range(2):
+            pressure = products(exposure, reached, slice(0, BATCH))(slice(0, len(starts)))
+            further = starts - susceptible * np.expm1(factors * pressure)
+            active = further - reached + LINGERING * active
+            reached = further
+        norms = np.sqrt(np.einsum("ns,ns->s", active, active)[:count]).clip(1e-30)
+        # Each snapshot counts alike, until its outbreak dies down.
+        vigour = np.clip(2 * np.einsum("ns->s", active)[:count] / np.einsum("ns->s", reached)[:count], 0, 1)
+        yield active[:, :count] * (weights * np.sqrt(vigour) / norms).astype(np.float32)
 
 
 def _principal(points: np.ndarray) -> np.ndarray:

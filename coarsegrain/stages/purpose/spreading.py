@@ -17,7 +17,7 @@ class Spreading(Purpose):
     prefers = {
         "structure": ["adjacency"],
         "geometry": ["outbreaks"],
-        "partition": [{"method": "kmeans", "sweeps": 20}],
+        "partition": [{"method": "kmeans", "sweeps": 10}],
         "projector": ["mean"],
         "reduce": ["galerkin"],
     }
