@@ -9,7 +9,7 @@ from coarsegrain.stages.evaluate.behaviour import Behaviour
 from coarsegrain.stages.evaluate.bounds import Bounds
 from coarsegrain.stages.evaluate.default import Default
 from coarsegrain.stages.evaluate.distortion import Agreement, Distortion
-from coarsegrain.stages.evaluate.flows import SteadyFlows, TerminalResistances
+from coarsegrain.stages.evaluate.flows import SteadyFlows, SteadyPotentials, TerminalResistances
 from coarsegrain.stages.evaluate.groups import Groups
 from coarsegrain.stages.evaluate.kinetics import Kinetics
 from coarsegrain.stages.evaluate.lumpability import Lumpability
@@ -100,6 +100,7 @@ def coarsegrain_evaluators() -> list[type]:
         Relaxation,
         Groups,
         SteadyFlows,
+        SteadyPotentials,
         TerminalResistances,
         Outbreaks,
         StructureCheck,
