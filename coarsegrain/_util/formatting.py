@@ -1,21 +1,31 @@
 """Numbers and text as people read them."""
 
 import cmath
+import math
 import re
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def percent(error: float | None, resolution: float = 0.0) -> str:
-    """A relative error, or a bound if it is below the `resolution`.
+    """A relative error, to the digits that hold if it may itself be off by `resolution`.
 
     None or infinity stands for a mode that has no counterpart.
     """
     if error is None or error == float("inf"):
         return "lost"
-    if 0 <= error < (least := max(resolution, 1e-4)):
-        return f"<{percent(least)}"
+    least = 10.0 ** math.ceil(math.log10(resolution)) if resolution > 1e-4 else 1e-4
+    if 0 <= error < least:
+        return f"<{100 * least:g}%"
+    error = to_holding_digits(error, resolution)
     return f"{100 * error:,.0f}%" if error >= 0.1 else f"{100 * error:.2g}%"
+
+
+def to_holding_digits(value: float, error: float) -> float:
+    """A value that may be off by `error`, rounded to the last decimal place that is at least that large."""
+    if not (math.isfinite(value) and 0 < error < math.inf):
+        return value
+    return round(float(value), -math.ceil(math.log10(error)))
 
 
 def number(value: complex, digits: int = 6) -> str:

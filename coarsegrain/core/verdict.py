@@ -25,7 +25,7 @@ class Check:
     fitted_by: Feature | None = None
     """The figure is `fitted` if a stage of the run provides this feature."""
     resolution: float = 0.0
-    """How far the figure may be off. One that is smaller than this is shown as "<" this."""
+    """How far the figure may be off. It is shown only to the digits that hold."""
 
     @property
     def grade(self) -> str:

@@ -65,7 +65,7 @@ def summed(reading: Reading, nodes: np.ndarray) -> tuple[sp.csr_array, sp.csr_ar
         triangle.eliminate_zeros()
         arcs = _completed(triangle, reading.symmetry, nodes)
         return arcs, arcs.T.tocsr(), int(duplicates)
-    arcs, reverse = parallel_map(compress, [given, given.T])
+    arcs, reverse = (parallel_map if given.nnz > FEW_ENTRIES else map)(compress, [given, given.T])
     duplicates = given.nnz - arcs.nnz
     if not arcs.data.all():
         arcs.eliminate_zeros()

@@ -18,7 +18,7 @@ import scipy.sparse as sp
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.linalg.algebra import diagonal, plus_diagonal, product, scaled
-from coarsegrain.linalg.blocks import csr_view, is_local, transform
+from coarsegrain.linalg.blocks import csr_view, gathered, is_local, transform
 from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.linalg.potentials import potentials
@@ -32,6 +32,12 @@ MOST_PRODUCTS = 400
 """The longest series in W⁻¹K. A longer one costs more than the solves, and its single precision shows."""
 SAMPLES = 1024
 """The points at which the exponential is sampled. Under twice `MOST_PRODUCTS`, the coefficients alias."""
+POWER_STEPS = 3
+"""These tighten the bound on the fastest rate by a fifth on a social graph. More cost what they would
+save."""
+DENSE_NODES = 128
+"""Up to this size all modes are found at once. That is quicker than a series, whose terms each cost a
+call."""
 SHIFT = 10.0
 """The shift, in units of the reciprocal of the middle time. With a much smaller one the short times need
 many terms, and with a much larger one the long times do."""
@@ -52,9 +58,12 @@ def heat_in_groups(
     Returns:
         (T, m, k) the groups' mass-weighted mean temperatures.
     """
-    points = np.cos(np.pi * (np.arange(SAMPLES) + 0.5) / SAMPLES)
     fastest = fastest_rate(pencil)
-    if fastest * times[-1] * np.log(1 / accuracy) <= MOST_PRODUCTS**2:
+    is_stiff = fastest * times[-1] * np.log(1 / accuracy) > MOST_PRODUCTS**2
+    if len(labels) <= DENSE_NODES and not is_stiff:
+        return _by_all_modes(pencil, labels, starts, times)
+    points = np.cos(np.pi * (np.arange(SAMPLES) + 0.5) / SAMPLES)
+    if not is_stiff:
         terms = _terms_by_products(pencil, fastest)
         rates = fastest * (1 - points) / 2
     else:
@@ -78,6 +87,14 @@ def heat_in_groups(
     return np.concatenate(found, axis=2)
 
 
+def _by_all_modes(pencil: Pencil, labels: np.ndarray, starts: np.ndarray, times: np.ndarray) -> np.ndarray:
+    roots = np.sqrt(pencil.weights)[:, None]
+    rates, modes = np.linalg.eigh(gathered(pencil.matrix).toarray() / roots / roots.T)
+    sums = np.eye(len(starts))[labels].T @ (roots * modes)
+    decayed = np.exp(-np.outer(times, rates))[:, :, None] * (sums.T @ starts)
+    return sums / np.bincount(labels, pencil.weights)[:, None] @ decayed
+
+
 @kernel
 def _add_up(panel: np.ndarray, labels: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> None:
     for node in range(len(labels)):
@@ -90,13 +107,18 @@ def fastest_rate(pencil: Pencil) -> float:
 
     For any positive y, no eigenvalue exceeds the largest (W⁻¹|K| y)ᵢ / yᵢ (the Collatz–Wielandt bound). With
     the nodes' own rates for y, this is close to the truth on a graph with hubs, where y = 1 gives twice that.
+    Each step of the power method brings it closer.
     """
     own_rates = np.abs(diagonal(pencil.matrix)) / pencil.weights
     if not own_rates.any():
         return 1.0
     trial = np.maximum(own_rates / own_rates.max(), 1e-3)  # the floor keeps slow nodes from setting the bound
-    images = product(transform(pencil.matrix, _magnitudes), trial) / pencil.weights
-    return float((images / trial).max())
+    magnitudes = transform(pencil.matrix, _magnitudes)
+    for _ in range(POWER_STEPS):
+        images = product(magnitudes, trial) / pencil.weights
+        bound = float((images / trial).max())
+        trial = np.maximum(images / images.max(), 1e-12)
+    return bound
 
 
 def _magnitudes(block: sp.csr_array, start: int) -> sp.csr_array:

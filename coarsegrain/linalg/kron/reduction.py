@@ -22,6 +22,9 @@ from coarsegrain.linalg.kron.network import Network
 DRAWS = 2
 """The heavier neighbours that each one is joined to. With one, slow vectors get five times the error in
 energy. Three halve that error, and take three times as long on a mesh."""
+FAINT = 0.015
+"""A link below this share of the degrees at both its ends gets one draw. Without that, faint links multiply
+until they take most of the time. At three times this share, the error in the rates triples."""
 EXACT = 4
 """The heaviest neighbours, this many, get their exact clique. That one link more halves a road map's
 error."""
@@ -256,7 +259,9 @@ def _add(clique: _Clique, links: int, one: int, other: int, weight: float) -> in
 
 
 @kernel(_nrt=False, forceinline=True)
-def _sample_clique(star: _Star, count: int, pivot: float, offset: float, clique: _Clique) -> int:
+def _sample_clique(
+    degrees: np.ndarray, star: _Star, count: int, pivot: float, offset: float, clique: _Clique
+) -> int:
     """Join each node of a sorted star to heavier ones, from a random `offset`. Counts the links."""
     links, per_pivot = 0, 1 / pivot
     for place in range(count):
@@ -268,8 +273,10 @@ def _sample_clique(star: _Star, count: int, pivot: float, offset: float, clique:
         # Stratified: the draws are evenly spaced along the heavier weights.
         offset += GOLDEN
         offset -= np.floor(offset)
-        spacing = star.heavier[place] / DRAWS
-        for draw in range(DRAWS):
+        own_degree = degrees[np.uint32(star.sorted_nodes[place])]
+        draws = 1 if star.sorted_weights[place] < FAINT * min(pivot, own_degree) else DRAWS
+        spacing = star.heavier[place] / draws
+        for draw in range(draws):
             aim, chosen = (offset + draw) * spacing, 0
             for other in range(1, place):
                 chosen += star.heavier[other] <= aim
@@ -356,7 +363,7 @@ def _eliminate(
             if pivot == 0:  # it is the last node of its component, and stays for good
                 still -= 1
             elif _burden(rows, node) <= limit * pivot:
-                links = _sample_clique(star, count, pivot, offset, clique)
+                links = _sample_clique(rows.degrees, star, count, pivot, offset, clique)
                 for slot in range(count):
                     other, extra = np.uint32(star.sorted_nodes[slot]), clique.counts[slot]
                     if rows.bounds[other, END] + extra > rows.bounds[other, ROOM] and used >= 0:

@@ -38,12 +38,12 @@ with far fewer it could lose them. With far more, the driver would do the shards
 MOST_ON_BORDERS = 0.4
 """The share of nodes that may have links to other shards. Solid meshes have up to half of it, and small
 worlds far more. There the driver would get the whole graph, and elimination would fill it in."""
-ERROR_LEFT = 0.6
+ERROR_LEFT = 0.55
 """After a correction with the relative energy g, a rate is still about this times g² too high. On maps and
 meshes the factor lies between 0.4 and 1.2. So with the estimate taken off, it still bounds the error."""
 LEAST_ERROR = 3e-4
 """What the rough eigen step and single precision may add, even where the correction is tiny."""
-WORST_ERROR = 0.012
+WORST_ERROR = 0.02
 """Beyond this estimated error of a kept rate, the estimate itself is no longer to be trusted."""
 LONGEST_WAIT = 1.5
 """The longest time to reach a remaining node, times the last kept rate. A mode can hide among the eliminated
@@ -107,7 +107,7 @@ def slow_modes(pencil: Pencil, count: int, cell_count: int, seed: int = 0) -> Ei
     corrections, gains = driver.corrections(sent)
     errors = ERROR_LEFT * gains**2
     if not errors[:count].max() <= WORST_ERROR:
-        raise Unsuited(f"its rates would have been off by over {WORST_ERROR:.1%}")
+        raise Unsuited(f"its rates would have been off by over {WORST_ERROR:.0%}")
 
     own = list(zip(values, driver.split(corrections), driver.split(driver.seeds), strict=True))
     sent = shards.map(shard.summarise, own, driver.rates, driver.unit)

@@ -54,6 +54,7 @@ class Behaviour(Evaluator):
         findings: dict[str, Any] = {
             "lost": np.maximum(1 - np.sum(full.shapes[:, :kept] ** 2, axis=0), 0),
             "next_shifts": np.abs(small.rates[later] / full.rates[later] - 1),
+            "accuracy": modes.error,
             "diffusion_error": None,
         }
         if small.rates.min(initial=0) < 0:  # the small network heats up without bound
@@ -74,7 +75,8 @@ class Behaviour(Evaluator):
                 "does the next mode, which was" if count == 1 else f"do the next {count} modes, which were"
             )
             question = f"How far {modes} not fitted, move?"
-            checks.append(Check(question, findings["next_shifts"].mean(), NEXT_MODE_LIMITS))
+            shift, accuracy = findings["next_shifts"].mean(), findings.get("accuracy", 0)
+            checks.append(Check(question, shift, NEXT_MODE_LIMITS, resolution=accuracy))
         question = "How much of a kept mode do group averages lose, at most?"
         checks.append(Check(question, findings["lost"].max(), LOST_SHARE_LIMITS, fitted_by=features.REGIONS))
         return checks

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from coarsegrain._util.formatting import number
+from coarsegrain._util.formatting import number, to_holding_digits
 from coarsegrain.core import features
 from coarsegrain.core.charts import Chart, Tree
 from coarsegrain.core.data import Projector, Reduction
@@ -83,7 +83,15 @@ class Eigenvalues(Evaluator):
         if final.get("graded", True) and (np.isfinite(final["shift"]).any() or is_lost):
             question = "How far do the kept eigenvalues move?"
             fitted = final is not findings and not final["enforced"]
-            checks.append(Check(question, final["largest_shift"], SHIFT_LIMITS, fitted))
+            checks.append(
+                Check(
+                    question,
+                    final["largest_shift"],
+                    SHIFT_LIMITS,
+                    fitted,
+                    resolution=final.get("accuracy", 0),
+                )
+            )
         if "stability" in findings:
             question = "How far does the stable matrix move into instability?"
             checks.append(Check(question, findings["stability"]["growth"], (0, 0, 0)))
@@ -171,13 +179,11 @@ def _growth(reduction: Reduction, modes: Eigenpairs) -> float | None:
 
 def _rounded(findings: Mapping[str, Any], error: float) -> dict[str, Any]:
     """The findings to the digits that hold, for eigenvalues with this relative error."""
-    digits, rounded = max(int(-np.log10(2 * error)), 1), dict(findings)
+    rounded = {**findings, "accuracy": error}
     for key in findings.keys() & {"original", "reduced"}:
-        rounded[key] = np.array([float(f"{each:.{digits}g}") for each in findings[key]])
+        rounded[key] = np.array([to_holding_digits(each, error * abs(each)) for each in findings[key]])
     for key in findings.keys() & {"shift", "largest_shift"}:
-        rounded[key] = np.where(
-            findings[key] < 1e15, np.round(np.minimum(findings[key], 1e15), digits), findings[key]
-        )[()]
+        rounded[key] = np.vectorize(to_holding_digits, [float])(findings[key], error)[()]
     return rounded | ({"fitted": _rounded(findings["fitted"], error)} if "fitted" in findings else {})
 
 

@@ -16,7 +16,8 @@ from coarsegrain_dask.cluster import Cluster
 from coarsegrain_dask.matrix import FIRST, DaskMatrix
 from coarsegrain_dask.shuffle import Entries, shuffled
 
-LEAST_ENTRIES, MOST_ENTRIES = 1 << 18, 1 << 22
+LEAST_ENTRIES, MOST_ENTRIES = 1 << 20, 1 << 22
+"""Of a block. Each block costs tasks in every round, and its square in an exchange of rows."""
 USUAL_BLOCKS = 16
 MERGED_AT_ONCE = 4
 
