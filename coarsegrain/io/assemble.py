@@ -169,8 +169,8 @@ def _as_it_is(reading: Reading) -> sp.csr_array | None:
         return None
     if not FEW_ENTRIES < given.nnz == len(given.data) < 2**31:
         return None
-    indices, indptr = (np.require(each, np.int32, "CW") for each in (given.indices, given.indptr))
-    matrix = csr_view(np.require(given.data, float, "CW"), indices, indptr, given.shape[1])
+    indices, indptr = (np.require(each, np.int32, ["C", "W"]) for each in (given.indices, given.indptr))
+    matrix = csr_view(np.require(given.data, float, ["C", "W"]), indices, indptr, given.shape[1])
     return matrix if is_canonical_and_symmetric(matrix) else None
 
 

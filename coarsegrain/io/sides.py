@@ -27,8 +27,8 @@ FAR_APART, NEARLY_ALIKE = 0.75, 0.95
 Below the first, the ranges alone suggest two kinds. Above the second they suggest one kind. If that
 were 1, a network whose last few nodes only receive arcs would be refused.
 """
-FEWEST_EDGES = 20
-"""With fewer, the ranges of two columns differ by chance."""
+FEWEST_EDGES, FEW_NODES = 20, 5
+"""With fewer edges, or by no more nodes than this, the ranges of two columns differ by chance."""
 
 
 def two_sided(reading: Reading, arcs: Matrix, reverse: Matrix) -> tuple[Reading, Matrix, Matrix]:
@@ -77,7 +77,8 @@ def require_one_kind(
     lowest, highest = float(max(left[0], right[0])), float(min(left[-1], right[-1]))
     if lowest > highest:
         return
-    shared = (highest - lowest + 1) / (float(nodes[-1]) - float(nodes[0]) + 1)
+    joint_range = float(nodes[-1]) - float(nodes[0]) + 1
+    shared = (highest - lowest + 1) / joint_range
 
     stems = {re.sub(r"\d|id$", "", plain(title)) for title in named}
     left_counts, right_counts = (
@@ -86,7 +87,7 @@ def require_one_kind(
     if len(stems) == 2 and min(map(len, stems)) > 2:  # as in `student,lesson`, or `employee,manager`
         are_things = with_role(named, "thing") or all(plain(title).endswith("id") for title in named)
         is_doubtful = are_things or diagonal(arcs).any() or (shared < FAR_APART and _runs_both_ways(arcs))
-    elif shared < FAR_APART:
+    elif shared < FAR_APART and (1 - shared) * joint_range > FEW_NODES:
         is_tree = arcs.nnz == len(nodes) - 1 and not diagonal(arcs).any()  # whose leaves are only targets
         is_doubtful = left_counts and not is_tree and _runs_both_ways(arcs)
         is_doubtful = is_doubtful and (right_counts or _meet_by_chance(arcs, reverse, degrees))

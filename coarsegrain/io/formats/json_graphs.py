@@ -162,7 +162,10 @@ def _matched_nodes(
     has_ids = bool(fields) and fields[0] in ("id", "key")
     names = [_name(node[fields[0]]) for node in nodes] if has_ids else list(range(len(nodes)))
     ends = list(dict.fromkeys(end for pair in pairs for end in pair))
-    keyings = [*([_name(node[field]) for node in nodes] for field in fields), list(range(len(nodes)))]
+    keyings: list[list[Any]] = [
+        *([_name(node[field]) for node in nodes] for field in fields),
+        list(range(len(nodes))),
+    ]
     found = max((find_names(objects(keys), ends) for keys in keyings), key=lambda each: (each >= 0).sum())
 
     declared: dict[Hashable, Record] = {}

@@ -53,6 +53,8 @@ def _as_counts(edges: Reading) -> Judgement:
     if rows <= 3 or not (nodes_then_edges or edges_then_nodes):
         return "edge"
     # In a tree, the last node and the one before it are numbered like the nodes and the edges.
+    if edges.weighted and abs(first - second) == 1:
+        return "edge"
     is_sure = (second, third) == (first, rows) if edges.weighted else second == rows > first + 1
     return "header" if is_sure else "either"
 
