@@ -1,4 +1,10 @@
-"""Choosing a size: the search for a tolerance, and the sizes that a spectrum suggests."""
+"""Choosing a size: the search for a tolerance, and the sizes that a spectrum suggests.
+
+The search looks for the least size whose error is within the tolerance. Each trial is a whole reduction, so
+it makes as few as it can. Errors fall roughly as a power of the size, which is a straight line on logarithmic
+axes. So the search extrapolates until a size passes, and then interpolates between the nearest sizes that
+failed and passed. The fall is not steady, so it ends by trying some smaller sizes too.
+"""
 
 from __future__ import annotations
 
@@ -20,25 +26,32 @@ from coarsegrain.core.registry import find
 from coarsegrain.linalg.pencil import Eigenpairs
 
 FIRST_SIZE = 32
+"""A small trial is cheap, and the search can go either way from it."""
+LEAST_GROWTH, MOST_GROWTH = 1.5, 4
+"""The factor between failing sizes. Near 1 there would be many trials, and far above a needlessly large
+one."""
 RESOLUTION = 1.02
-"""The search ends when a size this many times smaller has failed."""
+"""The search ends when a size this many times smaller has failed. Each halving of the 2% costs a trial."""
 SECOND_CHANCES = (0.9, 0.95, 0.88, 0.85, 0.8, 0.7, 0.6)
 """Shares of the best size to try: the first always, the rest if the error has ever risen with the size."""
 GAP = 1.5
-"""The least ratio of successive rates that counts as a gap."""
+"""The least ratio of successive rates that counts as a gap. Near 1, every spectrum would have gaps."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """The size that one attempt reached, and its error."""
+
     size: int
     error: float
 
 
 def exact_alternative(config: Config, plan: Plan, system: System, trials: Sequence[Trial]) -> Config | None:
-    """The config of the structure's `exact_partition`, if the search failed or saved nothing of its classes.
+    """A config that lumps the nodes exactly, if that may do better than the search's `trials`; or else None.
 
-    The eigenvalues of a drifting chain may be too sensitive for any groups to keep, but that has no error.
-    It keeps the user's classes apart, or else the system's own.
+    The eigenvalues of a drifting chain may be too sensitive for any groups to keep. Its exact lumping has no
+    error at all. So that is tried if the search failed, or kept every node of a system that has classes. It
+    keeps the user's classes apart, or else the system's own.
     """
     structure, best = plan.structure, trials[-1]
     is_usual = not config.partition or config.partition.name in plan.purpose.prefers.get("partition", ())
@@ -61,6 +74,7 @@ def exact_alternative(config: Config, plan: Plan, system: System, trials: Sequen
 
 
 def require_tolerance(trials: Sequence[Trial], tolerance: float | None) -> None:
+    """Raise an `InputError` if there is a tolerance and the last trial misses it."""
     if tolerance is not None and not trials[-1].error <= tolerance:
         raise InputError(
             f"no size meets tolerance {tolerance:g}: the least error found is "
@@ -96,7 +110,9 @@ class _Search:
         self.trials: dict[int, Trial] = {}
         self.best: Trial | None = None
         self.size = 0
+        """The size that was asked of the best trial."""
         self.least = 1
+        """The least size that the constraints allow, as far as is known."""
 
     @property
     def errors(self) -> dict[int, float]:
@@ -114,14 +130,16 @@ class _Search:
             self.least = refusal.least
             return False
         self.trials[size] = Trial(trial.size, trial.error)
-        if passed := trial.error <= self.tolerance:
+        passed = trial.error <= self.tolerance
+        if passed:
             self.best, self.size = trial, size
         return passed
 
     def extrapolated(self, size: int) -> int:
         """The next size to try while all have failed, as if the error fell as 1 / size."""
         excess = self.errors.get(size, math.inf) / self.tolerance
-        return math.ceil(size * (max(excess, 1.5) if excess < 4 else 4))
+        growth = max(excess, LEAST_GROWTH) if excess < MOST_GROWTH else MOST_GROWTH  # also for NaN
+        return math.ceil(size * growth)
 
     def narrow(self) -> None:
         """Close in on the crossing below the best size, by interpolation in log-log and by halving."""
@@ -130,11 +148,14 @@ class _Search:
             low = max((size for size in errors if size < high), default=self.least - 1)
             if high <= max(low + 1, low * RESOLUTION):
                 return
+            # Every third step halves, or a curved error would let one end of the bracket stand for ever.
+            can_interpolate = 0 < errors[high] < errors.get(low, math.inf) < math.inf
             share = 0.5
-            if step % 3 < 2 and 0 < errors[high] < errors.get(low, math.inf) < math.inf:
+            if can_interpolate and step % 3 != 2:
                 share = math.log(errors[low] / self.tolerance) / math.log(errors[low] / errors[high])
             base = max(low, 1)
-            guess = min(max(base * (high / base) ** share, low * RESOLUTION), high / RESOLUTION)
+            guess = base * (high / base) ** share
+            guess = min(max(guess, low * RESOLUTION), high / RESOLUTION)
             self.passes(min(max(round(guess), low + 1), high - 1))
 
     def tries_lower(self) -> bool:
@@ -142,22 +163,28 @@ class _Search:
         for share in SECOND_CHANCES:
             if self.passes(int(share * self.size)):
                 return True
-            errors = [error for error in self.errors.values() if error > 1e-9]
-            if not any(later > 1.001 * earlier for earlier, later in pairwise(errors)):
+            if not self._error_has_risen():
                 break
         return False
+
+    def _error_has_risen(self) -> bool:
+        """Whether some size did worse than a smaller one, by more than rounding."""
+        errors = [error for error in self.errors.values() if error > 1e-9]
+        return any(later > 1.001 * earlier for earlier, later in pairwise(errors))
 
 
 def suggested_sizes(modes: Eigenpairs, system: System) -> list[dict[str, Any]]:
     """Sizes worth trying, smallest first, each with the `count` of modes to preserve and a reason."""
     nodes, found = system.graph.size, len(modes.rates)
     advice: dict[int, tuple[int, str]] = {}
-    if 1 < modes.trivial <= (least := _size_for(modes, system, found, 0)):
-        advice[least] = found, f"keeps apart the {modes.trivial:,} parts that do not mix"
+    if modes.trivial > 1:
+        least = _size_for(modes, system, found, 0)
+        if least >= modes.trivial:
+            advice[least] = found, f"keeps apart the {modes.trivial:,} parts that do not mix"
     ratios = _successive_ratios(modes, system)
     for index in np.argsort(-ratios, kind="stable")[:3].tolist():
         if ratios[index] >= GAP:
-            fold = f"{ratios[index]:,.{int(ratios[index] < 10)}f}"
+            fold = f"{ratios[index]:.1f}" if ratios[index] < 10 else f"{ratios[index]:,.0f}"
             size = _size_for(modes, system, index + 1, index + 1)
             advice[size] = index + 1, f"a group for each mode before a {fold}-fold gap in the spectrum"
     ample = min(_size_for(modes, system, found, 10 * found - 1), nodes // 2)
@@ -177,8 +204,12 @@ def _size_for(modes: Eigenpairs, system: System, count: int, groups: int) -> int
     if modes.trivial < 2:
         return modes.trivial + groups
     parts, nodes = system.pencil.components, system.graph.size
-    carries, claims = carriers(parts, modes.vectors[:, :count], system.weights), np.bincount(parts) * 1.0
-    size = int(carries.sum()) + groups + (not carries.all())
+    carries = carriers(parts, modes.vectors[:, :count], system.weights)
+    claims = np.bincount(parts).astype(float)
+    size = int(carries.sum()) + groups
+    if not carries.all():
+        size += 1  # the other components share a group
+    # Groups go to the components by their nodes, so the carriers may get too few of such a size.
     while size < nodes:
         quotas = among_components(parts, np.zeros_like(parts), size, nodes, claims, False).quotas
         if quotas.groups[np.unique(quotas.parts[carries[parts]])].sum() >= carries.sum() + groups:
@@ -193,7 +224,7 @@ def _successive_ratios(modes: Eigenpairs, system: System) -> np.ndarray:
         if system.pencil.leading == "largest":
             importance = np.maximum(modes.values.real, 0)
         elif system.pencil.leading == "modulus":
-            slow = np.abs(modes.rates) < 1e-6
+            slow = np.abs(modes.rates) < 1e-6  # there log λ has lost its digits, and is about −rate
             importance = 1 / np.where(slow, modes.rates.real, np.abs(np.log(np.abs(modes.values))))
         else:
             importance = 1 / modes.rates.real

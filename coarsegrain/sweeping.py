@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,38 +24,39 @@ from coarsegrain.output.tables import write_table
 from coarsegrain.stages.backend import Threads
 
 MOST_RUNS = 10_000
+"""Every run's config is built before the first starts, so a slip in the lists must not ask for millions."""
 LAST_COLUMNS = ("largest_share", "seconds", "failure")
 TABLE = "sweep.csv"
 
 
 def run_sweep(settings: Settings, data: Any = None) -> list[dict[str, Any]]:
-    """A row for each run. Every combination is checked first; a run that then fails only marks its row."""
+    """Run every combination of the values under `sweep`, and save the table if there is an `output`.
+
+    Every combination is checked before any runs. A run that then fails only marks its row.
+
+    Args:
+        settings: A config with a `sweep`.
+        data: The input, if the config does not load it.
+
+    Returns:
+        A row for each run, all with the same keys: its name, the swept values, and what it measured.
+    """
     own = {key: settings.values[key] for key in ("sweep", "backend", "output") if key in settings.values}
     whole = replace(settings, values=own).config(sized=False)
-    axes, folder = whole.sweep, whole.output
-    if not axes:
-        raise ConfigError("a sweep needs values to try, such as `sweep: {size: [10, 100]}`", "sweep")
-    if (count := math.prod(map(len, axes.values()))) > MOST_RUNS:
-        raise ConfigError(
-            f"the sweep has {count:,} runs, and the limit is {MOST_RUNS:,}; try fewer values", "sweep"
-        )
-    combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    names = [f"run-{number:0{len(str(count))}}" for number in range(1, count + 1)]
-    runs = []
-    for name, combination in zip(names, combinations, strict=True):
-        alone = {"sweep": None, "backend": Threads(threads=1), "output": folder and folder / name}
-        runs.append(settings.overridden(combination | alone, from_file=True).config())
+    folder = whole.output
+    combinations = _combinations(whole.sweep)
+    runs = {}
+    for name, combination in combinations.items():
+        # The sweep's backend runs them side by side, so each keeps to one thread.
+        alone = {"sweep": None, "backend": Threads(threads=1), "output": folder / name if folder else None}
+        runs[name] = settings.overridden(combination | alone, from_file=True).config()
     if folder:
-        _check_table(folder)
-        inputs = {
-            path for run in runs for path in inputs_of(run) if path.resolve().is_relative_to(folder.resolve())
-        }
-        for name in [*names, TABLE]:
-            require_outside(folder / name, inputs)
-    progress(f"{count} runs")
-    outcomes = whole.backend.map(partial(_measured, data=data), runs)
+        _check_folder(folder, runs)
+
+    progress(f"{len(runs)} runs")
+    outcomes = whole.backend.map(partial(_measured, data=data), list(runs.values()))
     rows = []
-    for name, combination, outcome in zip(names, combinations, outcomes, strict=True):
+    for (name, combination), outcome in zip(combinations.items(), outcomes, strict=True):
         found = {"failure": _cause(outcome)} if isinstance(outcome, BaseException) else outcome
         rows.append(beside({"run": name, **combination}, found))
     columns = [*dict.fromkeys(key for row in rows for key in row if key not in LAST_COLUMNS), *LAST_COLUMNS]
@@ -65,9 +67,26 @@ def run_sweep(settings: Settings, data: Any = None) -> list[dict[str, Any]]:
 
 
 def table_text(rows: list[dict[str, Any]]) -> str:
+    """The rows of `run_sweep` as aligned columns, with the failures listed below."""
     columns = [key for key in rows[0] if key != "failure"]
-    lines = aligned([columns, *([_shown(row[key]) for key in columns] for row in rows)])
-    return "\n".join(lines + [f"{row['run']} failed: {row['failure']}" for row in rows if row["failure"]])
+    cells = [[_shown(row[key]) for key in columns] for row in rows]
+    failures = [f"{row['run']} failed: {row['failure']}" for row in rows if row["failure"]]
+    return "\n".join(aligned([columns, *cells]) + failures)
+
+
+def _combinations(axes: Mapping[str, Sequence[Any]] | None) -> dict[str, dict[str, Any]]:
+    """The swept values of each run, by the run's name."""
+    if not axes:
+        raise ConfigError("a sweep needs values to try, such as `sweep: {size: [10, 100]}`", "sweep")
+    count = math.prod(map(len, axes.values()))
+    if count > MOST_RUNS:
+        message = f"the sweep has {count:,} runs, and the limit is {MOST_RUNS:,}; try fewer values"
+        raise ConfigError(message, "sweep")
+    digits = len(str(count))
+    return {
+        f"run-{number:0{digits}}": dict(zip(axes, values, strict=True))
+        for number, values in enumerate(itertools.product(*axes.values()), start=1)
+    }
 
 
 def _measured(config: Config, data: Any) -> dict[str, Any]:
@@ -81,7 +100,9 @@ def _measured(config: Config, data: Any) -> dict[str, Any]:
 
 
 def _shown(value: Any) -> str:
-    return "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "-"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def _cause(fault: BaseException) -> str:
@@ -92,12 +113,17 @@ def _cell(value: Any) -> Any:
     return json.dumps(plain(value)) if isinstance(value, list | dict) else value
 
 
-def _check_table(folder: Path) -> None:
+def _check_folder(folder: Path, runs: Mapping[str, Config]) -> None:
+    """Refuse to overwrite a table that no sweep wrote, or an input of any run."""
     path = folder / TABLE
     if path.exists():
         header = path.read_bytes().partition(b"\n")[0]
         if not (header.startswith(b"run,") and header.endswith(b",failure")):
             raise InputError(f"{path} is not the table of an earlier sweep; move it or name another folder")
+    inputs = {path for run in runs.values() for path in inputs_of(run)}
+    inside = {path for path in inputs if path.resolve().is_relative_to(folder.resolve())}
+    for name in [*runs, TABLE]:
+        require_outside(folder / name, inside)
 
 
 def _save_table(rows: list[dict[str, Any]], folder: Path) -> None:

@@ -10,6 +10,8 @@ from coarsegrain.core.registry import HOOKS, components
 
 
 class _Generator(GenerateJsonSchema):
+    """pydantic's generator, taught what a config may hold beyond JSON's types, and where the help is."""
+
     ignored_warning_kinds = {"non-serializable-default", "skipped-choice"}
 
     def complex_schema(self, schema: Any) -> dict[str, Any]:
@@ -30,8 +32,13 @@ class _Generator(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
+    """The schema, for an editor to complete and check configs with.
+
+    pydantic sees only each stage's base class in `Config`. Its definition is replaced by a choice among the
+    stage's components, each as a mapping with `method` or, if it needs no option, as its bare name.
+    """
     offered = {stage: components(stage) for stage in HOOKS}
-    bases = {
+    bases = {  # the class that declares a stage
         stage: next(base for base in classes[0].__mro__ if "stage" in vars(base))
         for stage, classes in offered.items()
     }

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from coarsegrain._util.errors import ConfigError
 from coarsegrain.config.choice import check
@@ -17,12 +17,17 @@ from coarsegrain.core.paths import located, relative_to, require_outside
 
 @dataclass(frozen=True)
 class Settings:
+    """A config before it is checked: plain values, from a file, from keywords or from both."""
+
     values: Mapping[str, Any] = field(default_factory=dict)
     file: Path | None = None
+    """The YAML file that they were read from. Its folder is the base of relative paths."""
     lines: Mapping[Key, int] = field(default_factory=dict)
+    """The line of each key that still has the value which the file gave it."""
 
     @classmethod
     def read(cls, file: Path) -> "Settings":
+        """The settings in a YAML file."""
         values, lines = read_yaml(file)
         if not isinstance(values, dict):
             raise ConfigError(f"{file}: a config is a mapping such as `load: edges.csv` and `size: 200`")
@@ -31,10 +36,11 @@ class Settings:
     def overridden(self, overrides: Mapping[str, Any], from_file: bool = False) -> "Settings":
         """With each dotted key set. New paths are relative to the working folder, unless `from_file`."""
         values, lines = self.values, dict(self.lines)
-        if any(overrides.get(key) is not None for key in SIZE_KEYS):
+        if any(overrides.get(key) is not None for key in SIZE_KEYS):  # a new size replaces an old tolerance
             values = {key: value for key, value in values.items() if key not in SIZE_KEYS}
         for dotted, value in overrides.items():
-            key = tuple(dotted.split(".", 1 if dotted.startswith("sweep.") else -1))
+            is_swept = dotted.startswith("sweep.")  # the keys under `sweep` are themselves dotted
+            key = tuple(dotted.split(".", 1) if is_swept else dotted.split("."))
             if self.file and not from_file and _is_path(dotted, value):
                 value = str(located(value))
             values = _with(values, key, value)
@@ -56,12 +62,19 @@ class Settings:
         return config
 
     def _explained(self, faults: ValidationError) -> ConfigError:
-        # A union gives one fault per alternative; the deepest came closest to what was meant.
-        located_faults = [(self._written(each["loc"]), each) for each in faults.errors()]
-        alike = [pair for pair in located_faults if pair[0][:1] == located_faults[0][0][:1]]
+        """One of pydantic's faults, in the user's terms.
+
+        A union gives a fault for each alternative. The deepest came closest to what was meant, and of those,
+        one that objects to the value is more telling than one that objects to its type.
+        """
+        found = [(self._written(each["loc"]), each) for each in faults.errors()]
+        first_setting = found[0][0][:1]
+        alike = [(key, fault) for key, fault in found if key[:1] == first_setting]
         key, fault = max(alike, key=lambda pair: (len(pair[0]), not pair[1]["type"].endswith("_type")))
-        if cause := fault.get("ctx", {}).get("error"):
-            return self._at((*key, *filter(None, [getattr(cause, "key", "")])), str(cause))
+        if cause := fault.get("ctx", {}).get("error"):  # one of our validators raised it
+            if option := getattr(cause, "key", ""):
+                key = (*key, option)
+            return self._at(key, str(cause))
         if fault["type"] == "missing":
             return self._at(key, f"the option '{fault['loc'][-1]}' is required")
         return self._at(key, f"{fault['msg'].removeprefix('Input ')}, not {fault['input']!r:.60}")
@@ -78,6 +91,7 @@ class Settings:
         return tuple(key)
 
     def _at(self, key: Key, cause: str) -> ConfigError:
+        """An error that names the file, the line and the key, as far as they are known."""
         dotted = ".".join(map(str, key))
         place = [f"{self.file}, line {self.lines[key]}"] if key and key in self.lines else []
         if self.file and not dotted:
@@ -118,14 +132,31 @@ def _is_path(dotted: str, value: Any) -> bool:
 
 
 def _with(values: Mapping[str, Any], key: tuple[str, ...], value: Any) -> dict[str, Any]:
-    name = key[0]
+    """A copy of `values` with one nested key set.
+
+    A section may be written as its main value alone, as `partition: kmeans` or `load: edges.csv`. Setting an
+    option keeps that value. Setting the main value keeps the options, unless they were another method's.
+    """
+    name, inner_key = key[0], key[1:]
     old: Any = values.get(name)
     main = "path" if name == "load" else "method"
-    if len(key) > 1:
-        if hasattr(old, "model_fields_set"):
-            old = {**dict(old), **({main: old.name} if hasattr(old, "name") else {})}
-        value = _with(old if isinstance(old, Mapping) else {} if old is None else {main: old}, key[1:], value)
+    if inner_key:
+        value = _with(_as_mapping(old, main), inner_key, value)
     elif isinstance(old, Mapping) and isinstance(value, str | Path):
         keeps_options = name == "load" or old.get(main, value) == value
-        value = {**old, main: value} if keeps_options else value
+        if keeps_options:
+            value = {**old, main: value}
     return {**values, name: value}
+
+
+def _as_mapping(section: Any, main: str) -> Mapping[str, Any]:
+    if section is None:
+        return {}
+    if isinstance(section, Mapping):
+        return section
+    if not isinstance(section, BaseModel):
+        return {main: section}
+    options = dict(section)
+    if hasattr(section, "name"):  # a component
+        options[main] = section.name
+    return options

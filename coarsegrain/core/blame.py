@@ -11,12 +11,14 @@ from coarsegrain.core.registry import is_built_in, provider_of
 
 
 def title(component: Component) -> str:
+    """The component as messages name it, such as "partition 'metis' (from coarsegrain-metis)"."""
     provider = provider_of(type(component))
     origin = "" if is_built_in(provider) else f" (from {provider})"
     return f"{component.stage} '{component.label}'{origin}"
 
 
 def require(holds: Any, component: Component, duty: str) -> None:
+    """Unless `holds`, raise a `PluginError` that says that the component must do its `duty`."""
     if not holds:
         raise PluginError(f"{title(component)} must {duty}")
 

@@ -25,7 +25,9 @@ class Options(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: Any) -> Any:
-        for key in value if isinstance(value, Mapping) else ():
+        if not isinstance(value, Mapping):
+            return value
+        for key in value:
             if key not in cls.model_fields:
                 owner = f" of '{name}'" if (name := getattr(cls, "name", "")) else ""
                 known = f"choose from {', '.join(cls.model_fields)}" if cls.model_fields else "it takes none"
@@ -53,7 +55,7 @@ class Component(Options):
     """Defaults that suit it, by config key: a list of choices, best first, or of evaluators to add.
     A key such as `geometry.count` gives a value to an option that is None, if its `wants` are met."""
     blockwise: ClassVar[bool] = False
-    """It touches the matrix only through the backend seam, so it runs on a cluster."""
+    """It touches the matrix only through `map_rows` and its kin, so it runs on a cluster."""
 
     @property
     def label(self) -> str:
@@ -74,9 +76,10 @@ class Component(Options):
     @model_validator(mode="wrap")
     @classmethod
     def _choose(cls, value: Any, validate: Any) -> Any:
+        """Turn what a config gives for a stage into the component that it names."""
         if isinstance(value, type) and issubclass(value, cls):
             return value()
-        if isinstance(value, cls) or "stage" not in vars(cls):
+        if isinstance(value, cls) or "stage" not in vars(cls):  # only a stage's base class declares `stage`
             return validate(value)
         options = dict(value) if isinstance(value, Mapping) else {"method": value}
         if options and "method" not in options:

@@ -1,4 +1,8 @@
-"""Checks on what components return, so that a malformed result names its author."""
+"""Checks on what components return, so that a malformed result names its author.
+
+Each `checked_` function takes what a component returned, and the component. It gives the result back, or
+raises a `PluginError`. n is the number of nodes.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -11,7 +15,7 @@ from coarsegrain.core.blame import blaming, require
 from coarsegrain.core.component import Component
 from coarsegrain.core.data import Geometry, Partition, Projector, Reduction, System, Task
 from coarsegrain.core.stages import Partitioner
-from coarsegrain.linalg.algebra import indicator, renumbered, scaled
+from coarsegrain.linalg.algebra import indicator, of_groups, renumbered, scaled
 
 
 def checked_system(system: Any, structure: Component) -> System:
@@ -35,6 +39,7 @@ def checked_geometry(geometry: Any, builder: Component, n: int) -> Geometry:
 
 
 def checked_partition(found: Any, partitioner: Partitioner, n: int, size: int) -> Partition:
+    """Labels or a `Partition`, as a renumbered `Partition` of at most `size` groups, unless that is 0."""
     partition = found if isinstance(found, Partition) else Partition(found)
     labels = np.asarray(partition.labels)
     require(labels.shape == (n,), partitioner, f"return one label for each of {n} nodes, not {labels.shape}")
@@ -98,9 +103,9 @@ def regrouped(partition: Partition, labels: np.ndarray, classes: np.ndarray | No
     soft, centres, names = partition.memberships, partition.centres, partition.names
     if soft is None and centres is None and names is None and not partition.intervals:
         return replace(partition, labels=labels)
-    old = np.empty(labels.max() + 1, np.int64)
-    old[labels] = partition.labels
-    if not np.array_equal(old[labels], partition.labels) or len(np.unique(old)) < len(old):
+    old = of_groups(partition.labels, labels)  # the old number of each new group, if it has just one
+    is_renumbering = np.array_equal(old[labels], partition.labels) and len(np.unique(old)) == len(old)
+    if not is_renumbering:
         soft = None if soft is None else _carried(partition, labels, classes)
         return Partition(labels, soft, details=partition.details)
     if soft is not None:
@@ -118,16 +123,24 @@ def _carried(partition: Partition, labels: np.ndarray, classes: np.ndarray | Non
 
     Its share in any other goes to the new group that took most of that group's nodes of its class.
     """
-    entries, nodes = sp.coo_array(partition.memberships), np.arange(len(labels))
-    offsets = entries.shape[1] * (0 * labels if classes is None else renumbered(classes))
-    sources, inverse = np.unique(offsets + partition.labels, return_inverse=True)
-    heirs = sp.csr_array((np.ones(len(labels)), (inverse, labels))).argmax(axis=1)
+    entries = sp.coo_array(partition.memberships)
+    count, old_size = entries.shape
+    shape = count, labels.max() + 1
+
+    # A source is the part of an old group that lies in one class. Its heir is the new group with most of it.
+    offsets = np.zeros(count, np.int64) if classes is None else old_size * renumbered(classes)
+    sources, source_of_node = np.unique(offsets + partition.labels, return_inverse=True)
+    heirs = sp.csr_array((np.ones(count), (source_of_node, labels))).argmax(axis=1)
+
     wanted = offsets[entries.row] + entries.col
     places = np.searchsorted(sources, wanted).clip(max=len(sources) - 1)
-    groups = np.where(entries.col == partition.labels[entries.row], labels[entries.row], heirs[places])
-    kept, shape = sources[places] == wanted, (len(labels), labels.max() + 1)
-    soft = sp.csr_array((entries.data[kept], (entries.row[kept], groups[kept])), shape)
+    exists = sources[places] == wanted  # an old group may have no node of this class
+    is_own = entries.col == partition.labels[entries.row]
+    groups = np.where(is_own, labels[entries.row], heirs[places])
+    soft = sp.csr_array((entries.data[exists], (entries.row[exists], groups[exists])), shape)
+
+    # Shares that add up in another group must not overtake the node's own.
     others = soft - soft * indicator(labels)
-    own = 1.001 * others.max(axis=1).toarray() + 1e-12
-    soft = soft.maximum(sp.csr_array((own, (nodes, labels)), shape))
+    least_own = 1.001 * others.max(axis=1).toarray() + 1e-12
+    soft = soft.maximum(sp.csr_array((least_own, (np.arange(count), labels)), shape))
     return scaled(soft, 1 / soft.sum(axis=1))

@@ -16,6 +16,7 @@ _base: ContextVar[Path] = ContextVar("base", default=Path())
 
 @contextmanager
 def relative_to(folder: Path) -> Iterator[None]:
+    """Inside the block, `located` and fields of the type `FilePath` start from this folder."""
     token = _base.set(folder)
     try:
         yield
@@ -55,22 +56,30 @@ def require_outside(written: Path, inputs: Iterable[Path]) -> None:
 def portable(config: Any, folder: Path, depth: int = 0, is_path: bool = False) -> Any:
     """A saved config to be read from `folder`, with relative paths to the files that would move with it.
 
-    Paths are the values of `path`, and a stage's options that name a file. Deeper text may be a node's.
+    Paths are the values of `path`, and a stage's options that name a file. Deeper text may be a node's name.
+    `depth` counts the keys above `config`, and `is_path` says that the last of them was `path`.
     """
     if isinstance(config, Mapping):
         return {
             key: portable(value, folder, depth + 1, key == "path" and depth < 3)
             for key, value in config.items()
         }
-    if isinstance(config, list) and (is_path or depth == 1):
+    if isinstance(config, list) and (is_path or depth == 1):  # several files, or several evaluators
         return [portable(item, folder, depth, is_path) for item in config]
-    if not (_is_path(config) and (is_path or (depth == 2 and os.path.isfile(config)))):
+    if not _is_path(config):
+        return config
+    if not is_path and not (depth == 2 and os.path.isfile(config)):
         return config
     path = Path(config).parent.resolve() / Path(config).name
+    return Path(os.path.relpath(path, folder)).as_posix() if _in_one_project(path, folder) else config
+
+
+def _in_one_project(path: Path, folder: Path) -> bool:
+    """What shares only the home folder, or one such as /tmp, is not part of one project."""
     shared = next((each for each in folder.parents if path.is_relative_to(each)), None)
-    # What shares only the home folder, or one such as /tmp, is not part of one project.
-    is_near = shared and shared != Path.home() and (len(shared.parts) > 2 or shared == Path.cwd())
-    return Path(os.path.relpath(path, folder)).as_posix() if is_near else config
+    if shared is None or shared == Path.home():
+        return False
+    return len(shared.parts) > 2 or shared == Path.cwd()
 
 
 def _is_path(value: Any) -> bool:

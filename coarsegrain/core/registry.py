@@ -36,6 +36,8 @@ hookimpl = pluggy.HookimplMarker(PROJECT)
 
 @dataclass
 class Registry:
+    """The known components. A *provider* is the package that a component comes from."""
+
     components: dict[str, dict[str, dict[str, Any]]] = field(default_factory=lambda: {s: {} for s in HOOKS})
     """stage -> name -> provider -> class."""
     faults: dict[str, str] = field(default_factory=dict)
@@ -49,6 +51,7 @@ class Registry:
             self.faults[provider] = f"{type(fault).__name__}: {fault}"
 
     def take(self, provider: str, plugin: Any) -> None:
+        """Take in all of a plugin's components, or raise before taking any."""
         for component in list(_offered(plugin)):
             self.components[component.stage].setdefault(component.name, {})[provider] = component
 
@@ -76,6 +79,7 @@ def _checked(component: Any, stage: str | None) -> Any:
 
 @cache
 def registry() -> Registry:
+    """The built-in components and those of the installed plugins, which are loaded on the first call."""
     found = Registry()
     found.take(BUILT_IN, importlib.import_module(BUILT_IN))
     for entry in entry_points(group=PROJECT):
@@ -84,10 +88,12 @@ def registry() -> Registry:
 
 
 def is_built_in(provider: str) -> bool:
+    """Whether a provider is a part of this package."""
     return provider.startswith(f"{PROJECT}.")
 
 
 def provider_of(component: Any) -> str:
+    """Where a component class comes from: its plugin, or its module if it was never registered."""
     providers = registry().components[component.stage].get(component.name, {})
     return next((who for who, each in providers.items() if each is component), component.__module__)
 
@@ -137,9 +143,10 @@ def find(stage: str, name: Any) -> Any:
         raise ConfigError(f"give a name, or a mapping with `method`; {choices}")
     provider, _, short = name.rpartition(":")
     providers = known.get(short) or known.get(short.lower(), {})
-    # A plugin never displaces a built-in: runs that do not ask for it must not change.
-    wanted = [each for each in providers if each == provider or (not provider and is_built_in(each))]
-    wanted = wanted or ([] if provider else list(providers))
+    if provider:
+        wanted = [each for each in providers if each == provider]
+    else:  # a plugin never displaces a built-in: runs that do not ask for it must not change
+        wanted = [each for each in providers if is_built_in(each)] or list(providers)
     if len(wanted) == 1:
         return providers[wanted[0]]
     if wanted:
@@ -150,5 +157,6 @@ def find(stage: str, name: Any) -> Any:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
+    """A "did you mean" hint for a message, with the nearest known word, or nothing if none is near."""
     close = difflib.get_close_matches(word.lower(), list(known), n=1)
     return f" (did you mean '{close[0]}'?)" if close else ""

@@ -1,4 +1,8 @@
-"""Putting a reduced matrix back onto the rules of its structure."""
+"""Putting a reduced matrix back onto the rules of its structure.
+
+A structure may have rules that averaging does not keep, such as a cap on a row's sum. If it writes
+`enforced`, the matrix that this gives replaces the reduced one, and the report says how far it moved.
+"""
 
 from dataclasses import replace
 
@@ -15,6 +19,7 @@ from coarsegrain.linalg.algebra import scaled
 ROUNDING = 1e-8
 """A rule holds if it is broken by no more than this, relative to the matrix's scale."""
 _UNMOVED = 1e-12
+"""A smaller move is rounding, and the matrix is left as it was."""
 
 
 def enforce_rules(reduction: Reduction) -> Reduction:
@@ -26,7 +31,8 @@ def enforce_rules(reduction: Reduction) -> Reduction:
     if before.shape[0] != reduction.partition.size:  # its rows are modes, for which the rules do not speak
         return reduction
     with blaming(structure):
-        if (after := structure.enforced(reduction)) is None:
+        after = structure.enforced(reduction)
+        if after is None:
             return reduction
         valid = sp.issparse(after) and after.shape == before.shape and np.isfinite(after.tocsr().data).all()
         require(valid, structure, f"give a finite sparse matrix of shape {before.shape} from `enforced`")

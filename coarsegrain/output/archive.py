@@ -1,4 +1,16 @@
-"""`result.npz`: a whole result as plain arrays and JSON, without pickles."""
+"""`result.npz`: a whole result as plain arrays and JSON, without pickles.
+
+| Key | What it holds |
+|---|---|
+| `format_version` | `FORMAT_VERSION` |
+| `facts` | JSON: the config, the names of the columns below, and each level's report and figures |
+| `nodes`, `left_out`, ... | The arrays that all levels share |
+| `attributes/3`, `targets/0` | Columns by position, since their names may be any text |
+| `0/labels`, `0/masses`, ... | The arrays of level 0, which is the largest |
+| `0/matrix/data`, ... | The parts of its sparse matrices |
+
+An array of objects or text is stored as JSON, under its key with `_json` added.
+"""
 
 import json
 import zipfile
@@ -20,6 +32,7 @@ from coarsegrain.report.attributes import category
 Kind = TypeVar("Kind", bound=Record)
 
 FORMAT_VERSION = 2
+"""Raise it with any change to the keys, and keep the older versions readable."""
 _SHARED = ("nodes", "left_out", "strengths", "predictions")
 _COLUMNS = ("attributes", "targets")
 _DENSE = ("masses", "calibrated", "given_names")
@@ -28,15 +41,15 @@ _PARTS = ("data", "indices", "indptr")
 
 
 def write_archive(result: Record, path: Path) -> None:
+    """Save a result with all of its levels."""
     arrays: dict[str, Any] = {"format_version": FORMAT_VERSION}
     for name in _SHARED:
         arrays |= _packed(name, getattr(result, name))
     for field in _COLUMNS:
         for place, values in enumerate(getattr(result, field).values()):
-            kept = (
-                np.fromiter(map(category, values), object, len(values)) if values.dtype == object else values
-            )
-            arrays |= _packed(f"{field}/{place}", kept)
+            if values.dtype == object:
+                values = np.fromiter(map(category, values), object, len(values))
+            arrays |= _packed(f"{field}/{place}", values)
     levels = [result, *result.coarser.values()]
     for index, level in enumerate(levels):
         arrays[f"{index}/labels"] = level.labels.astype(np.min_scalar_type(level.size))
@@ -56,27 +69,20 @@ def write_archive(result: Record, path: Path) -> None:
 
 
 def read_archive(path: Path, kind: type[Kind]) -> Kind:
+    """The result in a file, as an instance of `kind`.
+
+    Raises:
+        InputError: If the file is damaged, is of a newer format, or would not fit in memory.
+    """
     try:
         with np.load(path, allow_pickle=False) as arrays:
-            if (version := int(arrays["format_version"])) > FORMAT_VERSION:
+            version = int(arrays["format_version"])
+            if version > FORMAT_VERSION:
                 raise InputError(f"{path} has format {version}, from a newer coarsegrain; upgrade to open it")
             unpacked = sum(entry.file_size for entry in arrays.zip.infolist())
             require_memory(unpacked, f"opening {path}", "use a machine with more memory")
-            facts = json.loads(arrays["facts"].tobytes())
-            shared: dict[str, Any] = {name: _unpacked(name, arrays) for name in _SHARED}
-            shared |= {"directed": facts["directed"], "config": facts["config"]}
-            for field, names in facts.get("columns", {}).items():
-                shared[field] = {
-                    name: _unpacked(f"{field}/{place}", arrays) for place, name in enumerate(names)
-                }
-            levels = []
-            for index, report in enumerate(facts["reports"]):
-                if version == 1:
-                    own = from_format_1(report)
-                else:
-                    own = {"report": report, "charts": tuple(map(from_data, facts["charts"][index]))}
-                levels.append(kind(**shared, **own, **_level(arrays, index)))
-        return replace(levels[0], coarser={level.report["size_asked"]: level for level in levels[1:]})
+            largest, *coarser = _levels(arrays, version, kind)
+        return replace(largest, coarser={level.report["size_asked"]: level for level in coarser})
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as fault:
@@ -84,10 +90,27 @@ def read_archive(path: Path, kind: type[Kind]) -> Kind:
 
 
 def is_archive(path: Path) -> bool:
+    """Whether a file is a result, and not some other `.npz`."""
     if not zipfile.is_zipfile(path):
         return False
     with zipfile.ZipFile(path) as archive:
         return {"format_version.npy", "facts.npy", "0/labels.npy"} <= set(archive.namelist())
+
+
+def _levels(arrays: Any, version: int, kind: type[Kind]) -> list[Kind]:
+    facts = json.loads(arrays["facts"].tobytes())
+    shared: dict[str, Any] = {name: _unpacked(name, arrays) for name in _SHARED}
+    shared |= {"directed": facts["directed"], "config": facts["config"]}
+    for field, names in facts.get("columns", {}).items():
+        shared[field] = {name: _unpacked(f"{field}/{place}", arrays) for place, name in enumerate(names)}
+    levels = []
+    for index, report in enumerate(facts["reports"]):
+        if version == 1:
+            own = from_format_1(report)
+        else:
+            own = {"report": report, "charts": tuple(map(from_data, facts["charts"][index]))}
+        levels.append(kind(**shared, **own, **_level(arrays, index)))
+    return levels
 
 
 def _level(arrays: Any, index: int) -> dict[str, Any]:
@@ -115,10 +138,12 @@ def _packed(key: str, values: np.ndarray | None) -> dict[str, np.ndarray]:
 
 def _unpacked(key: str, arrays: Any) -> Any:
     if f"{key}_json" not in arrays:
-        return arrays[key] if key in arrays or key.endswith(("nodes", "masses")) else None
+        is_required = key.endswith(("nodes", "masses"))  # without it the file is not whole
+        return arrays[key] if key in arrays or is_required else None
     names = json.loads(arrays[f"{key}_json"].tobytes())
     return np.fromiter(map(_hashable, names), object, len(names))
 
 
 def _hashable(name: Any) -> Any:
+    """JSON has turned a node's name that was a tuple into a list."""
     return tuple(map(_hashable, name)) if isinstance(name, list) else name

@@ -1,4 +1,4 @@
-"""The text files of an output folder."""
+"""The files of an output folder. Each writer takes the result and a path, and may have nothing to write."""
 
 import json
 from collections.abc import Callable, Mapping

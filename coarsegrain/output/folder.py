@@ -1,4 +1,8 @@
-"""An output folder appears whole or not at all, and replaces nothing but an earlier result."""
+"""An output folder appears whole or not at all, and replaces nothing but an earlier result.
+
+The files are written into a hidden draft beside the folder, and the draft is then renamed. So a run that
+fails or is killed leaves the earlier result as it was.
+"""
 
 import ctypes
 import os
@@ -19,6 +23,7 @@ from coarsegrain.output.record import Record
 
 _FILE_MANAGER_LITTER = {".DS_Store", "Thumbs.db"}
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+"""Linux's constants for `renameat2`, which swaps two folders in one step."""
 
 
 def archive_in(path: Path) -> Path:
@@ -29,6 +34,7 @@ def archive_in(path: Path) -> Path:
 
 
 def check_destination(folder: Path, inputs: Iterable[Path] = ()) -> None:
+    """Raise an `InputError` unless a result can be saved there without harm to `inputs` or other files."""
     require_outside(folder, inputs)
     folder = folder.resolve()
     if folder == Path.cwd() or os.path.ismount(folder):
@@ -36,7 +42,8 @@ def check_destination(folder: Path, inputs: Iterable[Path] = ()) -> None:
     nearest = next(each for each in (folder, *folder.parents) if each.exists())
     if not nearest.is_dir():
         raise InputError(f"{nearest} is a file; name a folder for the output")
-    if not os.access(parent := folder.parent if nearest == folder else nearest, os.W_OK):
+    parent = folder.parent if nearest == folder else nearest
+    if not os.access(parent, os.W_OK):
         raise InputError(f"{parent} is not writable; name another folder for the output")
     if nearest == folder:
         entries = sorted(each for each in folder.iterdir() if each.name not in _FILE_MANAGER_LITTER)
@@ -49,6 +56,7 @@ def check_destination(folder: Path, inputs: Iterable[Path] = ()) -> None:
 
 
 def save(result: Record, folder: Path) -> None:
+    """Write all the files of a result into a folder that is new, is empty, or holds an earlier result."""
     check_destination(folder, inputs_of(result.config))
     folder = folder.resolve()
     draft = folder.with_name(f".{folder.name}.draft-{os.getpid()}-{secrets.token_hex(4)}")

@@ -32,7 +32,7 @@ def arrow_column(values: np.ndarray) -> Any:
     from coarsegrain._util.arrow import pa
 
     if values.dtype.kind in "iuf":
-        given = pa.py_buffer(np.packbits(values == values, bitorder="little"))
+        given = pa.py_buffer(np.packbits(~np.isnan(values), bitorder="little"))
         buffers = [given, pa.py_buffer(np.ascontiguousarray(values))]
         return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
     cells = [_cell(value).encode(errors="backslashreplace") for value in values.tolist()]

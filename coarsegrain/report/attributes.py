@@ -16,6 +16,7 @@ _LONGITUDES, _LATITUDES = ("longitude", "long", "lon", "lng"), ("latitude", "lat
 
 
 def is_numeric(values: np.ndarray) -> bool:
+    """Whether a column holds real numbers. Truth values count as categories."""
     return values.dtype.kind in "iuf"
 
 
@@ -29,6 +30,8 @@ def category(value: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Categories:
+    """A column of n values, of which c differ."""
+
     codes: np.ndarray
     """(n,) each node's place in `values`."""
     values: np.ndarray
@@ -50,7 +53,9 @@ class Categories:
 
         Of equally common ones, it is the one that comes first in `order`.
         """
-        size, order = labels.max() + 1, order[self.codes[order] > 0]
+        size = labels.max() + 1
+        order = order[self.codes[order] > 0]
+        # Count each pair of a group and a code, and rank the pairs within each group.
         keys = labels[order] * len(self.values) + self.codes[order]
         pairs, first, counts = np.unique(keys, return_index=True, return_counts=True)
         groups, codes = np.divmod(pairs, len(self.values))
@@ -104,6 +109,7 @@ def coordinates(attributes: Mapping[str, np.ndarray]) -> Coordinates | None:
         if across and up:
             in_degrees = up_names is _LATITUDES and reach(across[0]) <= 360 and reach(up[0]) <= 90
             return Coordinates(across[0], up[0], in_degrees)
+    # Adjacent untitled columns, of which one stays within ±90 and the other only within ±180.
     untitled = [
         key for key in numeric.values() if _UNTITLED.fullmatch(key) and attributes[key].dtype.kind == "f"
     ]

@@ -13,10 +13,13 @@ HUES = ("#4e86c6", "#ee9b3f", "#4fa97f", "#d9627a", "#9678c8", "#d4bd3c", "#56b8
 RAMP = ("#f3e58a", "#a5d18c", "#54b3a4", "#3b83b5", "#494c9c")
 GREY = "#b8c0c9"
 _LEAST_LEAD = 0.05
+"""An attribute colours the map only if it gains this share of the nodes (see `_lead`). At 0, chance would."""
 
 
 @dataclass(frozen=True, eq=False)
 class Colouring:
+    """The colours of m groups, and the attribute that they show, if any."""
+
     fills: np.ndarray
     """(m,) a colour for each group."""
     attribute: str | None = None
@@ -68,9 +71,8 @@ def by_neighbours(size: int, drawn: np.ndarray, places: np.ndarray) -> Colouring
 def _commonest(groups: Groups, key: str) -> tuple[np.ndarray, np.ndarray]:
     """The codes that get a hue, and for each the number of nodes that it would describe rightly."""
     winners, shares = groups.majorities[key]
-    right = np.bincount(
-        winners, np.nan_to_num(shares) * np.bincount(groups.labels, groups.categories[key].codes > 0)
-    )
+    with_value = np.bincount(groups.labels, groups.categories[key].codes > 0)
+    right = np.bincount(winners, np.nan_to_num(shares) * with_value)
     codes = np.argsort(-right, kind="stable")[: min(len(HUES), np.count_nonzero(right))]
     return codes, right[codes]
 
@@ -95,7 +97,9 @@ def _by_category(groups: Groups, key: str) -> Colouring:
     hues[codes] = HUES[: len(codes)]
     fills = hues[groups.majorities[key][0]]
     legend = [(hues[code], shortened(str(values[code]), 24)) for code in codes]
-    return Colouring(fills, key, (*legend, *[(GREY, "other or none")] * bool((fills == GREY).any())))
+    if (fills == GREY).any():
+        legend.append((GREY, "other or none"))
+    return Colouring(fills, key, tuple(legend))
 
 
 def _by_mean(groups: Groups, key: str) -> Colouring:

@@ -14,11 +14,14 @@ PALETTE = ("#2f6fb0", "#d9730d", "#2e8b6a", "#b8487f", "#7a62b5", "#8a6d3b")
 
 @dataclass(frozen=True)
 class Figure:
+    """A finished picture. Jupyter shows it as it is."""
+
     title: str
     caption: str
     svg: str
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write it as an SVG file."""
         Path(path).write_text(self.svg, "utf-8")
 
     def _repr_svg_(self) -> str:
@@ -39,6 +42,7 @@ class Canvas:
         self.add("rect", width=width, height=height, fill="white")
 
     def add(self, tag: str, tip: str = "", **attributes: object) -> ElementTree.Element:
+        """Add an element with a tooltip. An underscore in the name of an attribute stands for a hyphen."""
         written = {
             key.replace("_", "-"): f"{v:.2f}" if isinstance(v, float) else str(v)
             for key, v in attributes.items()

@@ -8,20 +8,23 @@ from coarsegrain.report.charts import HEIGHT, WIDTH
 from coarsegrain.report.svg import INK, PALETTE, Canvas, Figure
 
 MOST_BRANCHES = 16
+"""The labels of more would overlap."""
 LEFT, RIGHT, TOP, BOTTOM = 16, WIDTH - 84, 12, HEIGHT - 44
 
 
 def draw_tree(tree: Tree) -> Figure:
-    """Branches that were merged away are left out."""
+    """The first splits, from left to right. Branches that were merged away are left out."""
     clusters = list(tree.clusters)
-    groups = Counter(clusters)
+    groups = Counter(clusters)  # for each cluster, the final groups that descend from it
     lasting: list[Split] = []
     for split in reversed(tree.splits):
         if groups[split.child]:
-            lasting.insert(0, split)
+            lasting.append(split)
             groups[split.parent] += groups[split.child]
-    shown, rows = lasting[: MOST_BRANCHES - 1], [0]
-    for split in shown:
+    lasting.reverse()
+    shown = lasting[: MOST_BRANCHES - 1]
+    rows = [0]
+    for split in shown:  # a branch that is drawn takes its groups out of its parent's count
         rows.insert(rows.index(split.parent) + 1, split.child)
         groups[split.parent] -= groups[split.child]
 
@@ -34,9 +37,8 @@ def draw_tree(tree: Tree) -> Figure:
     canvas = Canvas(WIDTH, HEIGHT)
     branch = partial(canvas.line, stroke=PALETTE[0], stroke_width=1.6)
     for cluster, start in starts.items():
-        branch(
-            (start, y[cluster]), (RIGHT if groups[cluster] else last_forks.get(cluster, start), y[cluster])
-        )
+        end = RIGHT if groups[cluster] else last_forks.get(cluster, start)
+        branch((start, y[cluster]), (end, y[cluster]))
         if groups[cluster] == 1 and cluster in clusters:
             canvas.text(RIGHT + 6, y[cluster], f"group {clusters.index(cluster)}", "start", font_size=11)
         elif groups[cluster]:

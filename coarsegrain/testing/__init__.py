@@ -23,6 +23,8 @@ __all__ = ["check_component", "checks_for", "sample_inputs"]
 
 @dataclass(frozen=True)
 class ContractCheck:
+    """One rule for one component. Call it to run the check; its text is an id for pytest."""
+
     rule: Rule
     component: Any
     samples: Sequence[Sample]
@@ -71,13 +73,16 @@ def check_component(component: Any, samples: Sequence[Any] | None = None) -> Non
 def sample_inputs() -> list[sp.csr_array]:
     """Graphs (undirected, directed, disconnected, bipartite), a reversible chain and a rate matrix."""
     rng, n = np.random.default_rng(0), 24
-    arcs = rng.uniform(0.5, 2, (n, n)) * ((rng.random((n, n)) < 0.12) | np.roll(np.eye(n, dtype=bool), 1, 1))
-    np.fill_diagonal(arcs, 0)
-    edges, parity = arcs + arcs.T, np.arange(n) % 2
-    lazy = edges + np.diag(edges.sum(axis=1))
-    disconnected = sp.block_diag([edges, 1 - np.eye(3), [[0.0]]])
-    chains = lazy / lazy.sum(axis=1)[:, None], arcs - np.diag(arcs.sum(axis=1))
-    return [
-        sp.csr_array(each)
-        for each in (edges, arcs, disconnected, edges * (parity[:, None] != parity), *chains)
-    ]
+    weights = rng.uniform(0.5, 2, (n, n))
+    ring = np.roll(np.eye(n, dtype=bool), 1, axis=1)  # makes it strongly connected
+    directed = weights * ((rng.random((n, n)) < 0.12) | ring)
+    np.fill_diagonal(directed, 0)
+    undirected = directed + directed.T
+    triangle, isolated_node = 1 - np.eye(3), [[0.0]]
+    disconnected = sp.block_diag([undirected, triangle, isolated_node])
+    sides = np.arange(n) % 2
+    bipartite = undirected * (sides[:, None] != sides)
+    lazy = undirected + np.diag(undirected.sum(axis=1))
+    chain = lazy / lazy.sum(axis=1)[:, None]
+    rates = directed - np.diag(directed.sum(axis=1))
+    return [sp.csr_array(each) for each in (undirected, directed, disconnected, bipartite, chain, rates)]

@@ -1,4 +1,7 @@
-"""The contract of each kind of component, as functions of the component and some sample inputs."""
+"""The contract of each kind of component, as functions of the component and some sample inputs.
+
+A rule's name is the id of its check, and the text of each `expect` says what the component must do.
+"""
 
 import json
 import re
@@ -40,6 +43,7 @@ RULES: list[tuple[Rule, tuple[str, ...]]] = []
 
 
 def binds(*stages: str) -> Callable[[Rule], None]:
+    """A decorator that enters a rule in `RULES`, for these stages or else for all."""
     return lambda rule: RULES.append((rule, stages))
 
 
@@ -57,22 +61,14 @@ def measures_points(distance: Any, samples: Sequence[Sample]) -> None:
     centres = (points[:4] + points[4:8] + points.mean(axis=0)) / 3
     found = np.asarray(distance.to_centres(points.copy(), centres.copy()))
     expect(found.shape == (len(points), 4), distance, f"return shape (points, centres), not {found.shape}")
-    expect(
-        np.isfinite(found).all() and found.min() > 0,
-        distance,
-        "be finite, and positive between unequal points",
-    )
-    expect(
-        np.allclose(distance.to_centres(sp.csr_array(points), centres), found), distance, "treat CSR as dense"
-    )
-    expect(
-        np.allclose(distance.to_centres(points[3:5], centres), found[3:5]), distance, "treat each point alone"
-    )
-    expect(
-        np.allclose(distance.to_centres(points, points).diagonal(), 0, atol=1e-7),
-        distance,
-        "be 0 from a point to itself",
-    )
+    is_positive = np.isfinite(found).all() and found.min() > 0
+    expect(is_positive, distance, "be finite, and positive between unequal points")
+    from_sparse = distance.to_centres(sp.csr_array(points), centres)
+    expect(np.allclose(from_sparse, found), distance, "treat CSR as dense")
+    from_two_points = distance.to_centres(points[3:5], centres)
+    expect(np.allclose(from_two_points, found[3:5]), distance, "treat each point alone")
+    to_themselves = distance.to_centres(points, points).diagonal()
+    expect(np.allclose(to_themselves, 0, atol=1e-7), distance, "be 0 from a point to itself")
 
 
 @binds("distance")
@@ -250,10 +246,9 @@ def improves_on_lumping(reducer: Any, samples: Sequence[Sample]) -> None:
         system, before = lumped.system, _contents(lumped)
         with recording() as journal, blaming(reducer):
             reduced = contracts.checked_reduction(reducer.reduce(lumped), reducer, lumped.matrix.shape)
-        kept = map(
-            np.array_equal, 2 * before, _contents(lumped) + _contents(replace(reduced, matrix=lumped.matrix))
-        )
-        expect(all(kept), reducer, "change nothing but `matrix` and `details`, and those in a copy")
+        afterwards = lumped, replace(reduced, matrix=lumped.matrix)
+        is_kept = all(all(map(np.array_equal, before, _contents(each))) for each in afterwards)
+        expect(is_kept, reducer, "change nothing but `matrix` and `details`, and those in a copy")
         matrix, scale = dense(reduced.matrix), abs(lumped.matrix).max()
         if system.pencil.conserving:
             sums = np.allclose(matrix.sum(axis=1), system.pencil.origin, atol=1e-6 * scale)

@@ -18,10 +18,13 @@ from coarsegrain.core.stages import Evaluator
 from coarsegrain.output.result import Result
 
 SIZE = 6
+"""The size of the runs. One check doubles it, which is why a sample needs 12 nodes."""
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """An input on which to check a component."""
+
     data: Any
     settings: Mapping[str, Any]
     """Keywords of `coarsen` that go with the data."""
@@ -31,22 +34,27 @@ class Sample:
 
 
 def expect(holds: Any, component: Any, duty: str) -> None:
+    """Unless `holds`, fail with the message that the component must do its `duty`."""
     if not holds:
         raise AssertionError(f"{title(component)} must {duty}")
 
 
 def settings_for(component: Any) -> dict[str, Any]:
+    """The keywords of `coarsen` that put the component to work, with a size unless it sets its own."""
     settings = {
         "distance": {"geometry": {"method": "rows", "distance": component}},
         "solver": {"geometry": {"method": "eigen", "solver": component}},
         "load": {"load": {"format": component}},
     }.get(component.stage, {component.stage: component})
-    return settings if component.stage == "partition" and component.sets_size() else settings | {"size": SIZE}
+    if component.stage == "partition" and component.sets_size():
+        return settings
+    return settings | {"size": SIZE}
 
 
 def accepted(
     component: Any, samples: Sequence[Sample], use: Callable[[Any], Any]
 ) -> Iterator[tuple[Any, Any]]:
+    """Each sample with `use(sample)`, passing over those that are refused. It fails if all are."""
     refusals = []
     for sample in samples:
         try:
@@ -61,10 +69,13 @@ def accepted(
 
 
 def results(component: Any, samples: Sequence[Sample]) -> Iterator[tuple[Any, Result]]:
+    """Each sample that the component accepts, with the result of a whole run."""
     return accepted(component, samples, lambda sample: sample.coarsen(**settings_for(component)))
 
 
 def tasks(component: Any, samples: Sequence[Sample]) -> Iterator[Task]:
+    """What a partitioner would be given, for each sample that the component accepts."""
+
     def task(sample: Any) -> Task:
         settings, data = with_input(Settings({**sample.settings, **settings_for(component)}), sample.data)
         config = settings.config()
@@ -92,4 +103,5 @@ def reductions(component: Any, samples: Sequence[Sample]) -> Iterator[Reduction]
 
 
 def dense(matrix: Any) -> np.ndarray:
+    """A dense copy, which later changes to the original do not reach."""
     return matrix.toarray() if sp.issparse(matrix) else np.array(matrix)
