@@ -1,5 +1,18 @@
-"""How much each slow mode counts in the objective."""
+"""How much each slow mode counts in the objective.
 
+The modes become the coordinates of the nodes, and Ward's term of the objective (see `level`) is then the part
+of each mode that group averages lose. Scaling a mode sets its weight against the cut.
+
+A mode's *extent*, e = mean(v²) / max(v²), is 1/2 for a sine wave and near 0 for a mode on a few nodes. Let p
+be in proportion to 1 / √λ and sum to 1, for m groups of n nodes. A mode then has the weight
+
+    WARD · p · e · (e / SMOOTH)^0.6  +  WORTH / m²  +  EMPHASIS · min(2 m / n, 1)^4.5.
+
+The first term shapes the groups of a mesh. The second cuts out the few nodes that carry a localised mode. The
+third takes over when groups are small. The numbers and the exponents are empirical.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +20,8 @@ import numpy as np
 from coarsegrain.linalg.chunks import each, summed
 
 WARD = 12.0
-"""The weight of smooth modes beside that of the volumes."""
+"""The weight of smooth modes beside that of the volumes. Near 0 the groups ignore the modes; far above, they
+follow the modes' contours and are no longer compact."""
 SMOOTH = 0.15
 """A smooth mode's mean square over its squared peak. A localised one has far less."""
 WORTH = 3.0
@@ -15,10 +29,14 @@ WORTH = 3.0
 EMPHASIS = 30.0
 """A mode's weight where only its accuracy is asked for, or where groups are too small to be communities."""
 GROUPS_PER_RESOLUTION = 20
+"""Where the modes are smooth, the least resolution rises by 1 for this many groups. A higher resolution evens
+out the volumes, which stand in for the faster modes, at the price of a larger cut."""
 
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
+    """The points of n nodes are `columns` times `scales`."""
+
     columns: np.ndarray
     """(n, d) real."""
     scales: np.ndarray
@@ -28,26 +46,29 @@ class Embedding:
 
 
 def of_modes(vectors: np.ndarray, rates: np.ndarray, masses: np.ndarray, size: int, alone: bool) -> Embedding:
-    """For modes (n, k) with positive rates. With `alone`, the modes count for far more than the links.
+    """Scale eigenvectors for Ward's term.
 
-    A mode counts by 1 / √rate and by how far it extends. So on a mesh the modes shape every group, and the
-    volumes, which stand in for the faster modes, get a higher resolution. A localised mode only cuts out
-    the few nodes that carry it.
+    Args:
+        vectors: (n, k) real modes, without the constant one.
+        rates: (k,) their positive rates.
+        masses: (n,) the nodes' masses.
+        size: The number of groups.
+        alone: Only the modes' accuracy is asked for, so each gets the whole of `EMPHASIS`.
     """
     squares, peaks = _moments(vectors, masses)
-    extents, shares = squares / peaks, rates**-0.5 / (rates**-0.5).sum()
-    smooth = shares * (extents / SMOOTH) ** 0.6
-    weights = (
-        WARD * smooth * extents
-        + WORTH / size**2
-        + EMPHASIS * (1 if alone else min(2 * size / len(masses), 1) ** 4.5)
-    )
-    return Embedding(vectors, np.sqrt(weights / squares), 1 + size / GROUPS_PER_RESOLUTION * smooth.sum())
+    extents = squares / peaks
+    shares = rates**-0.5 / (rates**-0.5).sum()
+    smoothness = shares * (extents / SMOOTH) ** 0.6
+    emphasis = 1 if alone else min(2 * size / len(masses), 1) ** 4.5
+    weights = WARD * smoothness * extents + WORTH / size**2 + EMPHASIS * emphasis
+    resolution = 1 + size / GROUPS_PER_RESOLUTION * smoothness.sum()
+    return Embedding(vectors, np.sqrt(weights / squares), resolution)
 
 
 def of_points(points: np.ndarray, masses: np.ndarray, size: int) -> Embedding:
     """For any coordinates (n, d), which keep their proportions and count as smooth modes do."""
-    variance = (_moments(points, masses)[0] - (masses @ points / masses.sum()) ** 2).sum()
+    squares, _ = _moments(points, masses)
+    variance = (squares - (masses @ points / masses.sum()) ** 2).sum()
     scales = np.full(points.shape[1], np.sqrt(WARD * SMOOTH / variance) if variance > 0 else 0.0)
     return Embedding(points, scales, 1 + size / GROUPS_PER_RESOLUTION)
 
@@ -65,13 +86,15 @@ def _moments(columns: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def points_of(embedding: Embedding, nodes: np.ndarray | None, factor: float) -> np.ndarray:
-    """(len(nodes), d) float32, with d padded to whole vector registers."""
+    """The float32 points of these nodes, or of all, times `factor`. Zeros pad them to whole SIMD vectors."""
     columns, count = embedding.columns, len(embedding.scales)
     size = len(columns if nodes is None else nodes)
-    points, scales = np.zeros((size, -(-count // 8) * 8), np.float32), factor * embedding.scales
+    points = np.zeros((size, math.ceil(count / 8) * 8), np.float32)
+    scales = factor * embedding.scales
 
     def fill(span: slice) -> None:
-        points[span, :count] = np.clip(columns[span if nodes is None else nodes[span]] * scales, -1e15, 1e15)
+        rows = span if nodes is None else nodes[span]
+        points[span, :count] = np.clip(columns[rows] * scales, -1e15, 1e15)  # their squares must not overflow
 
     each(fill, size)
     return points

@@ -1,4 +1,9 @@
-"""From a graph, its classes and its quotas to groups."""
+"""From a graph, its classes and its quotas to groups.
+
+This module builds the finest level, and turns each rule into a change of that graph, so that the search need
+not know of it. The search only merges along links. So dropping the links between parts, or between classes,
+keeps those apart. And contracting the groups of a finer partition first makes the result nest in it.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,7 +23,7 @@ from coarsegrain.multilevel.regions.embedding import Embedding, points_of
 from coarsegrain.multilevel.regions.level import COUNT, MASS, VOLUME, Level
 
 FAINTEST = 1e-30
-"""The least weight of a link, beside their mean."""
+"""The least weight of a link, beside their mean. A weaker one could round to 0 in float32, and be lost."""
 SMALLEST_COMMUNITY = 5
 """Fewer nodes are a dangling path or a clique on a hub, which nobody would call a community."""
 COMMUNITY_MASS = 2.5
@@ -45,11 +50,24 @@ def regions(
     finer: np.ndarray | None = None,
     contracted: Contracted | None = None,
 ) -> np.ndarray:
-    """(n,) labels, `quotas[p]` of them on the nodes of part p, and −1 where `parts` is −1.
+    """Partition a graph into connected, compact groups.
 
-    The links are the sizes of the entries off the diagonal of the symmetric `matrix`. No group holds two
-    `classes`, each of which lies in one part. Groups are unions of the `finer` ones if those are enough,
-    and have at most `cap` nodes where links allow.
+    Args:
+        matrix: (n, n) symmetric and local. The magnitudes of its entries off the diagonal are the links.
+        masses: (n,) the nodes' masses.
+        embedding: The nodes' points. Without any, the groups are communities.
+        parts: (n,) the part of each node, 0, 1, ..., or −1 for a node that is left out.
+        quotas: (parts,) the number of groups for each part. One with more components gets a group for each.
+        classes: (n,) no group holds two classes. Each class must lie in one part.
+        cap: The most nodes in a group, where the links allow.
+        finer: (n,) groups of which the new ones are unions, if there are enough of them.
+        contracted: What the nodes stand for, if the graph is already contracted.
+
+    Returns:
+        (n,) int32 labels, which are −1 for the nodes that are left out.
+
+    Raises:
+        InputError: If the graph has too many edges, or would not fit in memory.
     """
     if matrix.nnz >= 2**31:
         raise InputError("partition 'regions' takes up to 2³⁰ edges; use `partition: kmeans`")
@@ -62,16 +80,14 @@ def regions(
     if not level.points.size:
         level = _for_communities(level, int(quotas.sum()))
     kinds = level.parts if classes is None else classes[inside]
-    owners = None
+    owners = None  # the level's node for each of the graph's, if they differ
     if finer is not None:
-        owners = crossed(kinds, finer[inside]).astype(np.int32)
-        coarse = level.contracted(owners)
-        enough = np.bincount(coarse.parts, minlength=len(quotas)) >= quotas
-        level, kinds, owners = (
-            (coarse, of_groups(kinds, owners), owners) if enough.all() else (level, kinds, None)
-        )
-    labels = np.full(len(parts), -1, np.int32)
+        pieces = crossed(kinds, finer[inside]).astype(np.int32)
+        coarse = level.contracted(pieces)
+        if (np.bincount(coarse.parts, minlength=len(quotas)) >= quotas).all():
+            level, kinds, owners = coarse, of_groups(kinds, pieces), pieces
     found = _within_classes(level, kinds.astype(np.int32), quotas, cap)
+    labels = np.full(len(parts), -1, np.int32)
     labels[inside] = found if owners is None else found[owners]
     return labels
 
@@ -84,6 +100,7 @@ def _finest(
     nodes: np.ndarray | None,
     contracted: Contracted | None,
 ) -> Level:
+    """The level of these `nodes`, or of all. Its spread is scaled so that the least resolution becomes 1."""
     if nodes is not None:
         matrix, parts = matrix[nodes][:, nodes], parts[nodes]
     parts = parts.astype(np.int32)
@@ -106,9 +123,8 @@ def _for_communities(level: Level, size: int) -> Level:
     """Without modes to follow, spare groups go to loosely attached sets, if they have a few nodes."""
     totals = level.totals.copy()
     totals[:, MASS] *= COMMUNITY_MASS
-    return replace(
-        level, totals=totals, fewest_nodes=min(SMALLEST_COMMUNITY, level.totals[:, COUNT].sum() / size / 2)
-    )
+    mean_group = level.totals[:, COUNT].sum() / size
+    return replace(level, totals=totals, fewest_nodes=min(SMALLEST_COMMUNITY, mean_group / 2))
 
 
 def _within_classes(level: Level, classes: np.ndarray, quotas: np.ndarray, cap: float) -> np.ndarray:
@@ -116,8 +132,9 @@ def _within_classes(level: Level, classes: np.ndarray, quotas: np.ndarray, cap: 
 
     Then each region of the whole graph is cut by class, and neighbouring cuts of one class are merged.
     """
-    split = classes.max() >= len(quotas)
-    inner = replace(level, links=_links(level.links, classes, 1.0)[0]) if split else level
+    inner = level
+    if classes.max() >= len(quotas):  # some part has several classes
+        inner = replace(level, links=_links(level.links, classes, 1.0)[0])
     pieces = connected_pieces(inner.links, classes)
     nodes = np.bincount(pieces, level.totals[:, COUNT])
     if not crowding(nodes, np.ones(len(nodes)), of_groups(level.parts, pieces), quotas).any():
@@ -130,23 +147,36 @@ def _within_classes(level: Level, classes: np.ndarray, quotas: np.ndarray, cap: 
 
 
 def _bridges(areas: Level, cuts: Level, area: np.ndarray, kind: np.ndarray) -> sp.csr_array:
-    """Links between cuts of one class: their share of the link between their areas, and a faint chain."""
+    """Links between the cuts of one class, where cut c is the part of region `area[c]` of class `kind[c]`.
+
+    Two cuts in neighbouring regions get their share of the link between those. A faint chain also runs
+    through all the cuts of a class, so that they can always merge.
+    """
     keys = kind.astype(np.int64) * areas.size + area
     order = np.argsort(keys)
+
+    # For each cut and each region next to its own, look up the cut of the same class there.
     near = areas.links[area]
     tails = entry_rows(near)
     wanted = kind[tails].astype(np.int64) * areas.size + near.indices
     heads = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
+    exists = keys[heads] == wanted
     shares = np.sqrt(cuts.totals[:, VOLUME] / areas.totals[area, VOLUME])
-    found, chained = keys[heads] == wanted, np.flatnonzero(np.diff(kind[order]) == 0)
-    weights = np.r_[(near.data * shares[tails] * shares[heads])[found] / 2, np.zeros(len(chained))] + FAINTEST
-    ends = np.r_[tails[found], order[chained]], np.r_[heads[found], order[chained + 1]]
+    weights = (near.data * shares[tails] * shares[heads])[exists] / 2
+
+    chained = np.flatnonzero(np.diff(kind[order]) == 0)
+    weights = np.r_[weights, np.zeros(len(chained))] + FAINTEST
+    ends = np.r_[tails[exists], order[chained]], np.r_[heads[exists], order[chained + 1]]
     links = sp.csr_array((weights, ends), (cuts.size, cuts.size))
     return _links(sp.csr_array(links + links.T), kind, 1.0)[0]
 
 
 def _links(matrix: sp.csr_array, classes: np.ndarray, unit: float | None) -> tuple[sp.csr_array, np.ndarray]:
-    """The sizes of the entries off the diagonal and inside a class, over `unit` or their mean; their sums."""
+    """The links of a level, and (n,) their row sums.
+
+    They are the magnitudes of the entries off the diagonal and inside a class, over `unit` or else over their
+    mean.
+    """
     size, data = matrix.shape[0], np.asarray(matrix.data, float)
     if unit is None:
         diagonal = matrix.diagonal()
@@ -160,13 +190,24 @@ def _links(matrix: sp.csr_array, classes: np.ndarray, unit: float | None) -> tup
 
 
 @kernel
-def _filter(indptr, indices, data, classes, unit, new_indptr, new_indices, weights, degrees):  # type: ignore[no-untyped-def]
+def _filter(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    classes: np.ndarray,
+    unit: float,
+    new_indptr: np.ndarray,
+    new_indices: np.ndarray,
+    weights: np.ndarray,
+    degrees: np.ndarray,
+) -> None:
     used = 0
     for node in range(len(classes)):
         for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
             other = np.uint32(indices[entry])
             if other != node and classes[other] == classes[node] and data[entry] != 0:
-                new_indices[used], weights[used] = other, max(abs(data[entry]) / unit, FAINTEST)
+                new_indices[used] = other
+                weights[used] = max(abs(data[entry]) / unit, FAINTEST)
                 degrees[node] += weights[used]
                 used += 1
         new_indptr[node + 1] = used
