@@ -132,14 +132,16 @@ def classes(matrix):
     return closed, sorted(set(graph) - {state for each in closed for state in each})
 
 
-def long_run(matrix):
-    """Of any small chain from a uniform start: where it ends up, and the time spent in transient states."""
+def long_run(matrix, start=None):
+    """Of any small chain, by default from a uniform start: where it ends, and its time in transient
+    states."""
     links, (closed, transient) = dense(matrix), classes(matrix)
     np.fill_diagonal(links, 0)
-    masses, visits, arrivals = np.zeros(len(links)), np.zeros(len(links)), np.full(len(links), 1 / len(links))
+    masses, visits = np.zeros(len(links)), np.zeros(len(links))
+    arrivals = np.full(len(links), 1 / len(links)) if start is None else start
     if transient:  # a chain that starts afresh whenever it is absorbed
         looped = np.zeros((len(transient) + 1,) * 2)
-        looped[0, 1:], looped[1:, 1:] = 1 / len(links), links[np.ix_(transient, transient)]
+        looped[0, 1:], looped[1:, 1:] = arrivals[transient], links[np.ix_(transient, transient)]
         looped[1:, 0] = np.delete(links[transient], transient, axis=1).sum(axis=1)
         shares = stationary(looped)
         visits[transient] = shares[1:] / shares[0]
@@ -261,6 +263,30 @@ def moving_chain(family, n, seed):
             for _ in range(3)
         ]
     return with_diagonal(from_edges(n, *map(np.concatenate, zip(*arcs, strict=True)), directed=True))
+
+
+def tandem_queues(capacity):
+    """The rates of two queues in a row, and each state's customers. State 0 is empty.
+
+    This is the tandem network of Hermanns, Meyer-Kayser and Siegle (1999), whose first server has two phases.
+    """
+    shape = (capacity + 1, 2, capacity + 1)
+    states = np.indices(shape).reshape(3, -1)
+    exists = (states[0] > 0) | (states[1] == 0)
+    (first, phase, second), numbers = states[:, exists], (np.cumsum(exists) - 1).reshape(shape)
+    moves = [
+        (first < capacity, (first + 1, phase, second), 4.0 * capacity),
+        ((first > 0) & (phase == 0) & (second < capacity), (first - 1, phase, second + 1), 1.8),
+        ((first > 0) & (phase == 0), (first, phase + 1, second), 0.2),
+        ((phase == 1) & (second < capacity), (first - 1, phase - 1, second + 1), 2.0),
+        (second > 0, (first, phase, second - 1), 4.0),
+    ]
+    arcs = [
+        (np.flatnonzero(able), numbers[tuple(each[able] for each in after)], np.full(able.sum(), rate))
+        for able, after, rate in moves
+    ]
+    links = from_edges(len(first), *map(np.concatenate, zip(*arcs, strict=True)), directed=True)
+    return sp.csr_array(links - sp.diags_array(links.sum(axis=1))), (first + second).astype(float)
 
 
 def normalised(counts):

@@ -17,7 +17,7 @@ from coarsegrain._util.run_log import note
 from coarsegrain.markov import intervals, limits, observed
 from coarsegrain.markov.comparison import MOST_TARGETS, Comparison
 from coarsegrain.markov.lumping import Lumping
-from coarsegrain.markov.validation import on_held_out_frames
+from coarsegrain.markov.validation import expected_error, on_held_out_frames
 
 MOST_COMMITTOR_ENDS = 4
 """Committors are found between this many groups unasked. Each pair costs a factorisation."""
@@ -180,7 +180,7 @@ class Findings:
         if seen is None:
             return {"error": np.nan}
         return {
-            "error": seen.beyond_noise.max(),
+            "error": expected_error(seen),
             "times": seen.steps,
             "errors": seen.errors,
             "noise": seen.noise,

@@ -15,8 +15,8 @@ TIMESCALE = (0.2, 0.5, 2.0)
 PASSAGE = (0.25, 0.5, 2.0)
 TRAJECTORY = (0.04, 0.06, 0.15)
 """Wider than `MISPLACED`, since the frames are noisy."""
-HELD_OUT = (0.06, 0.09, 0.18)
-"""Wider again, since the chain under test was fitted to fewer frames."""
+HELD_OUT = (0.05, 0.08, 0.15)
+"""Wider again, since the figure rests on a third of the frames."""
 GROWTH = (0.1, 0.25, 1.0)
 """Of the slowest timescale with the lag, beyond its noise."""
 

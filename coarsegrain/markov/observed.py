@@ -64,11 +64,6 @@ class Distances:
     staying: np.ndarray
     """(T, m) how often the frames of each group were in it again."""
 
-    @property
-    def beyond_noise(self) -> np.ndarray:
-        """(T,). Noise and the model's own error are independent, so their squares add up."""
-        return np.sqrt(np.maximum(self.errors**2 - self.noise**2, 0))
-
 
 def distances(lumping: Lumping, reduced: Chain, runs: Sequence[np.ndarray]) -> Distances:
     """The chain `reduced` on the lumping's groups beside `runs`, which are its own or a part of them."""

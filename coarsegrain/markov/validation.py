@@ -24,6 +24,20 @@ from coarsegrain.markov.stationary import long_run
 TRACE = 1e-3
 """This share of the whole chain's flux is added to the counts, so that no state or link goes missing. Much
 more would let the held-out frames into the fit."""
+CHANCE = 1.6
+"""A distance up to this many times the noise of the held-out frames is chance. The two parts' noise together
+is 1.22 times as large, and scatters. Near that value Markov trajectories often fail; far above it, none
+can."""
+
+
+def expected_error(seen: observed.Distances) -> float:
+    """How far the run's own chain is likely to be from the truth, given the distances from held-out frames.
+
+    That is what chance does not explain of those, together with the noise that all frames still leave. The
+    two are independent, so their squares add up. The worst time counts.
+    """
+    unexplained = np.maximum(seen.errors**2 - (CHANCE * seen.noise) ** 2, 0)
+    return float(np.sqrt(unexplained + seen.noise**2 / observed.HELD_OUT_EVERY).max())
 
 
 def on_held_out_frames(

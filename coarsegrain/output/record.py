@@ -10,7 +10,8 @@ import scipy.sparse as sp
 
 from coarsegrain._util.plain import beside
 from coarsegrain.core.charts import Chart, Tree
-from coarsegrain.report.groups import Groups
+from coarsegrain.linalg.closed_classes import off_diagonal
+from coarsegrain.report.groups import Groups, Moves
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +75,35 @@ class Record:
             strengths,
             beside(self.attributes, {} if self.predictions is None else {"predicted": self.predictions}),
             self.given_names,
+            self._moves(),
         )
+
+    def _moves(self) -> Moves | None:
+        """None unless the matrix is a Markov chain's."""
+        system = self.report.get("system", {})
+        if not {"stationary_method", "step", "time_unit"} <= system.keys() or np.iscomplexobj(self.matrix):
+            return None
+        is_continuous = bool(self.matrix.diagonal().max() <= 0 and np.abs(self.matrix.sum()) < self.size / 2)
+        misses = [np.abs(self.matrix.sum(axis=axis) - (not is_continuous)).max() for axis in (1, 0)]
+        # Where both sums fit, the column form shows in that L sums over the groups, and R averages.
+        in_columns = self.L.sum() > self.R.sum() + 0.5 or misses[0] > 1e-9 + 1e3 * misses[1]
+        rates = off_diagonal(sp.csr_array(self.matrix.T if in_columns else self.matrix))
+        step, unit = system["step"], system["time_unit"]
+        if is_continuous:
+            return Moves(
+                rates / step, f"rates per {'unit of time' if unit == 'time units' else unit}", self._ends()
+            )
+        span = "one step" if (step, unit) == (1, "steps") else f"a step of {step:g} {unit}"
+        return Moves(rates, f"chances in {span}", self._ends())
+
+    def _ends(self) -> np.ndarray | None:
+        """A target's groups are those that have stationary mass, and reach it for certain."""
+        if not self.targets:
+            return None
+        ends = np.full(self.size, "", object)
+        for name, fates in self.targets.items():
+            ends[(self.masses > 0) & (np.bincount(self.labels, fates < 1) == 0)] = name
+        return ends
 
     def members(self) -> list[np.ndarray]:
         """The names in each group."""

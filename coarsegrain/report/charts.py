@@ -10,6 +10,7 @@ from coarsegrain.report.svg import GRID, INK, PALETTE, Canvas, Figure
 
 WIDTH, HEIGHT = 480, 300
 LEFT, RIGHT, TOP, BOTTOM = 68, WIDTH - 20, 32, HEIGHT - 44
+LEGEND_TOP, LEGEND_LINE = 12.0, 15
 MOST_MARKS = 60
 
 
@@ -46,28 +47,41 @@ class Axis:
 def draw_chart(chart: Chart) -> Figure:
     xs, ys = ([np.array(getattr(each, name), float) for each in chart.series] for name in "xy")
     across = Axis(np.concatenate([[], *xs]), LEFT, RIGHT)
-    up = Axis(np.concatenate([[], *ys]), BOTTOM, TOP, zero=True)
+    legend = _legend_places(chart)
+    top = TOP + max((y for _, y in legend), default=LEGEND_TOP) - LEGEND_TOP
+    up = Axis(np.concatenate([[], *ys]), BOTTOM, top, zero=True)
     canvas = Canvas(WIDTH, HEIGHT)
     for pixel, label in up.ticks():
         canvas.line((LEFT, pixel), (RIGHT, pixel), stroke=GRID)
         canvas.text(LEFT - 6, pixel, label, "end", font_size=11)
     for pixel, label in across.ticks():
-        canvas.line((pixel, TOP), (pixel, BOTTOM), stroke=GRID)
+        canvas.line((pixel, top), (pixel, BOTTOM), stroke=GRID)
         canvas.text(pixel, BOTTOM + 12, label, font_size=11)
     canvas.text((LEFT + RIGHT) / 2, HEIGHT - 10, chart.x_label, fill=INK)
     canvas.text(-(TOP + BOTTOM) / 2, 9, chart.y_label, fill=INK, transform="rotate(-90)")
-    legend = float(LEFT)
     for place, (each, x, y) in enumerate(zip(chart.series, xs, ys, strict=True)):
         colour = PALETTE[(place if each.colour is None else each.colour) % len(PALETTE)]
         known = np.isfinite(x) & np.isfinite(y)
         tips = [f"{a:,.6g}, {b:,.6g}" for a, b in zip(x[known], y[known], strict=True)]
         _draw(canvas, each.style, colour, list(zip(across(x[known]), up(y[known]), strict=True)), tips)
         if each.label:
-            key = [(legend, 12.0), (legend + 14, 12.0)] if each.style == "line" else [(legend + 7, 12.0)]
+            left, middle = legend[place]
+            key = [(left, middle), (left + 14, middle)] if each.style == "line" else [(left + 7, middle)]
             _draw(canvas, each.style, colour, key, ["", ""])
-            canvas.text(legend + 19, 12, each.label, "start")
-            legend += 34 + 6.6 * len(str(each.label))
+            canvas.text(left + 19, middle, each.label, "start")
     return Figure(chart.title, chart.caption, str(canvas))
+
+
+def _legend_places(chart: Chart) -> list[tuple[float, float]]:
+    """Where each series' entry begins, in pixels. Entries that do not fit the line go on the next."""
+    x, y, places = float(LEFT), LEGEND_TOP, []
+    for series in chart.series:
+        width = 34 + 6.6 * len(str(series.label)) if series.label else 0
+        if x + width > WIDTH + 10 and x > LEFT and width:
+            x, y = float(LEFT), y + LEGEND_LINE
+        places.append((x, y))
+        x += width
+    return places
 
 
 def _draw(

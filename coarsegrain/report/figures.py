@@ -1,10 +1,13 @@
 """The figures of a result: its map, those that its components declared, and those that any run has."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from coarsegrain._util.formatting import shortened
 from coarsegrain._util.plain import free_key
 from coarsegrain.core.charts import Chart, Series, Tree
 from coarsegrain.report.charts import draw_chart
@@ -25,8 +28,21 @@ def figures(
     drawn = {"graph": draw_map(groups, colour, y_down=report["input"].get("format") in _SCREEN_FORMATS)}
     for each in declared:
         name = free_key(str(each.name), {*drawn, "sizes", "error"})
-        drawn[name] = draw_chart(each) if isinstance(each, Chart) else draw_tree(each)
+        drawn[name] = draw_chart(_with_names(each, groups)) if isinstance(each, Chart) else draw_tree(each)
     return drawn | common
+
+
+def _with_names(chart: Chart, groups: Groups) -> Chart:
+    """A series that is labelled as "group 3" gets the name that this group has on the map and in the
+    tables."""
+
+    def named(series: Series) -> Series:
+        found = re.fullmatch(r"group ([0-9]+)", str(series.label))
+        if not found or int(found[1]) >= len(groups.masses):
+            return series
+        return replace(series, label=shortened(str(groups.names[int(found[1])]), 32))
+
+    return replace(chart, series=[named(each) for each in chart.series])
 
 
 def _sizes(counts: np.ndarray) -> Chart:

@@ -15,6 +15,18 @@ _OWN_COLUMNS = ("group", "name", "size", "mass")
 
 
 @dataclass(frozen=True, eq=False)
+class Moves:
+    """How a small Markov chain moves between its m groups."""
+
+    rates: sp.csr_array
+    """(m, m) from each group to each other one."""
+    meaning: str
+    """What those are, such as "rates per ns"."""
+    ends: np.ndarray | None
+    """(m,) the target that each terminal group belongs to, and "" on the others. None without targets."""
+
+
+@dataclass(frozen=True, eq=False)
 class Groups:
     """n nodes in m groups."""
 
@@ -33,6 +45,8 @@ class Groups:
     """Each (n,)."""
     given_names: np.ndarray | None
     """(m,) where the groups came with names."""
+    moves: Moves | None = None
+    """For a Markov chain."""
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -49,8 +63,22 @@ class Groups:
 
     @cached_property
     def names(self) -> np.ndarray:
-        """(m,) the given names, or those of the best-connected members."""
-        return self._called(self._order[self._starts]) if self.given_names is None else self.given_names
+        """(m,) the given names, or those of the best-connected members.
+
+        A chain's terminal group has its target's name. Where states are only numbered, a member's number
+        would be mistaken for the group's, so the groups are called "group 0" and so on.
+        """
+        if self.given_names is not None:
+            return self.given_names
+        names = self._called(self._order[self._starts])
+        if self.moves is None:
+            return names
+        if self.nodes.dtype.kind in "iu" and self._titles is None:
+            names = np.array([f"group {group}" for group in range(len(names))], object)
+        if (ends := self.moves.ends) is None:
+            return names
+        _, targets, counts = np.unique(ends.astype(str), return_inverse=True, return_counts=True)
+        return np.where((ends != "") & (counts[targets] == 1), ends, names.astype(object))
 
     def table(self) -> dict[str, np.ndarray]:
         """Columns (m,): group, name, size, mass, and each attribute's mean, or its majority and share."""
@@ -59,6 +87,8 @@ class Groups:
                 _OWN_COLUMNS, (np.arange(len(self.masses)), self.names, self.counts, self.masses), strict=True
             )
         )
+        if self.moves and self.moves.ends is not None:
+            columns[free_key("terminal", {*self.attributes})] = self.moves.ends
         for key, values in self.attributes.items():
             name = free_key(key, {*columns, *self.attributes}) if key in _OWN_COLUMNS else key
             if is_numeric(values):

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from coarsegrain._util.formatting import shortened
 from coarsegrain.report.attributes import coordinates
 from coarsegrain.report.colouring import GREY, Colouring, by_neighbours, colouring, heading
-from coarsegrain.report.groups import Groups
+from coarsegrain.report.groups import Groups, Moves
 from coarsegrain.report.layout import backbone, gathered, medians, spread_out, stress_layout
 from coarsegrain.report.svg import INK, MUTED, Canvas, Figure
 
@@ -18,6 +18,12 @@ WIDTH, MARGIN = 980, 48
 LEAST_HEIGHT, USUAL_HEIGHT, MOST_HEIGHT = 300, 620, 860
 MOST_CIRCLES, MOST_LABELS, MOST_DOTS = 300, 50, 8000
 LINE_LENGTH, LINE_HEIGHT = 16, 14
+SLIGHT_EXIT, MAIN_EXIT = 0.02, 0.15
+"""A chain's move is never drawn below the first share of its group's exits, and always from the second."""
+RATE_PLACES = (0.7, 0.55, 0.82, 0.4, 0.25)
+"""How far along its arrow a rate may stand. It takes the first place where it covers nothing."""
+MOST_RATES = 40
+"""With more arrows, their rates would cover each other, and are left to the tooltips."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +40,17 @@ def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) ->
     """`colour` names a node attribute. `y_down` says that the coordinates are a screen's."""
     dots = _node_places(groups, y_down)
     # A node table may list many nodes that have no links, and their mass would hide the rest.
-    linked = groups.strengths > 0 if groups.strengths.any() else np.ones(len(groups.labels), bool)
+    hides_some = groups.strengths.any() and groups.moves is None
+    linked = groups.strengths > 0 if hides_some else np.ones(len(groups.labels), bool)
     masses = groups.masses * np.bincount(groups.labels, linked) / groups.counts
     drawn = np.argsort(-masses, kind="stable")
     captions = ["A circle's area is its group's mass, and a line's width is the weight between two groups."]
+    # Each group of a chain shows where it leads, even if it has no stationary mass, and so no flux.
+    moves = groups.moves if len(masses) <= MOST_LABELS else None
+    if moves:
+        captions = [
+            "A circle's area is its group's stationary mass. An arrow's width is its share of the exits."
+        ]
     if not linked.all():
         captions.append(f"Nodes without links ({np.count_nonzero(~linked):,}) add nothing to the area.")
     if dots is not None:
@@ -47,7 +60,7 @@ def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) ->
         captions.append("The dots are nodes.")
         if unplaced := len(centres) - len(drawn):
             captions.append(f"Groups without coordinates ({unplaced:,}) are left out.")
-    weights = sp.csr_array(abs(groups.graph))
+    weights = sp.csr_array(abs(groups.graph)) if moves is None else _shares_of_exits(moves)
     if len(drawn) > MOST_CIRCLES:
         drawn = drawn[:MOST_CIRCLES]
         weights, masses = gathered(weights, masses, drawn)
@@ -59,14 +72,21 @@ def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) ->
     links = weights.toarray()
     np.fill_diagonal(links, 0)
     shown = backbone(links + links.T)
-    if (shown & (links > 0)).sum() < (links > 0).sum():
+    if moves:
+        shown |= np.maximum(links, links.T) >= MAIN_EXIT
+        is_labelled = np.count_nonzero(shown & (links >= SLIGHT_EXIT)) <= MOST_RATES
+        captions += [f"The numbers are {moves.meaning}."] * bool(is_labelled)
+        links[links < SLIGHT_EXIT] = 0
+        if np.count_nonzero(shown & (links > 0)) < weights.count_nonzero():
+            captions.append("Rare moves are left out.")
+    elif (shown & (links > 0)).sum() < (links > 0).sum():
         captions.append("Only each group's strongest links are shown.")
 
     shares = masses / (masses.sum() or 1)
     radii = np.sqrt(shares) * min(
         130 if dots is None else 0.08 * height + 25, 40 / (shares.max() or 1) ** 0.5
     )
-    radii = np.maximum(radii, 4 if len(drawn) <= MOST_LABELS else 2)
+    radii = np.maximum(radii, 9 if moves else 4 if len(drawn) <= MOST_LABELS else 2)
     if dots is None:
         places, height = _fitted(
             stress_layout(shown, radii / 25), min(USUAL_HEIGHT, 240 + 20 * len(drawn)), stretch=2
@@ -81,7 +101,10 @@ def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) ->
     canvas = Canvas(WIDTH, height + (legend[-1][1] + 16 if legend else 0))
     if dots is not None:
         _draw_dots(canvas, dots, np.where(linked, colours.fills[groups.labels], GREY))
-    _draw_links(canvas, groups, circles, links, shown)
+    if moves:
+        _draw_moves(canvas, groups, moves, circles, links * shown, is_labelled)
+    else:
+        _draw_links(canvas, groups, circles, links, shown)
     for group, (x, y), radius in zip(drawn, places, radii, strict=True):
         tip = _tooltip(groups, group, colours.attribute)
         canvas.add(
@@ -147,22 +170,64 @@ def _draw_links(
     names = [shortened(str(name), 40) for name in groups.names[circles.groups]]
     widths = 0.5 + min(6, 40 / len(links) ** 0.5) * np.sqrt(links / (links.max() or 1))
     for a, b in zip(*np.nonzero(arrows | lines), strict=True):
-        (start, stop), width = circles.places[[a, b]], float(widths[a, b])
-        length = float(np.hypot(*(stop - start)))
-        if length <= circles.radii[a] + circles.radii[b]:
-            continue
-        along = (stop - start) / length
-        aside = np.array([-along[1], along[0]])
-        shift = aside * (2 + 0.7 * width) * (arrows[a, b] and arrows[b, a])
-        start, stop = start + shift + along * circles.radii[a], stop + shift - along * circles.radii[b]
-        if arrows[a, b]:
-            tail = stop - along * (5 + 1.6 * width)
-            canvas.polygon(
-                stop, tail + aside * (2 + width), tail - aside * (2 + width), fill=MUTED, opacity=0.5
-            )
-            stop = tail
         tip = f"{names[a]} {'→' if arrows[a, b] else '–'} {names[b]}: {links[a, b]:.4g}"
-        canvas.line(start, stop, tip=tip, stroke=MUTED, stroke_width=width, opacity=0.35)
+        _draw_link(canvas, circles, (a, b), float(widths[a, b]), tip, arrows[a, b], arrows[b, a])
+
+
+def _shares_of_exits(moves: Moves) -> sp.csr_array:
+    rates = sp.csr_array(moves.rates.maximum(0))
+    return sp.csr_array(sp.diags_array(1 / np.maximum(rates.sum(axis=1), 1e-300)) @ rates)
+
+
+def _draw_moves(
+    canvas: Canvas, groups: Groups, moves: Moves, circles: _Circles, shares: np.ndarray, is_labelled: bool
+) -> None:
+    """An arrow for each move that has a share, with its rate on its outer side."""
+    names = [shortened(str(name), 40) for name in groups.names[circles.groups]]
+    rates, labels = moves.rates[circles.groups][:, circles.groups].toarray(), []
+    for a, b in zip(*np.nonzero(shares), strict=True):
+        tip = f"{names[a]} → {names[b]}: {rates[a, b]:.4g}"
+        width = 0.6 + 3.4 * float(shares[a, b])
+        if ends := _draw_link(canvas, circles, (a, b), width, tip, is_arrow=True, has_twin=shares[b, a] > 0):
+            labels.append((-shares[a, b], f"{rates[a, b]:.2g}", ends))
+    taken = np.c_[circles.places, circles.radii, circles.radii]  # middles and half sizes
+    for _, words, (start, stop, aside) in sorted(labels, key=lambda each: each[0]) if is_labelled else ():
+        half = np.array([_text_width(words) / 2 + 1, LINE_HEIGHT / 2])
+        spots = start + np.outer(RATE_PLACES, stop - start) + aside * (np.abs(aside) @ half + 3)
+        is_free = ~(np.abs(spots[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)
+        if is_free.any():
+            x, y = spots[is_free.argmax()]
+            taken = np.r_[taken, [[x, y, *half]]]
+            canvas.label(x, y, words)
+
+
+def _draw_link(
+    canvas: Canvas,
+    circles: _Circles,
+    pair: tuple[int, int],
+    width: float,
+    tip: str,
+    is_arrow: bool,
+    has_twin: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """From one circle's rim to another's; an arrow with a twin keeps to its side.
+
+    Returns its ends and the unit vector to that side, or None if the circles touch.
+    """
+    (start, stop), radii = circles.places[list(pair)], circles.radii[list(pair)]
+    length = float(np.hypot(*(stop - start)))
+    if length <= radii.sum():
+        return None
+    along = (stop - start) / length
+    aside = np.array([-along[1], along[0]])
+    shift = aside * (2 + 0.7 * width) * (is_arrow and has_twin)
+    start, stop = start + shift + along * radii[0], stop + shift - along * radii[1]
+    if is_arrow:
+        tail = stop - along * (5 + 1.6 * width)
+        canvas.polygon(stop, tail + aside * (2 + width), tail - aside * (2 + width), fill=MUTED, opacity=0.5)
+        stop = tail
+    canvas.line(start, stop, tip=tip, stroke=MUTED, stroke_width=width, opacity=0.35)
+    return start, stop, aside
 
 
 def _draw_names(canvas: Canvas, groups: Groups, circles: _Circles) -> None:

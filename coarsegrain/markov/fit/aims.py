@@ -35,7 +35,7 @@ infinite."""
 PASSAGE_PRIORITY = 4
 """A named passage counts this many times, so that it is kept where it conflicts with the other aims. At 1 a
 heavy class's is traded for its timescale."""
-FATE_LIMIT, TRANSIT_LIMIT = 0.01, 0.05
+FATE_LIMIT, TRANSIT_LIMIT = 0.01, 0.01
 """What a group's fates and its time of transit are measured against. They are errors of the group's mean, so
 they lie well below the verdict's limits on single states. Tighter ones cost accuracy at equilibrium."""
 
