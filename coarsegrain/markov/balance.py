@@ -1,4 +1,11 @@
-"""Occupancies at which each state's inflow equals its outflow, from passes over row blocks alone."""
+"""Stationary masses and expected visits by iteration, for chains that cannot be factorised.
+
+Wanted are occupancies at which each state's inflow equals its outflow. Damped Jacobi sweeps soon get the
+shape right inside each basin, but move mass between basins only as slowly as the chain does. So each turn
+also solves the small chain between the basins exactly, and rescales them: iterative aggregation and
+disaggregation (Koury, McAllister and Stewart 1984). The true occupancies are a fixed point of both steps.
+Only passes over row blocks are needed, so it also runs on a cluster.
+"""
 
 from collections import deque
 
@@ -25,16 +32,32 @@ from coarsegrain.linalg.factor.ordering import Sparsity
 LIGHTEST = 1e-280
 """Smaller masses are raised to this, so that every weight is a usable number."""
 BALANCED = 1e-12
-"""The iteration ends once each state's inflow and outflow differ by this share."""
-SWEEPS, MOST_TURNS = 12, 1000
+"""The iteration ends once each state's inflow and outflow differ by this share. Rounding allows little
+less."""
+SWEEPS = 12
+"""In a turn. With far fewer the solves between basins take most of the time, and with far more they come
+late."""
+DAMPING = 0.1
+"""The share of its old value that a sweep leaves each state. At 0 a periodic chain would oscillate for
+ever."""
+MOST_TURNS = 1000
+"""A chain that needs more is refused. Most need a few dozen."""
 REGROUPINGS = (1, 4, 16, 64, 256)
+"""The turns at which the basins are found anew, as the occupancies settle. Each costs several turns."""
 MEMORY = 12
+"""The turns that an extrapolation uses. Each takes two vectors, and few miss slow errors inside a basin."""
 DRAINING = 0.5
 """A state whose logarithm moves by more in a turn may have decades to fall, and no trend tells how many."""
 FEW_BASINS, MOST_BASINS = 200, 2000
+"""Basins are joined until they are few, and solved for unless they are more than the most. Fewer would hide
+slow modes inside one, and more make the solve cost more than the sweeps."""
 MOST_ROUNDS = 40
+"""Of joining. A round about halves the open basins, so this is never reached."""
 OPEN = 0.01
-"""A basin stops growing once less than this share of its flux leaves it."""
+"""A basin stops growing once less than this share of its flux leaves it. Much more leaves too many basins,
+and much less joins them across barriers."""
+FAINT = 1e10 * LIGHTEST
+"""Occupancies below this are held up by the floor, and cannot be balanced."""
 
 
 class Balance:
@@ -64,10 +87,10 @@ class Balance:
         for turn in range(1, MOST_TURNS):
             start = x = np.maximum(x, LIGHTEST)
             for _ in range(SWEEPS):
-                before, x = x, np.maximum(0.1 * x + 0.9 * (fed(x) + own), LIGHTEST)
+                before, x = x, np.maximum(DAMPING * x + (1 - DAMPING) * (fed(x) + own), LIGHTEST)
             if turn in REGROUPINGS:  # the basins settle as x does
                 basins, history = _Basins(self, states, x), _Anderson()
-            visible = x > 1e10 * LIGHTEST
+            visible = x > FAINT
             imbalance, factors = (x / before - 1) * visible, basins.factors(x, source[states])
             if np.abs(imbalance).max() < BALANCED and np.abs((factors - 1) * visible).max() < 100 * BALANCED:
                 return x

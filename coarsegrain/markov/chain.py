@@ -27,7 +27,8 @@ from coarsegrain.linalg.teleportation import Teleportation
 Solver = Callable[[np.ndarray], np.ndarray]
 
 EVEN_WEIGHTS = 1e6
-"""Conjugate gradients weigh each state's residual, so they need weights within this ratio."""
+"""Conjugate gradients weigh each state's residual, so they need weights within this ratio. Beyond
+it, the light states would come out wrong."""
 
 
 def decay_rates(pencil: Pencil, rates: np.ndarray) -> np.ndarray:

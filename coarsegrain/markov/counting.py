@@ -1,5 +1,9 @@
 """From trajectories to counts of transitions.
 
+Every pair of frames that lie a lag apart is counted (the sliding window of Prinz et al., J. Chem. Phys.
+2011). With each row scaled to 1, the counts are the most likely transition matrix. A run that merely ends in
+a new state would make it absorbing, which `closing_counts` prevents.
+
 A run is an array of state indices, one for each frame, with `UNASSIGNED` where a frame has none.
 """
 
@@ -14,9 +18,10 @@ from coarsegrain.linalg.components import classes, components
 
 UNASSIGNED = -1
 CONFIRMING_RUNS = 5
-"""A set of states is truly absorbing if this many runs enter it and stay."""
+"""A set of states is truly absorbing if this many runs enter it and stay. One or two do so by chance."""
 STRAY_SHARE = 0.01
-"""A set that no transition links to the others is a class of its own from this share of the frames."""
+"""A set that no transition links to the others is a class of its own from this share of the frames. Much
+less gives a stray frame a group, and much more ties a separate system to the rest."""
 
 
 def frame_pairs(runs: Sequence[np.ndarray], lag: int, stride: int = 1) -> tuple[np.ndarray, np.ndarray]:

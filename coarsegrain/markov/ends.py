@@ -2,6 +2,8 @@
 
 A run that enters a basin once more than it leaves makes the basin look deeper, and a rare one many times
 so. But runs that were started far from equilibrium leave a true current, which is what corrects their frames.
+So the surplus of departures over arrivals is kept as far as the runs agree on it (shrinkage; James and Stein
+1961), and the counts are scaled to have that surplus (matrix balancing; Osborne 1960).
 """
 
 from collections.abc import Sequence
@@ -15,17 +17,21 @@ from coarsegrain.markov.counting import frame_pairs
 from coarsegrain.markov.lumping import MOST_MODES, leading_modes
 
 CHANCE = 3
-"""A current counts as chance up to this many times its variance: that of so many runs which all agree."""
+"""A current counts as chance up to this many times its variance: that of so many runs which all agree.
+At 1, a third of chance currents stay; far above, many runs from one start no longer correct their frames."""
 NOTABLE = 0.02
-"""Counts stay as they are if the masses would change by a smaller share, in the root mean square."""
+"""Counts stay as they are if the masses would change by a smaller share, in the root mean square. At 0 no
+long run would give the matrix that its user counts."""
 NEWTON_STEPS, SETTLED = 50, 1e-3
+"""Balancing ends once the masses move by this share, far below their noise. A few steps are usual."""
 
 
 def balanced_counts(counts: sp.csr_array, runs: Sequence[np.ndarray], lag: int) -> sp.csr_array:
     """The nearest counts, in relative entropy, that have no such current; or `counts` itself.
 
     They are C_ij exp(φ_j − φ_i), which keeps the pattern and each cycle's ratio of forward to backward.
-    Newton's method finds φ. Every state must lie in a closed class.
+    Newton's method finds φ. Every state of `counts` (n, n), counted from the `runs` at `lag`, must lie in a
+    closed class.
     """
     if not _surplus(counts).any():
         return counts

@@ -1,4 +1,11 @@
-"""Pᵗ X from a small projection of the chain, found by block Arnoldi in the inner product of the weights."""
+"""Pᵗ X from a small projection of the chain: the block Arnoldi method for a matrix function.
+
+The signals X, and their images under an operator, span a small space. The chain is projected on that space,
+and the projection is raised to the power t. That is exact for every polynomial in the operator that the space
+has room for. With an inverse of I − P as the operator, few such terms describe all long times (shift and
+invert; van den Eshof and Hochbruck 2006). The inner product is that of the weights, in which P shrinks every
+signal, so the projection is stable too.
+"""
 
 from collections.abc import Callable
 
@@ -16,12 +23,14 @@ TOLERANCE = 1e-4
 EXACTING_BLOCKS = 8
 """The tolerance then grows with the cube of the blocks. What needs more is a travelling front, which no
 small chain follows closely, so its last digits decide nothing."""
-LARGEST_BASIS = 600
-BASIS_BYTES = 1 << 30
+LARGEST_BASIS, BASIS_BYTES = 600, 1 << 30
+"""The search gives up at so many vectors, or so much memory. Its time grows with the square of the basis."""
+SHIFT_SHARE = 1 / 256
+"""τ, over the last time of a window. Much more resolves the first times slowly, and much less the last."""
 WIDEST_SPAN = 2.0**26
-"""One inverse resolves times up to this factor apart."""
+"""One inverse resolves times up to this factor apart. Each further window costs a factorisation."""
 SUBSTEPS = 128
-"""The implicit steps of the projected chain up to the first time."""
+"""The implicit steps of the projected chain up to the first time. Their error falls in proportion."""
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
@@ -43,7 +52,7 @@ class _Inverse:
     """(I + τ A)⁻¹; or (τ A)⁻¹ on signals of mean 0, where the eigen step's factors give that for free."""
 
     def __init__(self, chain: Chain, times: np.ndarray, longest: bool) -> None:
-        self.chain, self.tau = chain, times[-1] / 256
+        self.chain, self.tau = chain, SHIFT_SHARE * times[-1]
         self.shifted = not longest or bool(chain.classes.any()) or not chain.can_be_factored
         self.solve = chain.solver(shift=1 / self.tau) if self.shifted else chain.grounded_solver
         self.length = 2.0 ** np.floor(np.log2(times[0] / SUBSTEPS))
@@ -84,9 +93,8 @@ def projected(
     def apply(rows: np.ndarray) -> None:
         np.multiply(operator((rows / roots).T).T, roots, out=rows)
 
-    locked = (
-        None if chain.classes.any() else roots
-    )  # the signals of an irreducible chain keep their mean of 0
+    # The signals of an irreducible chain keep their mean of 0.
+    locked = None if chain.classes.any() else roots
     start = np.zeros((width, n))
     start[:columns] = signals.T * roots
     capacity = min(LARGEST_BASIS, max(BASIS_BYTES // (8 * n), 4 * width), n - width - 1)

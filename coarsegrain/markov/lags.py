@@ -1,4 +1,8 @@
-"""The implied timescales of trajectories at several lags. They level off once the states are Markov."""
+"""The implied timescales of trajectories at several lags, from which to choose one.
+
+The eigenvalue λ of the counts at lag τ implies the timescale −τ / log λ. For a Markov process that is the
+same at every lag, so the timescales level off once the states are Markov (Swope, Pitera and Suits 2004).
+"""
 
 from collections.abc import Sequence
 
@@ -10,8 +14,10 @@ from coarsegrain.markov.lumping import leading_modes
 from coarsegrain.markov.observed import longest_lag, round_numbers
 
 SCANNED_MODES = 3
+"""As many as fit a line of `inspect`. Faster ones die within the longer lags."""
 LEVEL = 1.1
-"""The slowest timescale is level if the next lag makes it at most this many times longer."""
+"""The slowest timescale is level if the next lag makes it at most this many times longer. Nearer to 1,
+noise decides; much more suggests a lag at which the timescale is still short."""
 
 
 def implied_timescales(runs: Sequence[np.ndarray], size: int, seed: int) -> dict[int, np.ndarray]:

@@ -1,6 +1,11 @@
 """Exact lumping: groups in which every state has the same total weight into each other group.
 
 For a chain that is ordinary lumpability, and with equal row sums it is a graph's equitable partition.
+
+The coarsest such partition is found by partition refinement (Valmari and Franceschinis, TACAS 2010). A block
+is split wherever its states have different totals into another block, the *splitter*. States that are split
+differ in every exact lumping, so no split is wasted. Of a block's parts all but the largest become splitters
+in turn, which bounds the work by O(entries · log n).
 """
 
 import numpy as np
@@ -11,13 +16,14 @@ from coarsegrain.linalg.algebra import entry_rows, indicator, renumbered
 from coarsegrain.linalg.closed_classes import kept_entries, off_diagonal
 
 EXACT = 1e-9
-"""The `lumping_defect` up to which groups count as an exact lumping."""
+"""The `lumping_defect` up to which groups count as an exact lumping. It must exceed rounding,
+and stay far below any error that the verdict could show."""
 
 
 def coarsest_lumping(matrix: sp.csr_array, labels: np.ndarray, precision: float) -> np.ndarray:
     """(n,) the coarsest exact lumping that refines `labels`. Totals that differ by `precision` are equal.
 
-    Partition refinement in O(entries · log n), after Valmari and Franceschinis (TACAS 2010).
+    `matrix` is (n, n), and its diagonal is not read.
     """
     forward = off_diagonal(matrix)
     links = [
@@ -33,7 +39,8 @@ def coarsest_lumping(matrix: sp.csr_array, labels: np.ndarray, precision: float)
     bounds[1 : len(sizes), 0] = bounds[: len(sizes) - 1, 1]
     # A pass infers the totals into a block's largest part from the others, where a faint link can be lost
     # to rounding. The next pass adds them up, and as a rule splits nothing.
-    while count < (count := int(labels.max()) + 1):
+    while count <= labels.max():
+        count = int(labels.max()) + 1
         work = np.zeros((len(labels), 2)), *(np.arange(len(labels), dtype=np.int32) for _ in range(3))
         _refine(*links, labels, order, places, bounds, count, precision, *work)
     return renumbered(labels)

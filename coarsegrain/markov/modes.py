@@ -1,4 +1,10 @@
-"""A chain's slow modes as real functions of the state, and groups of states that they tell apart."""
+"""A chain's slow modes as real functions of the state, and groups of states that they tell apart.
+
+A chain that is not reversible has complex modes, which are not orthogonal. Their real and imaginary parts
+span the same invariant subspace, and an orthonormal basis of that serves clustering as the eigenvectors of a
+reversible chain do. G-PCCA uses Schur vectors to the same end (Reuter, Weber, Fackeldey, Röblitz and Garcia
+2018).
+"""
 
 import numpy as np
 
@@ -20,7 +26,10 @@ def right_vectors(modes: Eigenpairs, weights: np.ndarray) -> np.ndarray:
 def real_modes(
     modes: Eigenpairs, weights: np.ndarray, count: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(n, d) real columns that span the first `count` modes, and their rates."""
+    """(n, d) real columns that span the first `count` modes, and (d,) their rates.
+
+    A conjugate pair gives its real and its imaginary part. `weights` (n,) are the pencil's.
+    """
     vectors, rates = right_vectors(modes, weights)[:, :count], modes.rates[:count]
     columns = [
         (index, part)
@@ -44,7 +53,10 @@ def whitened(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def clustered(
     points: np.ndarray, weights: np.ndarray, size: int, seed: int, starts: int | None = None
 ) -> np.ndarray:
-    """(n,) the labels of weighted k-means: `size` groups, or one for each distinct point."""
+    """(n,) the labels of weighted k-means: `size` groups, or one for each distinct point.
+
+    `points` are (n, d) and `weights` (n,). The best of `starts` runs is kept.
+    """
     if not points.shape[1]:
         return np.zeros(len(points), np.int64)
     point_set, owners = distinct_points(points, weights)

@@ -1,4 +1,10 @@
-"""Mean first passage times and committors, by sparse solves."""
+"""Mean first passage times and committors, by sparse solves.
+
+A walk's mean time to a set is one step more than that of where it steps to, and its chance of entering one
+set before another, the *committor*, is the mean of that chance one step on. Both are linear systems in I − P
+with the sets held fixed (first-step analysis; Norris, Markov Chains, 1997, §1.3). Sets are masks of shape
+(n,).
+"""
 
 import numpy as np
 import scipy.sparse as sp
@@ -6,6 +12,7 @@ import scipy.sparse as sp
 from coarsegrain.markov.chain import Chain
 
 SOLVES_AT_ONCE = 16
+"""Each takes a vector of n numbers. With fewer, the factor is read more often."""
 
 
 def passage_times(chain: Chain, target: np.ndarray) -> np.ndarray:

@@ -1,5 +1,10 @@
 """Whether a matrix has the sums of a Markov chain, in its rows or its columns, but for rounding.
 
+Files seldom say what their matrix is, and its entries were rounded when it was saved. So the unit of the last
+digit is read off the entries, and a sum counts as right if rounding to that unit explains its error. The
+rounding errors of k entries add up to about √(k / 12) units, with either sign, whereas probability that is
+really lost errs one way.
+
 `reverse` is the transpose of `arcs`, and `noise` the relative error of the arithmetic that made them.
 Arrays of the shape (2, n) hold the rows, then the columns.
 """
@@ -13,6 +18,22 @@ import scipy.sparse as sp
 from coarsegrain.linalg.algebra import diagonal, entry_rows, row_sums
 from coarsegrain.linalg.blocks import Matrix, map_rows, stack_rows
 from coarsegrain.linalg.symmetry import asymmetry
+
+SAMPLED_ENTRIES = 2000
+"""Of each block, to read the digits off. A few dozen might all be round by chance."""
+MOST_DIGITS = 10
+"""Entries with as many digits were not rounded to speak of."""
+FAR_BELOW, FAR_ABOVE = -0.5, 0.25
+"""If most sums are further off than this share, the matrix is no chain, however coarsely it was saved."""
+LEAST_NEAR = 0.0101
+"""Sums within this share are at least near: two saved decimals leave as much."""
+KERNEL_ERROR = 2e-3
+"""A symmetric matrix whose sums are further off may be a normalised kernel. Far less refuses rounded
+chains."""
+COARSE_UNIT, FINE_UNIT = 0.2, 0.02
+"""Entries in units above the first say nothing of their sum. Above the second, too little to show a chain."""
+LEAKY_STATES = 10
+"""So many rows that all lose, and none that gains, are a real loss. A few might be rounding by chance."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +61,16 @@ def unit_sums(
     sums = np.array([row_sums(arcs), row_sums(reverse)])
     total = 100 if (abs(sums - 100) < 25).sum() > (abs(sums - 1) < 0.25).sum() else 1
     excess = np.where(sums == 0, 0, sums / total - 1)
-    if ((excess > 0.25) | (excess < -0.5)).mean(axis=1).min() > 0.5:
+    if ((excess > FAR_ABOVE) | (excess < FAR_BELOW)).mean(axis=1).min() > 0.5:
         return None
     is_suspect = not is_chain and asymmetry(arcs, reverse) <= noise
     if (is_suspect and total > 1) or (not is_chain and (diagonal(arcs) == 1).all()):
         return None
     counts, step = entry_counts(arcs, reverse), _last_digit(arcs, span[1], noise, least_places=0) / total
-    # One decimal says too little about a sum to show a chain.
-    coarse, fine = step * (step < 0.2), step * (step < (0.2 if is_chain else 0.02))
+    coarse = step if step < COARSE_UNIT else 0.0
+    fine = coarse if is_chain or step < FINE_UNIT else 0.0
     is_right = _is_rounding(excess, fine, counts, 1e-6, 1e-6 if is_suspect else 1e-3)
-    is_near = abs(excess) <= np.clip(coarse * arcs.shape[0], 0.0101, 0.25)
+    is_near = abs(excess) <= np.clip(coarse * arcs.shape[0], LEAST_NEAR, FAR_ABOVE)
     if span[0] <= 1.01 * coarse * total and _is_mostly_below(arcs, 1.01 * coarse * total):
         # Entries that are mostly one step show that smaller ones became 0, and took much of a sum with them.
         lost, gained = np.minimum(coarse * arcs.shape[0] / 2, 0.9), coarse * (1 + 1.5 * np.sqrt(counts))
@@ -60,9 +81,11 @@ def unit_sums(
     is_whole = is_mostly | counts.all(axis=1)
     fits = {"rounded": is_whole & (wrong == 0), "near": is_whole & is_near.all(axis=1), "faulty": is_mostly}
     found = next((_best(forms, excess, fit, total) for fit, forms in fits.items() if forms.any()), None)
-    if found and is_suspect and found.fit == "rounded" and found.error > 2e-3:
-        return replace(found, fit="near")  # a normalised kernel is as near as this
-    return None if found and is_suspect and found.fit == "near" else found
+    if not found or not is_suspect:
+        return found
+    if found.fit == "rounded" and found.error > KERNEL_ERROR:
+        return replace(found, fit="near")
+    return None if found.fit == "near" else found
 
 
 @np.errstate(all="ignore")
@@ -76,7 +99,7 @@ def zero_sums(arcs: Matrix, reverse: Matrix, noise: float) -> Sums | None:
     if not forms.any():
         return None
     losses = sums[int(_best(forms, sums / scale, "").in_columns)] * np.sign(centre) / scale
-    is_leaky = losses.min() > -noise and (losses > noise).sum() >= min(10, len(scale)) > 4
+    is_leaky = losses.min() > -noise and (losses > noise).sum() >= min(LEAKY_STATES, len(scale)) > 4
     return _best(forms, sums / scale, "near" if is_leaky else "rounded")
 
 
@@ -86,6 +109,7 @@ def entry_counts(arcs: Matrix, reverse: Matrix) -> np.ndarray:
 
 
 def row_counts(block: sp.csr_array, start: int) -> np.ndarray:
+    """The number of entries in each row of a block that begins at row `start`."""
     return np.diff(block.indptr)
 
 
@@ -114,7 +138,7 @@ def _is_rounding(excess: np.ndarray, step: Any, counts: np.ndarray, noise: Any, 
 
 
 def _is_mostly_below(arcs: Matrix, limit: float) -> bool:
-    links = np.concatenate([each[1] for each in map_rows(arcs, _entries, 2000)])
+    links = np.concatenate([each[1] for each in map_rows(arcs, _entries, SAMPLED_ENTRIES)])
     return bool(2 * np.count_nonzero(links <= limit) > len(links))
 
 
@@ -125,13 +149,18 @@ def _last_digit(arcs: Matrix, largest: Any, noise: float, least_places: int) -> 
     """
 
     def digits(values: np.ndarray) -> float:
-        return next((k for k in range(10) if np.allclose(values.round(k), values, noise / 5, 0)), np.inf)
+        return next(
+            (k for k in range(MOST_DIGITS) if np.allclose(values.round(k), values, noise / 5, 0)), np.inf
+        )
 
-    samples = [np.concatenate(each) for each in zip(*map_rows(arcs, _entries, 2000), strict=True)]
+    samples = [np.concatenate(each) for each in zip(*map_rows(arcs, _entries, SAMPLED_ENTRIES), strict=True)]
     places = {digits(values) for values in samples}
     figures = {digits(values / 10 ** np.ceil(np.log10(abs(values)))) for values in samples}
-    by_places = 10.0 ** -max(places) * (len(places) == 1 and max(places) >= least_places)
-    by_figures = 10 ** (np.ceil(np.log10(largest)) - max(figures)) * (len(figures) == 1 < max(figures))
+    by_places, by_figures = 0.0, np.zeros(np.shape(largest))
+    if len(places) == 1 and max(places) >= least_places:
+        by_places = 10.0 ** -max(places)
+    if len(figures) == 1 and max(figures) > 1:
+        by_figures = 10 ** (np.ceil(np.log10(largest)) - max(figures))
     return np.maximum(by_places, by_figures)
 
 

@@ -1,4 +1,9 @@
-"""Closed classes that must share groups do so by where they are reached from."""
+"""Closed classes that must share groups do so by where they are reached from.
+
+Two ends that are reached from the same states tell the same about a walk's past, so joining them loses least.
+There may be thousands, and each one's fates would cost a solve. A few random combinations keep the distances
+between them instead (a random projection; Johnson and Lindenstrauss 1984).
+"""
 
 from dataclasses import replace
 
@@ -11,8 +16,10 @@ from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.modes import clustered, merged_within
 
 SKETCH = 16
+"""The random combinations. Each costs two solves, and with few, unlike ends seem alike by chance."""
 LOOK_BACK = 0.25
-"""How far back a walk is traced from its end, as a share of the mean time to absorption."""
+"""How far back a walk is traced from its end, as a share of the mean time to absorption. Near 0 only
+ends with the same last state are alike, and near 1 all are."""
 
 
 def shared_by_origin(

@@ -1,5 +1,10 @@
 """Where a chain spends its time: stationary masses, and expected visits to transient states.
 
+The masses solve π (I − P) = 0, and the visits from a start s solve v (I − P) = s. They may span hundreds of
+decades, and each must be right relative to itself, so no method here subtracts. A reversible chain has them
+as ratios along a spanning tree (detailed balance). Another is factorised by state reduction (Grassmann,
+Taksar and Heyman 1985) or, if that would fill in, iterated (`balance.py`).
+
 Each function takes the chain as its Laplacian: I − P or −Q, with the diagonal summed from the links.
 """
 
@@ -32,9 +37,13 @@ class Stationary:
 def long_run(
     stiffness: Matrix, classes: np.ndarray, shape: np.ndarray | None = None, start: np.ndarray | None = None
 ) -> Stationary:
-    """From the distribution `start`, by default uniform.
+    """The masses and visits of a chain of n states.
 
-    `shape`, if known, is the stationary distribution up to a factor on each class. All must then be closed.
+    Args:
+        stiffness: (n, n) its Laplacian.
+        classes: (n,) each state's closed class, or `TRANSIENT`.
+        shape: (n,) the stationary distribution up to a factor on each class, if known. All must then be
+        closed. start: (n,) the distribution at time 0, by default uniform.
     """
     start = np.full(len(classes), 1 / len(classes)) if start is None else start
     recurrent, factor, method = classes != TRANSIENT, None, "symmetry"
@@ -63,7 +72,10 @@ def long_run(
 
 
 def teleported(stiffness: Matrix, jumps: np.ndarray) -> Stationary:
-    """Of the chain that jumps to a uniformly drawn state at the rates `jumps`: the rows' sums."""
+    """Of the chain that jumps to a uniformly drawn state at the rates `jumps` (n,).
+
+    Those are the row sums of `stiffness` (n, n). The masses are the visits between two jumps, normalised.
+    """
     start = np.full(len(jumps), 1 / len(jumps))
     if isinstance(stiffness, sp.csr_array) and not (sparsity := Sparsity(stiffness)).fills_in:
         factor = factorise(stiffness, jumps, sparsity=sparsity)

@@ -1,7 +1,8 @@
 """States of negligible stationary mass, which a walk only passes through: progenitors, a long queue, tails.
 
 Averages by mass say nothing of them, and eigenvectors grow wild there. What tells them apart is where a
-walk from them enters the other states, the *core*, and how long that takes.
+walk from them enters the other states, the *core*, and how long that takes. Both are solves with the core
+held fixed, as for the transient states of an absorbing chain (Kemeny and Snell 1960, §3.3).
 """
 
 from dataclasses import dataclass, replace
@@ -14,12 +15,17 @@ from coarsegrain.markov.chain import Chain, Solver
 from coarsegrain.markov.modes import right_vectors
 
 NEGLIGIBLE = 1e-3
-"""A state is passed through if it has less than this share of the mean weight in its class."""
+"""A state is passed through if it has less than this share of the mean weight in its class. Much more
+takes the barriers between wells for transit, and much less leaves progenitors to the modes."""
 HELD = 2.0
-"""A lasting mode lives on the states where its flow of probability exceeds this multiple of the mean."""
+"""A lasting mode lives on the states where its flow of probability exceeds this multiple of the mean. At
+1 or less, its basin takes in the states that lead there."""
 LONGEST_CROSSING = 2000
+"""The jumps in which a chain that cannot be factorised is crossed. An iterative solve stalls in a basin that
+holds the walk much longer."""
 OUTLASTS = 0.5
-"""A mode holds the walk if its timescale is at least this share of the median time of transit."""
+"""A mode holds the walk if its timescale is at least this share of the median time of transit. Much less
+makes a basin of every slow stretch."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,8 @@ PASSAGE_PRIORITY = 4
 heavy class's is traded for its timescale."""
 FATE_LIMIT, TRANSIT_LIMIT = 0.01, 0.01
 """What a group's fates and its time of transit are measured against. They are errors of the group's mean, so
-they lie well below the verdict's limits on single states. Tighter ones cost accuracy at equilibrium."""
+they lie well below the verdict's limits on single states. Looser ones give way to the even start, and leave
+the time to empty a queue a tenth short; tighter ones cost accuracy at equilibrium."""
 
 
 def rounded_abs(gaps: np.ndarray, widths: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
