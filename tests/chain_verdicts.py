@@ -20,7 +20,7 @@ TRAJECTORY = "How far is it from the trajectory itself?"
 HELD_OUT = "How far is it from frames that were held out?"
 GROWTH = "How much does the slowest timescale still grow with the lag?"
 
-ROUGH_FROM = {MISPLACED: 0.05, FROM_START: 0.05, FROM_EVEN: 0.1, OBSERVABLE: 0.1, SINGLE_STATE: 0.15}
+ROUGH_FROM = {MISPLACED: 0.05, FROM_START: 0.05, FROM_EVEN: 0.1, OBSERVABLE: 0.1, SINGLE_STATE: 0.1}
 ROUGH_FROM |= {FATE: 0.15, TIMESCALE: 0.5, NAMED_PASSAGE: 0.15, PASSAGE: 0.5}
 FAMILIES = (*chains.FAMILIES, *chains.MOVING, "blocks", "cells")
 

@@ -10,6 +10,7 @@ times. Where it does not, as under drift, the times that have converged are kept
 from the last of them.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ import scipy.sparse as sp
 
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain.markov.chain import Chain
+from coarsegrain.markov.krylov import implicit_step, stable_readings
 from coarsegrain.markov.powers import powers
 from coarsegrain.markov.propagation import DENSE_SIZE, STRIDE, poisson_shares, strided, takes_strides
 
@@ -26,7 +28,10 @@ FEWEST_STEPS, MOST_STEPS, STEPPING_WORK = 16, 1024, 1e8
 front, on which a Krylov space converges slowly; but many more would cost more than all the solves."""
 LARGEST_BASIS = 60
 """A space holds this many vectors of n numbers. Smaller spaces need more restarts, each a factorisation."""
-CHECK_EVERY = 5
+CHECK_EVERY = 6
+"""Vectors between two estimates. With one or two, estimates agree long before they are right."""
+SUBSTEPS = 1024
+"""The implicit steps of the projected chain between the first two times. With few, they blur a front."""
 TOLERANCE = 1e-3
 """A time has converged once further vectors move less probability than this. The verdict's finest limit is
 twenty times as large."""
@@ -50,9 +55,9 @@ def evolved(
         chain: Of n states.
         start: (n,) the distribution at time 0.
         readout: (k, n), whose rows sum the probability of sets of states.
-        times: (T,) increasing and positive. In discrete time they are multiples of `period`.
-        period: The steps after which the lasting modes repeat.
-        rewards: (n, r) values of the states, whose means are found to relative accuracy, however small.
+        times: (T,) increasing and positive. In discrete time they are multiples of `period`. They come from
+        `time_grid`. period: The steps after which the lasting modes repeat. rewards: (n, r) values of the
+        states, whose means are found to relative accuracy, however small.
 
     Returns:
         (T, k + r): the readings, and then the means of the rewards.
@@ -64,17 +69,19 @@ def evolved(
     if period > 1 and (power := strided(chain, period)):
         return evolved(power, start, readout, times / period, 1, rewards)
 
-    reader = _Reader(readout, rewards)
+    limit = np.where(chain.transient, 0, chain.weights)
+    reader = _Reader(readout, rewards, (np.array([start, limit]) @ np.abs(rewards)).max(axis=0) + 1e-300)
     steps = np.clip(STEPPING_WORK / chain.stiffness.nnz, FEWEST_STEPS, MOST_STEPS)
     done = int(np.searchsorted(times, steps / chain.pace, "right"))
     found, state = _stepped(chain, start, times[:done], reader)
     while done < len(times):
         now = times[done - 1] if done else 0.0
+        waits = times[done:] - now
         if takes_strides(chain, period):
-            operator = _stride(chain, period)
+            operator = _stride(chain, period, waits)
         else:
-            operator = _inverse(chain, LOOKAHEAD * max(now, times[done] / 2))
-        readings, state = _projected(chain, operator, state, times[done:] - now, now, reader)
+            operator = _inverse(chain, LOOKAHEAD * max(now, waits[0] / 2), waits)
+        readings, state = _projected(chain, operator, state, waits, now, reader)
         found, done = np.r_[found, readings], done + len(readings)
     return found
 
@@ -83,6 +90,8 @@ def evolved(
 class _Reader:
     readout: sp.csr_array
     rewards: np.ndarray
+    least_peaks: np.ndarray
+    """(r,) the rewards' mean magnitudes at the start and in the end, whichever is more."""
 
     def __call__(self, distribution: np.ndarray) -> np.ndarray:
         return np.concatenate([self.readout @ distribution, distribution @ self.rewards])
@@ -90,7 +99,7 @@ class _Reader:
     def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """(T,) between two series of readings: in probability, or relative to a reward's peak."""
         count, gaps = self.readout.shape[0], np.abs(first - second)
-        peaks = np.abs(first[:, count:]).max(axis=0) + 1e-300
+        peaks = np.maximum.accumulate(np.abs(first[:, count:]), axis=0) + self.least_peaks
         return np.maximum(gaps[:, :count].sum(axis=1) / 2, (gaps[:, count:] / peaks).max(axis=1, initial=0))
 
 
@@ -98,34 +107,42 @@ class _Reader:
 class _Operator:
     apply: Callable[[np.ndarray], np.ndarray]
     """From a distribution (n,) to its image."""
-    exponents: Callable[[np.ndarray], np.ndarray]
-    """From its eigenvalues to the ρ with which those modes go as exp(ρ t)."""
+    step: Callable[[np.ndarray], np.ndarray]
+    """From its projection (j, j) to that of the chain over the time `length`."""
+    length: float
+    """Every wait is a multiple of it."""
 
 
-def _inverse(chain: Chain, tau: float) -> _Operator:
-    solve = chain.forward_solver(1 / tau)
+def _inverse(chain: Chain, tau: float, waits: np.ndarray) -> _Operator:
+    solve, length = chain.forward_solver(1 / tau), _unit(waits) / SUBSTEPS
+    length = length if chain.continuous else max(length, 1)
 
-    def exponents(values: np.ndarray) -> np.ndarray:
-        rates = (1 / values - 1) / tau
-        return -rates if chain.continuous else np.log1p(-rates)
+    def step(inverse: np.ndarray) -> np.ndarray:
+        return implicit_step(inverse, (np.eye(len(inverse)) - inverse) / tau, length, chain.continuous)
 
-    return _Operator(lambda distribution: solve(distribution / tau), exponents)
+    return _Operator(lambda distribution: solve(distribution / tau), step, length)
 
 
-def _stride(chain: Chain, period: int) -> _Operator:
-    # In continuous time the steps are made lazy, so that no fast mode flips its sign and looks slow.
-    pace, count = 2 * chain.pace if chain.continuous else 1.0, STRIDE * period
+def _stride(chain: Chain, period: int, waits: np.ndarray) -> _Operator:
+    length = period * min(2.0 ** math.floor(math.log2(STRIDE / chain.pace)), _unit(waits / period))
+    shares = poisson_shares(chain, np.array([length]))[:, 0]
 
     def apply(distribution: np.ndarray) -> np.ndarray:
-        for _ in range(count):
-            distribution = distribution - chain.outflow(distribution) / pace
-        return distribution
+        total = shares[0] * distribution
+        for share in shares[1:]:
+            distribution = distribution - chain.outflow(distribution) / chain.pace
+            total = total + share * distribution if share else total
+        return total
 
-    def exponents(values: np.ndarray) -> np.ndarray:
-        logs = np.log(values) / count
-        return pace * np.expm1(logs) if chain.continuous else logs
+    return _Operator(apply, np.asarray, length)
 
-    return _Operator(apply, exponents)
+
+def _unit(waits: np.ndarray) -> float:
+    """The largest power of 2 that divides all the `waits`."""
+    unit = 2.0 ** math.floor(math.log2(waits[0]))
+    while (waits % unit).any():
+        unit /= 2
+    return unit
 
 
 def _stepped(
@@ -194,9 +211,7 @@ def _projected(
 
 
 def _amplitudes(operator: _Operator, projection: np.ndarray, waits: np.ndarray) -> np.ndarray:
-    """(T, j) where the first vector of the basis has gone after each wait. No mode may grow."""
-    values, vectors = np.linalg.eig(projection)
-    exponents = operator.exponents(np.where(values == 0, 1e-100, values).astype(complex))
-    exponents = -np.abs(exponents.real) + 1j * exponents.imag
-    parts = np.linalg.lstsq(vectors, np.eye(len(values))[0], rcond=None)[0]
-    return ((np.exp(waits[:, None] * exponents) * parts) @ vectors.T).real
+    """(T, j) where the first vector of the basis has gone after each wait."""
+    identity, counts = np.eye(len(projection)), [round(wait / operator.length) for wait in waits.tolist()]
+    found = stable_readings(identity, operator.step(projection), identity[:, :1], counts)[:, :, 0]
+    return np.clip(np.nan_to_num(found, nan=1e100), -1e100, 1e100)

@@ -57,7 +57,8 @@ class Journey:
 def _visits(chain: Chain, start: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """(n,) the mean distribution along the course, by the distance that it has moved."""
     period = lasting_period(chain, rates)
-    times = course_times(chain, start, relaxation_time(chain, rates) or 1.0, SNAPSHOTS_AN_OCTAVE, period)
+    slowest = relaxation_time(chain, rates) or 1.0
+    times = course_times(chain, start @ chain.exit_rates, slowest, SNAPSHOTS_AN_OCTAVE, period)
     visits, before = SETTLED * start, start
     for after in evolved(chain, start, sp.eye_array(chain.size, format="csr"), times, period):
         visits = visits + np.abs(after - before).sum() * np.maximum(before + after, 0)

@@ -67,14 +67,19 @@ class _Inverse:
         return image
 
     def step(self, inverse: np.ndarray) -> np.ndarray:
-        """The projected chain over one `length`, by the θ-method: I − length · A (I + θ A)⁻¹.
+        """The projected chain over one `length`."""
+        product = (np.eye(len(inverse)) - self.shifted * inverse) / self.tau
+        return implicit_step(inverse, product, self.length, self.chain.continuous)
 
-        θ = length − 1 makes a single step exact, and longer ones damp the modes that rounding decides.
-        """
-        identity = np.eye(len(inverse))
-        product = (identity - self.shifted * inverse) / self.tau  # A times the inverse
-        implicit = self.length - (not self.chain.continuous)
-        return identity - self.length * np.linalg.solve(inverse + implicit * product, product)
+
+def implicit_step(inverse: np.ndarray, product: np.ndarray, length: float, continuous: bool) -> np.ndarray:
+    """A projected chain over the time `length`, by the θ-method: I − length · A (I + θ A)⁻¹.
+
+    `inverse` (j, j) is the projection of an inverse of A, and `product` is A times that. θ = length − 1 makes
+    a single step exact, and longer ones damp the modes that rounding decides.
+    """
+    theta = length if continuous else length - 1
+    return np.eye(len(inverse)) - length * np.linalg.solve(inverse + theta * product, product)
 
 
 def projected(
@@ -106,7 +111,7 @@ def projected(
         if (blocks := len(readings)) < next_check:
             continue
         amplitudes = np.pad(space.start[:, :columns], ((0, space.used - width), (0, 0)))
-        before, found = found, _stable_readings(np.hstack(readings), step(space.square), amplitudes, counts)
+        before, found = found, stable_readings(np.hstack(readings), step(space.square), amplitudes, counts)
         change = np.abs(found - before).sum(axis=(1, 2)).max()
         if change < TOLERANCE * max(1, blocks / EXACTING_BLOCKS) ** 3 * scale:
             return found
@@ -114,10 +119,13 @@ def projected(
     raise ConvergenceError("following the chain over long times did not converge")
 
 
-def _stable_readings(
+def stable_readings(
     readings: np.ndarray, step: np.ndarray, start: np.ndarray, counts: list[int]
 ) -> np.ndarray:
-    """A mode that the projection has made to grow is reflected into the unit circle."""
+    """(T, m, k): `readings` (m, j) · `step`^count · `start` (j, k), for each of the increasing `counts`.
+
+    A mode that the projection has made to grow is reflected into the unit circle.
+    """
     if np.abs(np.linalg.eigvals(step)).max() > 1 + 1e-6 / counts[-1]:
         step, turn = scipy.linalg.schur(step, "complex")
         np.fill_diagonal(step, step.diagonal() / np.maximum(np.abs(step.diagonal()), 1) ** 2)

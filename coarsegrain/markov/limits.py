@@ -9,7 +9,8 @@ MISPLACED_FROM_EVEN = (0.05, 0.10, 0.20)
 """The same from an even start, which nobody asked for, and which mostly lies on barriers and in tails."""
 OBSERVABLE = (0.05, 0.10, 0.25)
 NAMED_PASSAGE = (0.05, 0.15, 0.5)
-SINGLE_STATE = (0.10, 0.15, 0.25)
+SINGLE_STATE = (0.05, 0.10, 0.20)
+FATE = (0.10, 0.15, 0.25)
 """Between a state's future, or its fate, and its group's. States at a border differ in any grouping."""
 TIMESCALE = (0.2, 0.5, 2.0)
 PASSAGE = (0.25, 0.5, 2.0)

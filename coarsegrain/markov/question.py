@@ -56,17 +56,16 @@ class Question:
         return np.array(list(self.observables.values()), float).reshape(-1, len(self.start)).T
 
 
-def course_times(chain: Chain, start: np.ndarray, slowest: float, per_octave: int, period: int) -> np.ndarray:
-    """Times from the first move until any start has settled, given the `slowest` timescale.
+def course_times(chain: Chain, rate: float, slowest: float, per_octave: int, period: int) -> np.ndarray:
+    """Times from the first moves at this `rate` until any start has settled, given the `slowest` timescale.
 
     Under drift a walk may have to cross every state, which takes far longer than that timescale.
     """
-    first = min(FIRST_JUMPS / (start @ chain.exit_rates or np.inf) or slowest, slowest)
+    first = min(FIRST_JUMPS / rate, slowest) if rate else slowest
     last = slowest * max(LONG_RUN, chain.size)
     if chain.continuous:
         return time_grid(first, last, per_octave, whole=False)
-    times = time_grid(max(first, 1), max(last, LONG_RUN), per_octave, whole=True)
-    return np.unique(np.ceil(times / period)) * period
+    return period * time_grid(max(first / period, 1), max(last, LONG_RUN), per_octave, whole=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +92,8 @@ class Course:
     ) -> Self:
         """`means` is L, (m, n). The course lasts until the time `end` at least."""
         size, rewards = means.shape[0], question.rewards
-        times = course_times(full, question.start, end / LONG_RUN, TIMES_AN_OCTAVE, period)
+        # The start's group may be left as fast as any state, even if the start itself is slow.
+        times = course_times(full, full.pace, end / LONG_RUN, TIMES_AN_OCTAVE, period)
         readout = indicator(labels).T.tocsr()
         readings = evolved(full, question.start, readout, times, period, np.c_[rewards, np.abs(rewards)])
         moving = np.abs(readings[:, :size] - readings[-1, :size]).sum(axis=1) > SETTLED

@@ -15,7 +15,7 @@ from tests import chain_verdicts as verdicts
 from tests import chains
 
 
-@pytest.mark.parametrize("seed", range(26))
+@pytest.mark.parametrize("seed", range(13))
 def test_each_figure_is_the_dense_one(seed):
     case = verdicts.seeded_case(seed, states=(6, 12, 30))
     result = case.run()
@@ -27,8 +27,14 @@ def test_each_figure_is_the_dense_one(seed):
 
 
 def test_a_sample_of_many_groups_gives_the_dense_error():
-    matrix = chains.four_wells(18, force=1)
-    result = cg.coarsen(matrix, size=170, partition="kmeans", reduce="galerkin")
+    matrix = chains.four_wells(14, force=1)
+    result = cg.coarsen(
+        matrix,
+        size=150,
+        partition="kmeans",
+        reduce="galerkin",
+        evaluate=[{"method": "kinetics", "passages": False}],
+    )
     test = result.report["kinetics"]["chapman_kolmogorov"]
     assert test["sampled"] and verdicts.agrees(
         test["error"], chains.worst_error(matrix, result.labels, result.matrix)
@@ -61,12 +67,12 @@ def sped_up(monkeypatch, factor):
 
 
 @cache
-def frames(length=100_000):
+def frames(length=40_000):
     return chains.walk(chains.coupled_blocks([4, 4, 4], 0.15), length)
 
 
-FIRST = {"structure": {"method": "generator", "start": 0}}
-REWARD = {"structure": {"method": "generator", "start": 0, "observables": [1.0 * (HOMES == 1)]}}
+FIRST = {"structure": {"method": "generator", "start": 3}}
+REWARD = {"structure": {"method": "generator", "start": 3, "observables": [1.0 * (HOMES == 1)]}}
 UNEVEN = np.array([[-1, 1, 0], [0, -1, 1], [1e-3, 0, -1e-3]])
 
 

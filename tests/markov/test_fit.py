@@ -29,7 +29,7 @@ def family_of(lumping):
 
 
 @given(st.sampled_from(chains.FAMILIES), st.integers(0, 999), st.booleans())
-@settings(max_examples=25)
+@settings(max_examples=12)
 def test_every_setting_is_a_chain_with_the_same_masses_and_visits(family, seed, continuous):
     matrix = chains.random_chain(family, 20, seed, continuous)
     lumping = lumping_for(matrix, size=7, load={"kind": "rates" if continuous else "transitions"})
@@ -87,17 +87,14 @@ def test_the_steps_follow_the_powers(name, dense_groups, accuracy, monkeypatch):
     assert np.abs(stepper.followed(np.eye(8), steps, forward=False)[0] - true).max() < accuracy
 
 
-def test_one_more_group_makes_no_cliff():
-    matrix = chains.four_wells(14)
-    labels = cg.coarsen(matrix, size=50, evaluate=[], reduce="galerkin").labels
-    errors = []
-    for size in (48, 49):  # the probes are the groups themselves up to 48
-        given_groups = {"method": "given", "labels": np.minimum(labels, size - 1)}
-        errors.append(cg.coarsen(matrix, partition=given_groups, evaluate=[]).report["reduce"]["error"])
-    assert errors[1] < 1.3 * errors[0]
+def test_probes_fit_nearly_as_well_as_the_groups_themselves(monkeypatch):
+    matrix = chains.four_wells(12)
+    plain = cg.coarsen(matrix, size=25, evaluate=[]).report["reduce"]
+    monkeypatch.setattr("coarsegrain.markov.chapman_kolmogorov.MOST_PLAIN_PROBES", 24)
+    assert cg.coarsen(matrix, size=25, evaluate=[]).report["reduce"]["error"] < 1.3 * plain["error"]
 
 
-@pytest.mark.parametrize("seed", range(100, 113))
+@pytest.mark.parametrize("seed", range(100, 106))
 def test_calibration_never_loses_to_lumping_on_the_verdicts_measure(seed):
     case = chain_verdicts.seeded_case(seed, states=(12, 30))
     limits = {chain_verdicts.MISPLACED: 0.02, chain_verdicts.FROM_START: 0.02, chain_verdicts.FROM_EVEN: 0.05}

@@ -32,9 +32,9 @@ first few steps; near 1 the worst time is neglected."""
 UNSEEN = 1e-6
 """A probability that the relative entropy takes for none. Near 1e-3 the entropy is flat too, and at 0
 infinite."""
-PASSAGE_PRIORITY = 4
-"""A named passage counts this many times, so that it is kept where it conflicts with the other aims. At 1 a
-heavy class's is traded for its timescale."""
+PRIORITY = 8
+"""Observables and named passages count this many times, so that they are kept where they conflict with the
+other aims. At 1 they are traded for the shape of a distribution; far above, the other aims hardly count."""
 FATE_LIMIT, TRANSIT_LIMIT = 0.01, 0.01
 """What a group's fates and its time of transit are measured against. They are errors of the group's mean, so
 they lie well below the verdict's limits on single states. Looser ones give way to the even start, and leave
@@ -141,8 +141,9 @@ class ExpectedValues:
         rewards = self.course.rewards
         shares, pull_back = trial.stepper.followed(self.course.start[:, None], self.steps, forward=True)
         gaps, signs = rounded_abs((shares[:, :, 0] @ rewards - self.wanted) / self.scales, ROUNDING)
-        value, slopes = _worst(gaps / limits.OBSERVABLE[0])
-        slopes = (slopes * signs / self.scales / limits.OBSERVABLE[0]) @ rewards.T
+        price = PRIORITY / limits.OBSERVABLE[0]
+        value, slopes = _worst(price * gaps)
+        slopes = (price * slopes * signs / self.scales) @ rewards.T
         return Misfit(value, lambda factor: pull_back(factor * slopes[:, :, None]))
 
 
@@ -154,7 +155,7 @@ class PassageTimes:
         self.pinned = [target | cut_off(lumping.lumped, target) for target in passages.targets]
 
     def __call__(self, trial: Trial) -> Misfit:
-        origin, price = self.passages.origin, PASSAGE_PRIORITY / limits.NAMED_PASSAGE[0]
+        origin, price = self.passages.origin, PRIORITY / limits.NAMED_PASSAGE[0]
         factors = [trial.factor(pinned) for pinned in self.pinned]
         times = np.column_stack([factor.solve(np.ones(len(origin))) for factor in factors])
         means = origin @ times

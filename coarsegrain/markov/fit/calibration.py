@@ -95,7 +95,7 @@ class Objective:
             self.ceilings[0] = max(joints(lumped).value, 1e-12)
 
     def trial(self, rates: np.ndarray) -> Trial:
-        return Trial(self.lumping.lumped, self.family, self.schedule, rates)
+        return Trial(self.lumping, self.family, self.schedule, rates)
 
     def __call__(self, setting: np.ndarray, slack: float) -> tuple[float, np.ndarray]:
         """The value and its gradient (p,), with timescales held to the relative error `slack`."""

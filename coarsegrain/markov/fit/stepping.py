@@ -6,7 +6,8 @@ transposed, and each adds the product of what went in and what came back.
 
 With few groups a step is a dense power of the matrix, found by squaring, and is exact. With many it is a
 step of Crank and Nicolson's scheme, at one sparse factorisation for each length. That scheme does not damp
-fast modes in a long step, but the shorter steps before it have removed them. It is right to about 0.3%.
+fast modes in a long step, but the shorter steps before it have removed them. It is right to about 0.3%,
+unless lasting modes oscillate, as in a periodic chain.
 """
 
 import math
@@ -53,8 +54,7 @@ class Schedule:
     def shared_with(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The steps that end at one of the increasing `times`, and the places of those times.
 
-        Of the longer steps only every second counts: after the others, a sparse step has the wrong sign on
-        a mode of period 2.
+        Of the longer steps only every second counts, which is often enough to find the worst time.
         """
         _, steps, places = np.intersect1d(self.times, times, return_indices=True)
         kept = (steps < 2 * STEPS_A_LEVEL) | (steps % 2 == 1)

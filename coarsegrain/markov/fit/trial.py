@@ -9,13 +9,17 @@ import scipy.sparse as sp
 
 from coarsegrain.linalg.algebra import laplacian
 from coarsegrain.linalg.factor.laplacian import Factor, factorise
-from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.fit.flux_scaling import FluxScaling
 from coarsegrain.markov.fit.stepping import DenseStepper, Schedule, SparseStepper, Stepper
+from coarsegrain.markov.lumping import Lumping
 
 DENSE_GROUPS = 160
 """Up to here a candidate is a dense array. Its squarings cost m³ each, and overtake sparse solves about
 here."""
+
+DENSE_PERIODIC_GROUPS = 400
+"""Sparse steps cannot follow a periodic chain, so that is dense for longer. Beyond, a fit would take
+minutes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +32,11 @@ class Misfit:
 
 
 class Trial:
-    """The chain of the `family` around `lumped` that has the `rates` (e,) on its links."""
+    """The chain of the `family` around the lumped one that has the `rates` (e,) on its links."""
 
-    def __init__(self, lumped: Chain, family: FluxScaling, schedule: Schedule, rates: np.ndarray) -> None:
-        self.lumped, self.family, self.schedule, self.rates = lumped, family, schedule, rates
-        self.is_dense = family.size <= DENSE_GROUPS
+    def __init__(self, lumping: Lumping, family: FluxScaling, schedule: Schedule, rates: np.ndarray) -> None:
+        self.lumped, self.family, self.schedule, self.rates = lumping.lumped, family, schedule, rates
+        self.is_dense = family.size <= (DENSE_GROUPS if lumping.test.period == 1 else DENSE_PERIODIC_GROUPS)
         self._gradient = np.zeros(len(rates))
 
     @cached_property

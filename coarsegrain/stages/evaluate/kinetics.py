@@ -94,7 +94,7 @@ def _checks_of_the_course(findings: Mapping[str, Any]) -> list[Check]:
     if ends:
         error = max(each["error"] for each in ends)
         question = "How far is a state's fate from its group's?"
-        checks.append(Check(question, error, limits.SINGLE_STATE, fitted and "fates" in findings))
+        checks.append(Check(question, error, limits.FATE, fitted and "fates" in findings))
     return checks
 
 
