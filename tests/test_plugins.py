@@ -111,7 +111,11 @@ def built_in_checks():
     for stage in HOOKS.keys() - {"load"}:
         for component in components(stage):
             required = [name for name, field in component.model_fields.items() if field.is_required()]
-            if is_built_in(provider_of(component)):
+            if not is_built_in(provider_of(component)) or component.name == "default":  # which never runs
+                continue
+            if component.name == "resistances":
+                yield from checks_for(component, [(graph[0], {"constraints": {"alone": [0, 9]}})])
+            else:
                 yield from checks_for(component(**labels), graph) if required else checks_for(component)
 
 

@@ -155,8 +155,11 @@ def _default_evaluators(config: Config, graph: Graph, facts: Facts) -> list[Eval
     """The first of the purpose's experiments that fits, and then all that the components prefer."""
     assert config.purpose
     found = {each.name: each for each in _fitting(config.purpose.experiments, config, facts)[:1]}
-    preferences = [each.prefers for each in chosen(config)]
-    for advice in [*_advice_of_purpose(config, graph), *preferences, LAST_RESORT]:
+    for wish in _advice_of_purpose(config, graph)[0].get("evaluate", ()):
+        evaluator = _built("evaluate", wish)
+        if not unmet(evaluator, config, facts):  # the purpose's word outweighs what the evaluator wants
+            found.setdefault(evaluator.name, evaluator)
+    for advice in [*(each.prefers for each in chosen(config)), LAST_RESORT]:
         for evaluator in _fitting(advice.get("evaluate", ()), config, facts):
             found.setdefault(evaluator.name, evaluator)
     return list(found.values())

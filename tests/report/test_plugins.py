@@ -57,8 +57,9 @@ def test_the_verdict_comes_first_and_marks_what_was_fitted(tmp_path):
     limits = (0.01, 0.1, 1)
     checks = [Check(f"Is {MARKUP} kept?", 0.05, limits), Check("Was it hit?", 2.0, limits, fitted=True)]
     result = run(evaluate=[evaluator(checks=checks)], output=tmp_path / "out")
-    assert str(result).splitlines()[:3] == [
-        "Verdict  Close",
+    headline, *lines = str(result).partition("\nRead")[0].splitlines()
+    assert headline == "Verdict  Ungraded for eigenvalues"
+    assert lines[-2:] == [
         "  Is <img src=x> kept?    5%  Close",
         "  Was it hit?           200%  Coarse (fitted)",
     ]

@@ -56,10 +56,10 @@ def test_a_browser_shows_names_as_text_without_errors_or_requests(tmp_path):
 @pytest.mark.parametrize(
     "data, size, names",
     [
-        (path(40), [8, 4], {"graph", "eigenvalues", "sizes", "error"}),
-        (path(40), 1, {"graph", "eigenvalues", "sizes"}),
-        (planted(80, 800, 4, 0.9, 0)[0], 4, {"graph", "sizes", "path", "tree"}),
-        (four_wells(12), 4, {"graph", "sizes", "eigenvalues", "timescales", "chapman_kolmogorov"}),
+        (path(40), [8, 4], {"graph", "diffusion", "eigenvalues", "sizes", "error"}),
+        (path(40), 1, {"graph", "diffusion", "eigenvalues", "sizes"}),
+        (planted(80, 800, 4, 0.9, 0)[0], 4, {"graph", "information", "sizes", "path", "tree"}),
+        (four_wells(12), 4, {"graph", "sizes", "eigenvalues", "course", "timescales", "chapman_kolmogorov"}),
     ],
 )
 def test_each_kind_of_run_has_its_figures_also_when_reopened(data, size, names, tmp_path):

@@ -26,6 +26,7 @@ class Groups(Evaluator):
 
     name = "groups"
     needs = {features.LAPLACIAN_WEIGHTS}
+    wants = {features.SLOW_MODES}
     blockwise = True
 
     communities: bool = False

@@ -82,13 +82,14 @@ class Eigenvalues(Evaluator):
         is_lost = len(final["shift"]) and np.isinf(final["largest_shift"])
         if final.get("graded", True) and (np.isfinite(final["shift"]).any() or is_lost):
             question = "How far do the kept eigenvalues move?"
-            fitted = final is not findings and not final["enforced"]
+            is_as_fitted = final is not findings and not final["enforced"]
+            fitted_by = features.FITTED_WEIGHTS if is_as_fitted else None
             checks.append(
                 Check(
                     question,
                     final["largest_shift"],
                     SHIFT_LIMITS,
-                    fitted,
+                    fitted_by=fitted_by,
                     resolution=final.get("accuracy", 0),
                 )
             )

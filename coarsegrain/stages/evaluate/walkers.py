@@ -84,6 +84,7 @@ class Relaxation(Walkers):
 
     name = "relaxation"
     needs = {features.WEIGHTS, features.NON_NEGATIVE, features.UNDIRECTED_MODES, features.HARD_GROUPS}
+    prefers = {"purpose": ["diffusion"], "geometry": ["symmetrised"]}
     blockwise = False
 
     def networks(self, reduction: Reduction) -> tuple[Pencil, Pencil, np.ndarray]:

@@ -21,6 +21,7 @@ class OneWay(Reducer):
 
     name = "one-way"
     needs = {features.WEIGHTS, features.NON_NEGATIVE, features.UNDIRECTED_MODES, features.HARD_GROUPS}
+    prefers = {"purpose": ["diffusion"], "geometry": ["symmetrised"]}
 
     def reduce(self, lumped: Reduction) -> Reduction:
         system, labels, modes = lumped.system, lumped.partition.labels, lumped.geometry.undirected_modes

@@ -90,6 +90,7 @@ class Laplacian(Oriented):
     name = "laplacian"
     needs = {features.LAPLACIAN_WEIGHTS}
     provides = {features.DIFFUSION, features.LAPLACIAN}
+    prefers = {"evaluate": ["groups"]}
     blockwise = True
 
     def build(self, graph: Graph) -> System:
