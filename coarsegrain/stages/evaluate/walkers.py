@@ -83,7 +83,13 @@ class Relaxation(Walkers):
     """
 
     name = "relaxation"
-    needs = {features.WEIGHTS, features.NON_NEGATIVE, features.UNDIRECTED_MODES, features.HARD_GROUPS}
+    needs = {
+        features.NETWORK,
+        features.WEIGHTS,
+        features.NON_NEGATIVE,
+        features.UNDIRECTED_MODES,
+        features.HARD_GROUPS,
+    }
     prefers = {"purpose": ["diffusion"], "geometry": ["symmetrised"]}
     blockwise = False
 

@@ -24,7 +24,7 @@ class Diffusion(Purpose):
         "geometry": ["eigen"],
         "partition": ["regions", "energy"],
         "reduce": ["calibrated"],
-        "evaluate": ["steady", "resistances", "groups"],
+        "evaluate": ["steady", "resistances"],
     }
     experiments = ["behaviour", "relaxation", "lumpability"]
 

@@ -20,7 +20,13 @@ class OneWay(Reducer):
     """
 
     name = "one-way"
-    needs = {features.WEIGHTS, features.NON_NEGATIVE, features.UNDIRECTED_MODES, features.HARD_GROUPS}
+    needs = {
+        features.NETWORK,
+        features.WEIGHTS,
+        features.NON_NEGATIVE,
+        features.UNDIRECTED_MODES,
+        features.HARD_GROUPS,
+    }
     prefers = {"purpose": ["diffusion"], "geometry": ["symmetrised"]}
 
     def reduce(self, lumped: Reduction) -> Reduction:
