@@ -67,6 +67,8 @@ def guide_pictures():
     novel = DATA / "les-miserables.csv"
     runs = {
         "communities": (cg.coarsen(novel, size=6), "graph"),
+        "flows": (cg.coarsen(DATA / "lines.csv", size=40, purpose="flows"), "flows"),
+        "spreading": (cg.coarsen(novel, size=20, purpose="spreading"), "outbreaks"),
         "roles": (cg.coarsen(DATA / "supernodes-40.txt", size=8, purpose="roles"), "information"),
         "eigenvalues": (
             cg.coarsen(novel, size=30, structure="adjacency", geometry={"count": 3}),

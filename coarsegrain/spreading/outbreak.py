@@ -19,6 +19,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from coarsegrain.linalg.blocks import csr_view
+
 ACCURACY = 2e-3
 """The integrator's relative tolerance. The curves are then right to about 0.3%, well below any grade."""
 OVER = 0.01
@@ -63,10 +65,14 @@ def outbreak(exposure: sp.csr_array, rate: float, start: np.ndarray, shares: np.
     from scipy.integrate import RK45
 
     susceptible = 1 - start
+    # The product and the exponential take most of the time, and single precision is ample for both.
+    single = csr_view(
+        (-rate * exposure.data).astype(np.float32), exposure.indices, exposure.indptr, len(start)
+    )
 
     def infected(time: float, recovered: np.ndarray) -> np.ndarray:
-        pressure = np.maximum(exposure @ recovered, 0)  # a trial step may dip below 0
-        return start - recovered - susceptible * np.expm1(-rate * pressure)
+        exponent = np.minimum(single @ recovered.astype(np.float32), 0)  # a trial step may dip below 0
+        return start - recovered - susceptible * np.expm1(exponent)
 
     floor = ACCURACY * (shares @ start)
     solver = RK45(infected, 0.0, np.zeros(len(start)), LONGEST, first_step=0.05, rtol=ACCURACY, atol=floor)

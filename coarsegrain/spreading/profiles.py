@@ -9,7 +9,9 @@ the Reed–Frost model. Some start everywhere, and tell hubs from the fringe. Th
 community, and tell the communities apart.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import call
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -55,9 +57,12 @@ def outbreak_profiles(contacts: sp.csr_array, directed: bool, size: int) -> np.n
     `contacts` (n, n) has the contact from i to j at (i, j). If it is `directed`, outbreaks also run against
     the arcs, since a group should be as alike in whom it infects as in who infects it.
     """
-    scaled = sp.csr_array(contacts * threshold(contacts), dtype=np.float32)
     count = min(max(size // GROUPS_PER_COMMUNITY, 2), MOST_COMMUNITIES)
-    communities = largest_communities(contacts + contacts.T if directed else contacts, count)
+    jobs: list[Callable[[], Any]] = [
+        lambda: largest_communities(contacts + contacts.T if directed else contacts, count),
+        lambda: sp.csr_array(contacts * threshold(contacts), dtype=np.float32),
+    ]
+    communities, scaled = parallel_map(call, jobs)
     even = np.full((contacts.shape[0], len(EVEN_RATES)), EVEN_START, np.float32)
     starts = np.hstack([even, np.float32(LOCAL_START) * communities])
     rates = np.r_[EVEN_RATES, np.full(communities.shape[1], LOCAL_RATE)]

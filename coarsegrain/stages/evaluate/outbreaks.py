@@ -24,7 +24,7 @@ class Outbreaks(Evaluator):
     """
 
     name = "outbreaks"
-    needs = {features.NON_NEGATIVE, features.WEIGHTS, features.HARD_GROUPS}
+    needs = {features.NON_NEGATIVE, features.NETWORK, features.WEIGHTS, features.HARD_GROUPS}
 
     def evaluate(self, reduction: Reduction) -> Mapping[str, Any]:
         contacts, labels = reduction.system.matrix, reduction.partition.labels

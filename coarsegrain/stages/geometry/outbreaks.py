@@ -20,7 +20,7 @@ class OutbreakProfiles(GeometryBuilder):
     """
 
     name = "outbreaks"
-    needs = {features.NON_NEGATIVE, features.WEIGHTS}
+    needs = {features.NON_NEGATIVE, features.NETWORK, features.WEIGHTS}
     provides = {features.COORDINATES}
     prefers = {"purpose": ["spreading"], "partition": ["kmeans"], "projector": ["mean"]}
     error_meaning = "share of the differences between nodes, in trial outbreaks, that group averages lose"

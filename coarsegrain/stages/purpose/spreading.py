@@ -17,7 +17,7 @@ class Spreading(Purpose):
     prefers = {
         "structure": ["adjacency"],
         "geometry": ["outbreaks"],
-        "partition": [{"method": "kmeans", "sweeps": 10}],
+        "partition": [{"method": "kmeans", "sweeps": 8}],
         "projector": ["mean"],
         "reduce": ["galerkin"],
     }
