@@ -28,6 +28,7 @@ _HEADINGS = {"load": "load.format", "distance": "geometry.distance", "solver": "
 
 
 def overview() -> str:
+    """A line for each component, under its stage, and the plugins that failed to load."""
     lines, last_stage = [], None
     for stage, provider, component in _entries():
         if stage != last_stage:
@@ -83,6 +84,7 @@ def _help(component: Any) -> list[str]:
 
 
 def _options(model: Any) -> Iterator[tuple[str, str, str, str]]:
+    """The name, the types, the default and the help of each option, as text."""
     meanings = option_help(model)
     for option, field in model.model_fields.items():
         value = None if field.is_required() else field.get_default(call_default_factory=True)
@@ -92,12 +94,9 @@ def _options(model: Any) -> Iterator[tuple[str, str, str, str]]:
             default = json.dumps(value, default=str).strip('"')
         else:
             default = "required" if field.is_required() else ""
-        yield (
-            option,
-            " or ".join(dict.fromkeys(_kinds(field.annotation))),
-            default,
-            " ".join(meanings.get(option, "").split()),
-        )
+        kinds = " or ".join(dict.fromkeys(_kinds(field.annotation)))
+        meaning = " ".join(meanings.get(option, "").split())
+        yield option, kinds, default, meaning
 
 
 def _kinds(annotation: Any) -> list[str]:

@@ -19,6 +19,7 @@ from coarsegrain.stages.geometry.eigen import Eigen
 
 
 def inspection(config: Config, spectrum: bool) -> dict[str, Any]:
+    """Facts about the config's input, in JSON's terms. With `spectrum`, also its modes and sizes to try."""
     with recording() as journal, config.backend.session():
         graph = load_graph(config)
         facts = describe(graph)
@@ -49,6 +50,7 @@ def _lag_scan(system: System, seed: int) -> dict[str, Any]:
 
 
 def inspection_text(facts: Mapping[str, Any]) -> str:
+    """The facts of `inspection` as two columns."""
     lines = []
     for key, value in facts.items():
         if key == "spectrum":
@@ -57,8 +59,10 @@ def inspection_text(facts: Mapping[str, Any]) -> str:
             values = [_lag_line(**each) for each in value]
         elif key == "suggested_sizes":
             values = ["{size:,} with geometry.count={count}: {reason}".format(**each) for each in value]
+        elif key == "notes":
+            values = value
         else:
-            values = value if key == "notes" else [] if value is None else [_text(value)]
+            values = [] if value is None else [_text(value)]
         lines += [f"{'' if index else key.replace('_', ' '):<18} {text}" for index, text in enumerate(values)]
     return "\n".join(lines)
 

@@ -25,6 +25,7 @@ KINDS = {
 
 
 def new_plugin(name: str, kind: str, parent: Path) -> Path:
+    """Write the package into a new folder under `parent`, and return that folder. `kind` may name a stage."""
     kind = next((each for each, (stage, _) in KINDS.items() if stage == kind), kind)
     if kind not in KINDS:
         raise InputError(f"--kind is one of {', '.join(KINDS)}, not '{kind}'")

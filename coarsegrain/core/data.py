@@ -48,6 +48,7 @@ class Graph:
     attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Columns of the node table, each (n,)."""
     node_weights: np.ndarray | None = None
+    """(n,) the weights that the user gave the nodes."""
     left_out: np.ndarray = field(default_factory=lambda: np.empty(0, object))
     """Names of the nodes that the user asked to drop."""
     source: Mapping[str, Any] = field(default_factory=dict)
@@ -119,6 +120,7 @@ class Geometry:
     """(n,), non-negative."""
     distance: Distance
     modes: Eigenpairs | None = None
+    """The eigenpairs to keep, if the points come from eigenvectors."""
     undirected_modes: Eigenpairs | None = field(default=None, kw_only=True)
     """The slowest modes of the Laplacian of A + Aᵀ, if the points come from those."""
     predictions: np.ndarray | None = None
@@ -192,6 +194,8 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Partition:
+    """The groups. A partitioner may return this, or just the labels."""
+
     labels: np.ndarray
     """(n,) integers. The pipeline renumbers them 0..m-1, and reorders the next two to match."""
     memberships: sp.csr_array | None = None
@@ -211,6 +215,7 @@ class Partition:
 
     @property
     def size(self) -> int:
+        """The number of groups."""
         return int(self.labels.max()) + 1
 
 
@@ -219,7 +224,9 @@ class Shifts:
     """The reduced partners of the k kept modes. One that is lacking is NaN, and infinitely far."""
 
     values: np.ndarray
+    """(k,) their eigenvalues."""
     rates: np.ndarray
+    """(k,) their rates μ̃."""
     vectors: np.ndarray
     """(m, k)."""
     relative: np.ndarray
@@ -233,19 +240,23 @@ class Projector:
     """Semi-projectors of shape (m, n). The reduced matrix is L M R*."""
 
     L: sp.csr_array
+    """Takes values on the nodes to the groups, usually by averaging."""
     R: sp.csr_array
+    """R* takes values on the groups back to the nodes, usually by copying."""
     weights: np.ndarray | None = None
     """(m,) weights of the reduced pencil, if L and R are the structure's own for the system's weights."""
 
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
+    """Everything that a run knows of one size. A reducer takes and returns one, and an evaluator reads it."""
+
     system: System
     geometry: Geometry
     partition: Partition
     projector: Projector
     lumped: sp.csr_array
-    """L M R*, (m, m)."""
+    """L M R*, (m, m): the system's matrix averaged over the groups, with nothing fitted."""
     matrix: sp.csr_array
     """The reduced matrix: `lumped` itself, unless a reducer improved on it."""
     seed: int = 0
@@ -266,6 +277,7 @@ class Structure(Component):
     one that the purpose `prefers`, meets no `tolerance` on the eigenvalues."""
 
     def build(self, graph: Graph) -> System:
+        """The graph's matrix, weights and eigenproblem. Raise an `InputError` if it does not suit."""
         raise NotImplementedError
 
     def pencil(self, matrix: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:

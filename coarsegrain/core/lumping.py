@@ -27,13 +27,12 @@ def lumped(system: System, projector: Projector, labels: np.ndarray | None = Non
     jumps = system.pencil.teleportation.divided(system.weights)
     reduced = jumps.projected(projector.L, projector.R).added_to(reduced)
     pencil = system.pencil
-    if (
-        not pencil.is_network
-        or pencil.origin
-        or not np.allclose(projector.R.sum(axis=0), 1, rtol=1e-12, atol=0)
-    ):
+    if not pencil.is_network or pencil.origin != 0:
         return reduced
-    # The diagonal would be what is left when the heavy weights inside a group cancel.
+    keeps_row_sums = np.allclose(projector.R.sum(axis=0), 1, rtol=1e-12, atol=0)
+    if not keeps_row_sums:
+        return reduced
+    # The diagonal is rebuilt from the row sums. As it stands, it is what is left when heavy weights cancel.
     reduced = laplacian(reduced, -1)
     if pencil.ground is None:
         return reduced
@@ -61,9 +60,9 @@ def mode_averages(
     modes: Eigenpairs, weights: np.ndarray, labels: np.ndarray, spare: bool = False
 ) -> np.ndarray:
     """(m, k) the group averages of a symmetric pencil's modes, each at unit weighted norm beforehand."""
-    blocks = (
-        [modes.vectors, modes.spare_vectors] if spare and modes.spare_vectors is not None else [modes.vectors]
-    )
+    blocks = [modes.vectors]
+    if spare and modes.spare_vectors is not None:
+        blocks.append(modes.spare_vectors)
     if isinstance(modes.vectors, CellValues):
         columns = np.hstack([cast(CellValues, block).averages for block in blocks])
         return CellValues(modes.vectors.cells, columns).on_groups(labels, weights)
@@ -86,7 +85,9 @@ def _unit_averages(columns: np.ndarray, weights: np.ndarray, labels: np.ndarray)
 
 
 @kernel(fastmath=True)
-def _add_up(columns, weights, labels, sums, squares):  # type: ignore[no-untyped-def]
+def _add_up(
+    columns: np.ndarray, weights: np.ndarray, labels: np.ndarray, sums: np.ndarray, squares: np.ndarray
+) -> None:
     for node in range(len(labels)):
         group = np.uint32(labels[node])
         for column in range(len(squares)):

@@ -8,10 +8,13 @@ import numpy as np
 from coarsegrain.core.charts import Chart, Series, Split, Tree
 
 SLOWEST_SHOWN = 20
+"""The timescales in one chart. More would run together."""
 MOST_CURVES = 5
+"""The curves in one chart. The legend has no room for more."""
 
 
 def eigenvalue_figures(findings: Mapping[str, Any]) -> list[Chart | Tree]:
+    """The full and the reduced eigenvalues, by rank or, if any is complex, in the plane."""
     if not len(findings["original"]):
         return []
     spectra = {"original": findings["original"], "reduced": findings["reduced"]}
@@ -84,9 +87,10 @@ def _course_charts(findings: Mapping[str, Any], time: str) -> list[Chart]:
     title = "From the start" if course["start"] == "given" else "From an even start"
     series = _curves(course, range(min(len(course["groups"]), MOST_CURVES)))
     caption = (
-        "The chance of being in each of the groups that fill most: lines for the full chain, dots for the"
+        "The chance of being in each of the groups that fill most: lines for the full chain, "
+        "dots for the reduced one."
     )
-    return [Chart("course", title, series, time, "probability", f"{caption} reduced one.")]
+    return [Chart("course", title, series, time, "probability", caption)]
 
 
 def _observable_charts(findings: Mapping[str, Any], time: str) -> list[Chart]:
@@ -132,7 +136,8 @@ def _lag_charts(findings: Mapping[str, Any]) -> list[Chart]:
     series = []
     for mode, (timescales, intervals) in enumerate(zip(scan["timescales"], scan["interval"], strict=True)):
         # At a lag beyond a timescale, its mode has died and the estimate is noise.
-        count = max(int(np.cumprod(np.less(scan["lags"], 2 * np.array(timescales, float))).sum()), 1)
+        is_alive = np.less(scan["lags"], 2 * np.array(timescales, float))
+        count = len(is_alive) if is_alive.all() else max(int(is_alive.argmin()), 1)
         lags = scan["lags"][:count]
         series += [
             Series(lags, timescales[:count], "joined", f"mode {mode + 1}", mode),
@@ -145,6 +150,7 @@ def _lag_charts(findings: Mapping[str, Any]) -> list[Chart]:
 
 
 def annealing_figures(details: Mapping[str, Any]) -> list[Chart | Tree]:
+    """The distortion against the size, and the tree of splits, from the partition's `details`."""
     if len(path := details.get("path", ())) < 2:
         return []
     sizes, distortions, energies = (

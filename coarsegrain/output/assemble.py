@@ -31,6 +31,16 @@ def level_result(
     findings: Sequence[Mapping[str, Any]],
     notes: list[str],
 ) -> Result:
+    """The result of one size.
+
+    Args:
+        plan: The stages that ran.
+        reduction: What they gave.
+        asked: The size that was asked for, which the result may fall short of.
+        error: The figure that a tolerance bounds.
+        findings: What each of the plan's evaluators found.
+        notes: The notes that concern this size alone.
+    """
     system, partition, projector = reduction.system, reduction.partition, reduction.projector
     source, labels = system.graph, partition.labels
     matrix, left, right = reduction.matrix, projector.L, projector.R
@@ -38,13 +48,7 @@ def level_result(
         matrix, left, right = matrix.T, right.conj(), left.conj()
     between = flux_between(system, labels)
     directed = source.directed or system.flux is not source.matrix
-    edges = between
-    if not directed:  # Qᵀ A Q counts an edge inside a group twice, and a self-loop once
-        own = diagonal(source.matrix)
-        looped = np.flatnonzero(own)
-        loops = sp.coo_array((own[looped], (labels[looped], labels[looped])), between.shape).diagonal()
-        edges = sp.triu(between, 1) + sp.diags_array((between.diagonal() + loops) / 2)
-    edges = sp.csr_array(edges)
+    edges = sp.csr_array(between) if directed else _undirected_edges(between, source.matrix, labels)
     soft = partition.memberships
     if soft is None:
         with blaming(system.structure):
@@ -74,6 +78,14 @@ def level_result(
     )
 
 
+def _undirected_edges(between: sp.csr_array, matrix: Matrix, labels: np.ndarray) -> sp.csr_array:
+    """Each pair of groups once. `between`, Qᵀ A Q, counts an inner edge twice and a self-loop once."""
+    own = diagonal(matrix)
+    looped = np.flatnonzero(own)
+    loops = sp.coo_array((own[looped], (labels[looped], labels[looped])), between.shape).diagonal()
+    return sp.csr_array(sp.triu(between, 1) + sp.diags_array((between.diagonal() + loops) / 2))
+
+
 def _calibrated(reduction: Reduction, edges: sp.csr_array) -> np.ndarray:
     """Each total in `edges.data`, times the factor by which the reducer changed its entry of L M R*."""
     if reduction.matrix is reduction.lumped or not edges.nnz:
@@ -95,6 +107,7 @@ def _strengths(flux: Matrix, directed: bool) -> np.ndarray:
 
 def _outgoing(block: sp.csr_array, start: int) -> np.ndarray:
     links = _links(block, start) if block.diagonal(start).any() else block
+    # With every entry moved to column 0, one product sums the rows without a random read.
     return csr_view(np.abs(links.data), np.zeros_like(links.indices), links.indptr, 1) @ np.ones(1)
 
 
@@ -139,6 +152,10 @@ def _report(
         "directed": source.directed,
         "left_out": len(source.left_out),
     }
+    eigen_step = (
+        beside({"count": len(modes.values), "trivial": modes.trivial}, modes.details) if modes else {}
+    )
+    largest_share = np.bincount(partition.labels).max() / source.size
     report = {
         "version": __version__,
         "input": {**source.source, **facts},
@@ -148,12 +165,8 @@ def _report(
         "error": error,
         "error_meaning": plan.reduce.error_meaning(reduction.system) or plan.geometry.error_meaning,
         "system": reduction.system.details,
-        "geometry": beside({"count": len(modes.values), "trivial": modes.trivial}, modes.details)
-        if modes
-        else {},
-        "partition": beside(
-            {"largest_share": np.bincount(partition.labels).max() / source.size}, partition.details
-        ),
+        "geometry": eigen_step,
+        "partition": beside({"largest_share": largest_share}, partition.details),
         "reduce": reduction.details,
         "verdict": _verdict(plan, source, findings),
         "scores": scores,
@@ -173,6 +186,7 @@ def _report(
 
 
 def _verdict(plan: Plan, graph: Graph, findings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The grade from all evaluators' checks. It needs an unfitted one from the purpose's experiment."""
     purpose = plan.purpose
     checks: list[Check] = []
     subject, tested = purpose.label, False

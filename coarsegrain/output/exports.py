@@ -18,9 +18,11 @@ from coarsegrain.output.tables import arrow_column
 _GEXF_WORDS = ("id", "pid", "start", "end", "viz", "parents", "spells", "slices")
 _GRAPHML_TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
 _EDGES_AT_ONCE = 1 << 16
+"""The edges whose text is held in memory at a time."""
 
 
 def to_networkx(result: Record) -> Any:
+    """A node for each group, with its row of the group table and its members, and the edges' weights."""
     import networkx as nx
 
     columns = _node_columns(result, members=True)
@@ -95,10 +97,12 @@ def _content(value: Any) -> str:
 
 
 def _edge_elements(result: Record, columns: Mapping[str, np.ndarray]) -> Iterator[memoryview]:
+    """The `<edge>` elements as bytes, joined by Arrow from fixed markup and columns of numbers."""
     from coarsegrain._util.arrow import pa, pc
 
     edges = result.edges.tocoo()
     data = "".join(f'<data key="{name[0]}">|</data>' for name in columns)
+    # Each | stands for a number. The last one leaves an empty piece, which is the join's separator.
     markup = arrow_column(np.array(f'<edge source="|" target="|">{data}</edge>\n|'.split("|"), object))
     for part in spans(edges.nnz, _EDGES_AT_ONCE):
         numbers = [

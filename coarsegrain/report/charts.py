@@ -12,6 +12,7 @@ WIDTH, HEIGHT = 480, 300
 LEFT, RIGHT, TOP, BOTTOM = 68, WIDTH - 20, 32, HEIGHT - 44
 LEGEND_TOP, LEGEND_LINE = 12.0, 15
 MOST_MARKS = 60
+"""A line with more points gets no dots, which would run together."""
 
 
 class Axis:
@@ -22,22 +23,27 @@ class Axis:
         self.log = bool(values.min() > 0 and values.max() > 50 * values.min())
         if not self.log and zero:
             values = np.append(values, 0)
-        low, high = (np.log10 if self.log else np.asarray)([values.min(), values.max()])
-        margin = 0.05 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1.0
+        low, high = values.min(), values.max()
+        if self.log:
+            low, high = np.log10(low), np.log10(high)
+        is_one_value = high - low <= 1e-9 * abs(high)
+        margin = (0.1 * abs(high) or 1.0) if is_one_value else 0.05 * (high - low)
         self.low, self.high = low - margin, high + margin
-        self.start, self.stop, self.whole = start, stop, bool((values == values.round()).all())
+        self.start, self.stop = start, stop
+        self.least_step = 1.0 if (values == values.round()).all() else 0.0
 
     def __call__(self, values: Any) -> Any:
         scaled = np.log10(values) if self.log else np.asarray(values)
         return self.start + (scaled - self.low) / (self.high - self.low) * (self.stop - self.start)
 
     def ticks(self) -> list[tuple[float, str]]:
+        """The pixel and the text of up to about six round values."""
         if self.log:
             powers = range(
                 math.ceil(self.low), math.floor(self.high) + 1, math.ceil((self.high - self.low) / 6)
             )
             return [(self(10.0**p), f"{10.0**p:,g}" if -4 < p < 5 else f"1e{p}") for p in powers]
-        rough = max((self.high - self.low) / 6, float(self.whole))
+        rough = max((self.high - self.low) / 6, self.least_step)
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
         values = np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
@@ -45,7 +51,9 @@ class Axis:
 
 
 def draw_chart(chart: Chart) -> Figure:
-    xs, ys = ([np.array(getattr(each, name), float) for each in chart.series] for name in "xy")
+    """The chart as SVG, with its legend along the top."""
+    xs = [np.array(each.x, float) for each in chart.series]
+    ys = [np.array(each.y, float) for each in chart.series]
     across = Axis(np.concatenate([[], *xs]), LEFT, RIGHT)
     legend = _legend_places(chart)
     top = TOP + max((y for _, y in legend), default=LEGEND_TOP) - LEGEND_TOP

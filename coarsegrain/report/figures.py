@@ -17,6 +17,7 @@ from coarsegrain.report.svg import Figure
 from coarsegrain.report.tree import draw_tree
 
 MOST_POINTS = 400
+"""The chart of sizes is about so many pixels wide."""
 _SCREEN_FORMATS = ("pajek",)
 """Formats in whose coordinates y runs down."""
 
@@ -24,6 +25,7 @@ _SCREEN_FORMATS = ("pajek",)
 def figures(
     report: Mapping[str, Any], groups: Groups, declared: Sequence[Chart | Tree], colour: str | None = None
 ) -> dict[str, Figure]:
+    """A result's figures by name: the map first, then the `declared` ones. `colour` is a node attribute."""
     common = {chart.name: draw_chart(chart) for chart in (_sizes(groups.counts), *_error_curve(report))}
     drawn = {"graph": draw_map(groups, colour, y_down=report["input"].get("format") in _SCREEN_FORMATS)}
     for each in declared:

@@ -82,11 +82,8 @@ class Groups:
 
     def table(self) -> dict[str, np.ndarray]:
         """Columns (m,): group, name, size, mass, and each attribute's mean, or its majority and share."""
-        columns = dict(
-            zip(
-                _OWN_COLUMNS, (np.arange(len(self.masses)), self.names, self.counts, self.masses), strict=True
-            )
-        )
+        own = np.arange(len(self.masses)), self.names, self.counts, self.masses
+        columns = dict(zip(_OWN_COLUMNS, own, strict=True))
         if self.moves and self.moves.ends is not None:
             columns[free_key("terminal", {*self.attributes})] = self.moves.ends
         for key, values in self.attributes.items():
@@ -120,8 +117,11 @@ class Groups:
     def _order(self) -> np.ndarray:
         """(n,) the nodes by group, and in each the best connected first. Nameless ones come last."""
         order = np.argsort(-self.strengths, kind="stable")
-        ranks = 2 * self.labels + (0 if self._titles is None else self._titles.codes == 0)
-        return order[np.argsort(ranks[order].astype(np.min_scalar_type(2 * len(self.masses))), kind="stable")]
+        ranks = 2 * self.labels
+        if self._titles is not None:
+            ranks[self._titles.codes == 0] += 1
+        ranks = ranks.astype(np.min_scalar_type(2 * len(self.masses)))  # narrow integers get a radix sort
+        return order[np.argsort(ranks[order], kind="stable")]
 
     @cached_property
     def _starts(self) -> np.ndarray:

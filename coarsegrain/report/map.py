@@ -16,14 +16,26 @@ from coarsegrain.report.svg import INK, MUTED, Canvas, Figure
 
 WIDTH, MARGIN = 980, 48
 LEAST_HEIGHT, USUAL_HEIGHT, MOST_HEIGHT = 300, 620, 860
-MOST_CIRCLES, MOST_LABELS, MOST_DOTS = 300, 50, 8000
+"""In pixels. Only a map with coordinates may be higher than usual."""
+MOST_CIRCLES = 300
+"""More could not be told apart, and the layout's time grows as the cube."""
+MOST_LABELS = 50
+"""More names would cover the map."""
+MOST_DOTS = 8000
+"""More nodes add to the size of the page, and nothing to the picture."""
 LINE_LENGTH, LINE_HEIGHT = 16, 14
+"""Of a name, in characters and in pixels."""
 SLIGHT_EXIT, MAIN_EXIT = 0.02, 0.15
 """A chain's move is never drawn below the first share of its group's exits, and always from the second."""
 RATE_PLACES = (0.7, 0.55, 0.82, 0.4, 0.25)
 """How far along its arrow a rate may stand. It takes the first place where it covers nothing."""
 MOST_RATES = 40
 """With more arrows, their rates would cover each other, and are left to the tooltips."""
+MUTUAL, NEGLIGIBLE = 0.8, 0.1
+"""If the weaker direction has the first share of the stronger, the two are drawn as one line. If it has no
+more than the second, it is not drawn."""
+BERING_STRAIT = 191
+"""In degrees east."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,25 +87,24 @@ def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) ->
     if moves:
         shown |= np.maximum(links, links.T) >= MAIN_EXIT
         is_labelled = np.count_nonzero(shown & (links >= SLIGHT_EXIT)) <= MOST_RATES
-        captions += [f"The numbers are {moves.meaning}."] * bool(is_labelled)
+        if is_labelled:
+            captions.append(f"The numbers are {moves.meaning}.")
         links[links < SLIGHT_EXIT] = 0
         if np.count_nonzero(shown & (links > 0)) < weights.count_nonzero():
             captions.append("Rare moves are left out.")
     elif (shown & (links > 0)).sum() < (links > 0).sum():
         captions.append("Only each group's strongest links are shown.")
 
-    shares = masses / (masses.sum() or 1)
-    radii = np.sqrt(shares) * min(
-        130 if dots is None else 0.08 * height + 25, 40 / (shares.max() or 1) ** 0.5
-    )
-    radii = np.maximum(radii, 9 if moves else 4 if len(drawn) <= MOST_LABELS else 2)
+    least_radius = 4 if len(drawn) <= MOST_LABELS else 2
+    if moves:  # a transient group has no mass, and its arrows must still be told apart
+        least_radius = 9
     if dots is None:
-        places, height = _fitted(
-            stress_layout(shown, radii / 25), min(USUAL_HEIGHT, 240 + 20 * len(drawn)), stretch=2
-        )
+        radii = _radii(masses, 130, least_radius)
+        most_height = min(USUAL_HEIGHT, 240 + 20 * len(drawn))
+        places, height = _fitted(stress_layout(shown, radii / 25), most_height, stretch=2)
         places = spread_out(places, radii, np.array([WIDTH, height]))
-    else:
-        places = centres[drawn]
+    else:  # smaller circles leave the dots in view
+        radii, places = _radii(masses, 0.08 * height + 25, least_radius), centres[drawn]
     circles = _Circles(drawn, places, radii, height)
     colours = colouring(groups, colour) or by_neighbours(len(groups.masses), drawn, places)
     legend = _legend_places(colours)
@@ -111,14 +122,18 @@ def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) ->
             "circle", tip, cx=x, cy=y, r=radius, fill=colours.fills[group], stroke="white", opacity=0.9
         )
     _draw_names(canvas, groups, circles)
-    for (x, y), (fill, meaning) in zip(legend, colours.legend, strict=True):
-        canvas.add("rect", x=x, y=height + y - 6, width=12, height=12, rx=3, fill=fill)
-        canvas.text(x + 17, height + y, meaning, "start", fill=INK)
     if legend:
-        canvas.text(0, height + legend[0][1], heading(str(colours.attribute)), "start", font_weight=600)
+        _draw_legend(canvas, colours, legend, height)
         summary = "commonest" if colours.attribute in groups.categories else "mean"
         captions.append(f"The colour is the members' {summary} {heading(str(colours.attribute))}.")
     return Figure("Map of the groups", " ".join(captions), str(canvas))
+
+
+def _radii(masses: np.ndarray, whole: float, least: float) -> np.ndarray:
+    """In pixels, with areas by mass. All the mass would have the radius `whole`, but no circle exceeds 40."""
+    shares = masses / (masses.sum() or 1)
+    radii = np.sqrt(shares) * min(whole, 40 / (shares.max() or 1) ** 0.5)
+    return np.maximum(radii, least)
 
 
 def _node_places(groups: Groups, y_down: bool) -> np.ndarray | None:
@@ -134,7 +149,7 @@ def _node_places(groups: Groups, y_down: bool) -> np.ndarray | None:
         around = np.sort(places[given, 0] % 360)
         gaps = np.diff(around, append=around[0] + 360)
         # A region is cut on its far side, and the whole world in the Bering Strait.
-        west = around[(gaps.argmax() + 1) % len(around)] if gaps.max() > 60 else 191
+        west = around[(gaps.argmax() + 1) % len(around)] if gaps.max() > 60 else BERING_STRAIT
         middle = (places[given, 1].min() + places[given, 1].max()) / 2
         places[:, 0] = (places[:, 0] % 360 - west) % 360 * np.cos(np.radians(middle))
     return places if y_down and not axes.on_globe else places * [1, -1]
@@ -164,9 +179,12 @@ def _draw_links(
     canvas: Canvas, groups: Groups, circles: _Circles, links: np.ndarray, shown: np.ndarray
 ) -> None:
     """About equal flows both ways are one line. Others are arrows, less any much weaker reverse."""
-    is_mutual = np.minimum(links, links.T) >= 0.8 * np.maximum(links, links.T)
-    arrows = shown & ~is_mutual & (links > 0.1 * links.T) if groups.directed else np.zeros_like(shown)
-    lines = np.triu(shown & (is_mutual | (not groups.directed)))
+    is_mutual = np.minimum(links, links.T) >= MUTUAL * np.maximum(links, links.T)
+    if groups.directed:
+        arrows = shown & ~is_mutual & (links > NEGLIGIBLE * links.T)
+        lines = np.triu(shown & is_mutual)
+    else:
+        arrows, lines = np.zeros_like(shown), np.triu(shown)
     names = [shortened(str(name), 40) for name in groups.names[circles.groups]]
     widths = 0.5 + min(6, 40 / len(links) ** 0.5) * np.sqrt(links / (links.max() or 1))
     for a, b in zip(*np.nonzero(arrows | lines), strict=True):
@@ -220,7 +238,7 @@ def _draw_link(
         return None
     along = (stop - start) / length
     aside = np.array([-along[1], along[0]])
-    shift = aside * (2 + 0.7 * width) * (is_arrow and has_twin)
+    shift = aside * (2 + 0.7 * width) if is_arrow and has_twin else 0.0
     start, stop = start + shift + along * radii[0], stop + shift - along * radii[1]
     if is_arrow:
         tail = stop - along * (5 + 1.6 * width)
@@ -232,34 +250,55 @@ def _draw_link(
 
 def _draw_names(canvas: Canvas, groups: Groups, circles: _Circles) -> None:
     """Heaviest first, each name goes where it covers no other: on a large circle, or beside a small one."""
-    taken = np.empty((0, 4))  # middles and half sizes
-    corner = np.array([WIDTH, circles.height])
+    taken = np.empty((0, 4))  # the middles and the half sizes of the names so far
     for index, group in enumerate(circles.groups[: 2 * MOST_LABELS]):
-        name, radius = shortened(str(groups.names[group]), 100), circles.radii[index]
+        if len(taken) == MOST_LABELS:
+            break
+        name = shortened(str(groups.names[group]), 100)
         lines = textwrap.wrap(name, LINE_LENGTH, max_lines=2, placeholder="…") or [""]
         half = np.array([max(map(_text_width, lines)) / 2 + 2, len(lines) * LINE_HEIGHT / 2])
-        directions = np.array([[0, 0], [0, 1], [0, -1], [1, 0], [-1, 0]])
-        spots = np.clip(circles.places[index] + directions * (radius + half), half, corner - half)
-        gaps = np.linalg.norm(np.maximum(np.abs(spots[:, None] - circles.places) - half, 0), axis=2)
-        covered = np.delete(np.maximum(circles.radii - gaps, 0), index, axis=1).sum(axis=1)
-        covered[covered > max(radius, 6)] = np.inf  # it would seem to name another circle
-        covered[0] = -1 if radius > min(half[0] - 4, 16) else np.inf
-        covered[(np.abs(spots[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)] = (
-            np.inf
-        )
-        if covered.min() < np.inf and len(taken) < MOST_LABELS:
-            x, y = spots[covered.argmin()]
-            taken = np.r_[taken, [[x, y, *half]]]
-            for row, line in enumerate(lines):
-                canvas.label(x, y - half[1] + (row + 0.5) * LINE_HEIGHT, line)
+        spot = _spot_for_name(circles, index, half, taken)
+        if spot is None:
+            continue
+        x, y = spot
+        taken = np.r_[taken, [[x, y, *half]]]
+        for row, line in enumerate(lines):
+            canvas.label(x, y - half[1] + (row + 0.5) * LINE_HEIGHT, line)
+
+
+def _spot_for_name(circles: _Circles, index: int, half: np.ndarray, taken: np.ndarray) -> np.ndarray | None:
+    """The best middle for a box of the half size `half`: on the circle, below, above, right or left of it."""
+    radius, corner = circles.radii[index], np.array([WIDTH, circles.height])
+    directions = np.array([[0, 0], [0, 1], [0, -1], [1, 0], [-1, 0]])
+    spots = np.clip(circles.places[index] + directions * (radius + half), half, corner - half)
+
+    # A spot costs the depth to which the box would reach into other circles.
+    gaps = np.linalg.norm(np.maximum(np.abs(spots[:, None] - circles.places) - half, 0), axis=2)
+    costs = np.delete(np.maximum(circles.radii - gaps, 0), index, axis=1).sum(axis=1)
+    costs[costs > max(radius, 6)] = np.inf  # it would seem to name another circle
+    fits_on_circle = radius > min(half[0] - 4, 16)
+    costs[0] = -1 if fits_on_circle else np.inf
+    overlaps_name = (np.abs(spots[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)
+    costs[overlaps_name] = np.inf
+    return spots[costs.argmin()] if costs.min() < np.inf else None
 
 
 def _text_width(text: str) -> float:
     """In pixels at the map's font size, with room for a wide font."""
-    return sum(
-        12.5 if unicodedata.east_asian_width(each) in "WF" else 8.8 if each.isupper() else 6.9
-        for each in text
-    )
+    return sum(map(_character_width, text))
+
+
+def _character_width(character: str) -> float:
+    if unicodedata.east_asian_width(character) in "WF":
+        return 12.5
+    return 8.8 if character.isupper() else 6.9
+
+
+def _draw_legend(canvas: Canvas, colours: Colouring, places: list[tuple[float, int]], top: int) -> None:
+    for (x, y), (fill, meaning) in zip(places, colours.legend, strict=True):
+        canvas.add("rect", x=x, y=top + y - 6, width=12, height=12, rx=3, fill=fill)
+        canvas.text(x + 17, top + y, meaning, "start", fill=INK)
+    canvas.text(0, top + places[0][1], heading(str(colours.attribute)), "start", font_weight=600)
 
 
 def _legend_places(colours: Colouring) -> list[tuple[float, int]]:

@@ -15,7 +15,9 @@ from coarsegrain.io import NodeValues, node_labels
 from coarsegrain.markov.kl_rate import kl_rate, soft_kl_rate
 
 MOST_GROUPS_SHOWN = 16
+"""Each group in the chart needs a centre of its own, which may be dense."""
 UNEXPLAINED_LIMITS = (0.05, 0.25, 0.75)
+"""The most that the groups may lose for Faithful, Close and Rough."""
 
 
 class Distortion(Evaluator):
@@ -78,9 +80,8 @@ def _information_by_group(geometry: Geometry, labels: np.ndarray) -> dict[str, n
     """For the heaviest groups, their nodes' share of the whole distortion, and the share that they keep."""
     points = geometry.point_set
     heaviest = np.argsort(-points.masses(labels), kind="stable")[:MOST_GROUPS_SHOWN]
-    places = np.full(
-        labels.max() + 1, len(heaviest)
-    )  # all other groups count as one, which saves their centres
+    # All other groups count as one, which saves their centres.
+    places = np.full(labels.max() + 1, len(heaviest))
     places[heaviest] = np.arange(len(heaviest))
     kept = points.gains(places[labels])[: len(heaviest)] / points.whole_distortion
     lost = points.spreads(places[labels])[: len(heaviest)] / points.whole_distortion

@@ -10,6 +10,7 @@ from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
 
 BREACH_LIMITS = (1e-3, 1e-2, 1e-1)
+"""The most by which a rule may be broken for Faithful, Close and Rough, relative to the matrix's scale."""
 ONE_ROW_EACH = "one row for each group"
 
 

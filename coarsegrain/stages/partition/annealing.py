@@ -67,7 +67,9 @@ class Annealing(Partitioner):
 
     def _level(self, geometry: Geometry, annealer: Annealer, owners: np.ndarray, size: int) -> Partition:
         phase = self._stopped(annealer, size)
-        labels, numbers = renumbered(phase.labels[owners]), np.empty(phase.size, np.int64)
+        # The memberships and the clusters must follow the numbering that the pipeline will give the groups.
+        labels = renumbered(phase.labels[owners])
+        numbers = np.empty(phase.size, np.int64)
         numbers[phase.labels[owners]] = labels
         phase = replace(phase, labels=numbers[phase.labels], clusters=phase.clusters[np.argsort(numbers)])
         details = {"path": list(phase.path), "clusters": phase.clusters, "temperature": phase.temperature}

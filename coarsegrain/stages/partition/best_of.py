@@ -16,6 +16,8 @@ from coarsegrain.stages.partition.one_dimensional import Optimal
 
 MOST_RIVALLED_NODES = 50_000
 """Beyond this, other methods are not worth trying on the chance that they win."""
+NEAR_BEST = 1.05
+"""Rivals whose largest shift is within this factor of the best are told apart by their mean shifts too."""
 
 
 def plain_rivals(task: Task, size: int) -> dict[str, np.ndarray]:
@@ -42,11 +44,12 @@ def relative_shifts(task: Task, labels: np.ndarray) -> np.ndarray:
 
 
 def most_accurate(task: Task, rivals: Mapping[str, np.ndarray]) -> Partition:
-    """Of the rivals within 5% of the best on the largest shift, the least behind on it and on the mean."""
+    """The labels among `rivals` that keep the eigenvalues best, with a record of how each did."""
     moved = np.array([relative_shifts(task, labels) for labels in rivals.values()]).clip(1e-9, 1e30)
-    scores = np.c_[moved.max(axis=1), moved.mean(axis=1)]
-    behind = scores / scores.min(axis=0)
-    best = list(rivals)[np.lexsort((behind.max(axis=1), behind[:, 0] > 1.05))[0]]
-    largest = dict(zip(rivals, scores[:, 0].tolist(), strict=True))
+    largest_shifts, mean_shifts = moved.max(axis=1), moved.mean(axis=1)
+    behind_on_largest = largest_shifts / largest_shifts.min()
+    behind = np.maximum(behind_on_largest, mean_shifts / mean_shifts.min())
+    best = list(rivals)[np.where(behind_on_largest <= NEAR_BEST, behind, np.inf).argmin()]
+    largest = dict(zip(rivals, largest_shifts.tolist(), strict=True))
     details = {"winner": best, "measure": "largest eigenvalue shift", "candidates": largest}
     return Partition(rivals[best], details=details)

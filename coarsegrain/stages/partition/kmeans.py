@@ -30,9 +30,8 @@ class KMeans(Partitioner):
         point_set, owners = task.geometry.distinct()
 
         def split(size: int) -> np.ndarray:
-            return kmeans(point_set, reachable_size(point_set, size), task.seed, self.starts, self.sweeps)[
-                owners
-            ]
+            size = reachable_size(point_set, size)
+            return kmeans(point_set, size, task.seed, self.starts, self.sweeps)[owners]
 
         return split
 

@@ -40,6 +40,7 @@ class Mean(ProjectorBuilder):
         # Soft groups may share these nodes, and there they must go on weighing nothing.
         weights = np.where(weightless, 1e-100 * weights.max() or 1.0, weights)
         projector = Structure.semi_projectors(system.structure, shares, weights)
+        # Its weights describe the reduced pencil only if L and R are those that the structure would give.
         averages = type(system.structure).semi_projectors is Structure.semi_projectors
         is_own = hard and averages and np.allclose(weights, system.weights, rtol=1e-12, atol=0)
         return projector if is_own else replace(projector, weights=None)
