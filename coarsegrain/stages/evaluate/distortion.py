@@ -70,9 +70,10 @@ class Distortion(Evaluator):
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
         about = "about " if findings["estimated"] else ""
         share = f"{about}{100 * findings['explained']:.3g}%"
-        lines = [f"The groups explain {share} of the distortion ({findings['distance']})"]
+        lines = [f"The groups keep {share} of what tells the nodes apart (distance: {findings['distance']})"]
         if findings.get("kl_rate") is not None:
-            lines.append(f"KL rate against the lifted chain: {findings['kl_rate']:.3g} nats a step")
+            rate = findings["kl_rate"]
+            lines.append(f"The small chain diverges from the full one by {rate:.3g} nats a step (KL rate)")
         return lines
 
 

@@ -42,7 +42,7 @@ class Rows(GeometryBuilder):
         "projector": ["mean"],
         "evaluate": ["distortion"],
     }
-    error_meaning = "share of the distortion left unexplained"
+    error_meaning = "share of the differences between the nodes that the groups lose"
     blockwise = True
 
     distance: SerializeAsAny[Distance] | None = None
