@@ -43,6 +43,11 @@ NEWTON_STEPS = 40
 NEARLY_NORMAL = 1.1
 """An inverse counts as balanced once its norm is within this factor of its dominant eigenvalue. At 1.7 the
 slow modes of a repairable system still fail to converge; values nearer 1 cost solves and gain little."""
+HIDDEN = 1e5
+"""Weights hide the slow modes if a few steps of inverse iteration raise some state's by this factor. A
+queue's rise by hundreds, and are best left alone. Those of a repairable system rise by millions."""
+LIGHTEST = 1e-200
+"""The least share of a weight that is taken seriously. Smaller masses may have been raised from underflow."""
 CHECK_STEPS, BALANCING_STEPS = 8, 60
 """Of inverse iteration. Good weights prove so within the first. The second carries the balance about as far
 as the chain drifts in 60 relaxation times; a longer drift is left to `osborne`."""
@@ -161,14 +166,16 @@ def weights_for_inverse(weights: np.ndarray, factor: Factor, null: np.ndarray | 
     """
     with np.errstate(all="ignore"):  # overflow and underflow end in the checks on the result
         given = _inverse_iteration(weights, factor, weights, CHECK_STEPS)
-        if given.is_balanced:
+        shares = (given.weights / given.weights.sum()) / (weights / weights.sum())
+        rise = np.max(shares[weights > LIGHTEST * weights.max()])
+        if given.is_balanced or rise < HIDDEN:
             return weights
         even = _inverse_iteration(weights, factor, np.ones(len(weights)), BALANCING_STEPS)
         better = even.weights / even.weights.sum()
         if null is not None:  # the trivial mode has to stay well conditioned too
             better += null * weights / (null @ weights)
     if even.norm < given.norm and np.isfinite(better).all():
-        return np.maximum(better, 1e-200) * weights.max()
+        return np.maximum(better, LIGHTEST) * weights.max()
     return weights
 
 

@@ -237,7 +237,8 @@ class DiscSearch:
     def _suspect(self, rate: complex, error: float, vector: np.ndarray) -> None:
         if self.problem.real:  # a disc also covers its mirror image, and a real shift is cheaper
             rate = complex(rate.real, abs(rate.imag) if abs(rate.imag) > error else 0)
-        self.suspects.append(Suspect(rate, error, vector))
+        if all(rate != other.rate for other in self.suspects):
+            self.suspects.append(Suspect(rate, error, vector))
 
     def _open_suspects(self) -> list[Suspect]:
         """Those that may yet matter, best first."""

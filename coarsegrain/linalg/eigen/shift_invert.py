@@ -40,7 +40,7 @@ OSCILLATION_STEPS = 16
 """Enough to see a mode that stands out near the imaginary axis, which a disc then resolves."""
 FAR = 0.25
 """If a better mode could lie beyond this share of the spectrum's width, as a walk's near −1 does, the matrix
-itself is probed too. It shows such modes better than any inverse on the near side, but nearer ones badly."""
+itself is probed. It shows such modes better than any inverse on the near side, but nearer ones badly."""
 MOST_MOVES = 6
 """After so many the distance is 1e-8 of what it was, and modes that are still crowded count as ties."""
 
@@ -66,11 +66,10 @@ def shift_invert(problem: Eigenproblem) -> Solution:
     wider, inverse = _inverse_at_zero(replace(problem, count=min(problem.count + 2, existing)))
     search.add(_in_stages(wider, inverse), centre=0.0)
     inner, outer = search.discs[0].radius, reach_of_better_modes(problem, search.bar())
-    if 0 < inner < outer:
-        frequency = np.sqrt(inner) * np.sqrt(min(outer, problem.radius))
-        search.suspect_all(_oscillating(wider, inverse, frequency))
     if inner < outer and outer > FAR * problem.radius:
         search.probe()
+    elif 0 < inner < outer:
+        search.suspect_all(_oscillating(wider, inverse, np.sqrt(inner) * np.sqrt(outer)))
     return search.finished()
 
 
