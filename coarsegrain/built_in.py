@@ -9,6 +9,7 @@ from coarsegrain.stages.evaluate.behaviour import Behaviour
 from coarsegrain.stages.evaluate.bounds import Bounds
 from coarsegrain.stages.evaluate.default import Default
 from coarsegrain.stages.evaluate.distortion import Agreement, Distortion
+from coarsegrain.stages.evaluate.features import FeatureLoss
 from coarsegrain.stages.evaluate.flows import SteadyFlows, SteadyPotentials, TerminalResistances
 from coarsegrain.stages.evaluate.groups import Groups
 from coarsegrain.stages.evaluate.kinetics import Kinetics
@@ -20,7 +21,7 @@ from coarsegrain.stages.evaluate.walkers import Relaxation, Walkers
 from coarsegrain.stages.geometry.eigen import Eigen
 from coarsegrain.stages.geometry.eigensolvers import Auto, Dense, Krylov, Lobpcg, ShiftInvert
 from coarsegrain.stages.geometry.elimination import Elimination
-from coarsegrain.stages.geometry.features import FeatureLoss, Features
+from coarsegrain.stages.geometry.features import Features
 from coarsegrain.stages.geometry.flows import Flows
 from coarsegrain.stages.geometry.links import Links
 from coarsegrain.stages.geometry.outbreaks import OutbreakProfiles

@@ -26,6 +26,7 @@ from coarsegrain.core.data import (
 )
 from coarsegrain.core.distance import KL, Euclidean, Sweep
 from coarsegrain.core.eigensolver import Eigensolver
+from coarsegrain.core.feature_geometry import FeatureGeometry
 from coarsegrain.core.kinetics import lumping_of, question_of, start_of
 from coarsegrain.core.lumping import flux_between, lost_shares, lumped, mode_averages
 from coarsegrain.core.paths import FilePath
@@ -82,6 +83,7 @@ __all__ = [
     "Eigensolver",
     "Euclidean",
     "Evaluator",
+    "FeatureGeometry",
     "FilePath",
     "Generator",
     "Geometry",

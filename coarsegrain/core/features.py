@@ -28,6 +28,7 @@ GRAPH_OR_CHAIN = Feature("system", "an undirected graph or a Markov chain")
 
 COORDINATES = Feature("geometry", "dense coordinates")
 DISTRIBUTIONS = Feature("geometry", "non-negative points")
+PROPAGATED = Feature("geometry", "propagated features")
 EIGENPAIRS = Feature("geometry", "eigenpairs")
 SLOW_MODES = Feature("geometry", "the leading eigenpairs")
 UNDIRECTED_MODES = Feature("geometry", "the slow modes of a directed graph without its directions")

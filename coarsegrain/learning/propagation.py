@@ -1,4 +1,12 @@
-"""Features smoothed over a graph, in single precision and in memory linear in the edges and the features."""
+"""Node features as a graph network sees them: Â^hops X, for the graph convolution Â.
+
+Without its nonlinear steps, a graph convolutional network of depth k is a linear model on Â^k X (Wu et al.
+2019, "Simplifying graph convolutional networks"). So nodes whose rows of it are near get near outputs.
+
+Wide features are first projected on the principal axes of Â^hops X. Projection and propagation commute, so
+the wide product is never formed. All arrays are in single precision, and the memory is linear in the edges,
+the nodes and the features.
+"""
 
 from functools import partial
 from typing import Any
@@ -11,9 +19,18 @@ from coarsegrain.linalg.blocks import row_block
 from coarsegrain.linalg.chunks import each, spans, summed
 
 RESTART = 0.1
+"""PageRank's chance α of returning to the start. Near 0 a node's own features are lost among those of its
+whole community; near 1 its neighbours are not heard."""
 _COLUMNS_AT_ONCE = 32
-_SPARE_COMPONENTS = 16
-_POWER_STEPS = 3
+"""Far fewer would read the links again for little work, and far more would copy most of the features."""
+_SPARE_COMPONENTS, _POWER_STEPS = 16, 3
+"""For the subspace iteration. With fewer of either the last axes are wrong; more of them only cost time."""
+_FEWEST_COMPONENTS = 12
+"""With far fewer, classes overlap in the space that is clustered; with far more, k-means follows noise."""
+_STANDARD_RANK, _PLATEAU = 8, 0.8
+"""A component stands out if it has this share of the variance of the one of this rank. The first few mostly
+follow the degrees, so they set no standard. A share near 1 would cut through a plateau of equally strong
+components, and a small one would admit the faint tail."""
 
 
 def convolution(links: sp.csr_array) -> sp.csr_array:
@@ -25,7 +42,7 @@ def convolution(links: sp.csr_array) -> sp.csr_array:
 def smooth(step: sp.csr_array, values: np.ndarray, hops: int, start: np.ndarray | None = None) -> None:
     """Repeat H ← Â H on `values` (n, d) in place, or with `start` X, PageRank's H ← (1 − α) Â H + α X.
 
-    A few columns go at a time, so that only those are ever copied.
+    `step` is Â, (n, n). A few columns go at a time, so that only those are ever copied.
     """
 
     def advance(columns: slice, before: np.ndarray, rows: slice) -> None:
@@ -34,8 +51,9 @@ def smooth(step: sp.csr_array, values: np.ndarray, hops: int, start: np.ndarray 
             after if start is None else (1 - RESTART) * after + RESTART * start[rows, columns]
         )
 
-    for columns in spans(values.shape[1], _COLUMNS_AT_ONCE) * hops:
-        each(partial(advance, columns, values[:, columns].copy()), len(values))
+    for _ in range(hops):
+        for columns in spans(values.shape[1], _COLUMNS_AT_ONCE):
+            each(partial(advance, columns, values[:, columns].copy()), len(values))
 
 
 def condensed(
@@ -68,7 +86,7 @@ def propagate(step: sp.csr_array, centred: np.ndarray, mean: np.ndarray, hops: i
     """
     smooth(step, centred, hops)
     reach = np.ones((len(centred), 1), np.float32)
-    smooth(step, reach, hops)
+    smooth(step, reach, hops)  # Â^hops 1: how much of the mean each node receives
     reach -= np.median(reach)
 
     def restore(rows: slice) -> None:
@@ -78,14 +96,12 @@ def propagate(step: sp.csr_array, centred: np.ndarray, mean: np.ndarray, hops: i
 
 
 def prominent(components: np.ndarray) -> int:
-    """How many of the principal components (n, k) to cluster, and at least 12.
-
-    A long tail of faint ones is noise to k-means. Those count that have 80% of the eighth's variance,
-    which keeps a plateau whole; the first few mostly follow the degrees, so they set no standard.
-    """
+    """How many of the principal components (n, k), strongest first, stand out enough to be clustered."""
     mean = components.mean(axis=0, dtype=float)
     variances = summed(lambda rows: ((components[rows] - mean) ** 2).sum(axis=0), len(components))
-    return max(int(np.count_nonzero(variances >= variances[7] * 0.8)), 12)
+    return max(
+        int(np.count_nonzero(variances >= _PLATEAU * variances[_STANDARD_RANK - 1])), _FEWEST_COMPONENTS
+    )
 
 
 def _principal_axes(features: Any, step: sp.csr_array, hops: int, count: int, seed: int) -> np.ndarray:
@@ -99,13 +115,19 @@ def _principal_axes(features: Any, step: sp.csr_array, hops: int, count: int, se
         return values
 
     axes = np.random.default_rng(seed).standard_normal((width, min(count + _SPARE_COMPONENTS, width)))
-    for _ in range(_POWER_STEPS):
+    for _ in range(_POWER_STEPS):  # Â is symmetric, so smoothing again applies the transpose
         values = image(axes)
         smooth(step, values, hops)
         axes = np.linalg.qr((features.T @ values).astype(float) / scale)[0]
     values = image(axes)
-    gram = summed(lambda rows: (block := values[rows].astype(float)).T @ block, len(values))
-    return (axes @ np.linalg.eigh(gram)[1][:, : -count - 1 : -1]).astype(features.dtype)
+
+    def gram(rows: slice) -> np.ndarray:
+        block = values[rows].astype(float)
+        return block.T @ block
+
+    _, rotation = np.linalg.eigh(summed(gram, len(values)))
+    strongest_first = rotation[:, ::-1]
+    return (axes @ strongest_first[:, :count]).astype(features.dtype)
 
 
 def _magnitude(features: Any) -> float:

@@ -66,6 +66,8 @@ class Record:
     def groups(self) -> Groups:
         """The groups as the tables and the report show them."""
         strengths = np.zeros(len(self.nodes)) if self.strengths is None else self.strengths
+        # As objects, since the mean of numbered classes would mean nothing.
+        predicted = {} if self.predictions is None else {"predicted": self.predictions.astype(object)}
         return Groups(
             self.nodes,
             self.labels,
@@ -73,7 +75,7 @@ class Record:
             self.graph,
             self.directed,
             strengths,
-            beside(self.attributes, {} if self.predictions is None else {"predicted": self.predictions}),
+            beside(self.attributes, predicted),
             self.given_names,
             self._moves(),
         )

@@ -115,7 +115,7 @@ def metacells(seed):
 
 
 def proteins(seed):
-    """The 1,113 graphs of PROTEINS as one batch through the PyG transform (needs torch and the data)."""
+    """The 975 graphs of PROTEINS as one batch through the PyG transform (needs torch and the data)."""
     import torch
     from coarsegrain_pyg import Coarsen
     from torch_geometric.data import Batch, Data

@@ -174,6 +174,7 @@ def test_the_predictions_reach_the_result_its_tables_and_its_folder(tmp_path):
     assert cg.open_result(tmp_path / "out").predictions.tolist() == result.predictions.tolist()
     assert (tmp_path / "out/predictions.csv").read_text().splitlines()[:2] == ["node,predicted", '0,"cat"']
     assert run(links, features, 9).predictions is None
+    assert run(links, features, 1, few(classes)).group_table()["predicted"][0] in (0, 1, 2)
 
 
 def test_a_small_class_gets_more_groups_than_its_share_of_the_nodes():
