@@ -87,7 +87,7 @@ def neighbourhoods(points: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
 
     The near ones include its own, and those of nearer cells come first.
     """
-    order, starts = _cells(np.ascontiguousarray(points))
+    order, starts = _cells(np.array(points, order="C"))
     cells = np.split(order, starts[1:])
     if len(cells) == 1:
         return [(order, order)]
@@ -101,7 +101,10 @@ def neighbourhoods(points: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
 
 @kernel(fastmath={"reassoc", "contract"})
 def _cells(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An order of the points that puts each cell's together, and where each cell starts in it."""
+    """An order of the points that puts each cell's together, and where each cell starts in it.
+
+    The points are moved into that order too, so that each split reads consecutive memory.
+    """
     count, width = points.shape
     order, is_start = np.arange(count), np.zeros(count, np.bool_)
     sides, means = np.zeros(count, np.int64), np.empty((2, width))
@@ -112,14 +115,16 @@ def _cells(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             is_start[low] = True
             continue
         for j in range(width):
-            means[0, j], means[1, j] = points[order[low], j], points[order[high - 1], j]
+            means[0, j], means[1, j] = points[low, j], points[high - 1, j]
         for _ in range(_LLOYD_STEPS + 1):
-            _lloyd_step(points, order, low, high, means, sides)
+            _lloyd_step(points, low, high, means, sides)
 
         middle = low
         for place in range(low, high):
             if sides[place] == 0:
                 order[middle], order[place] = order[place], order[middle]
+                for j in range(width):
+                    points[middle, j], points[place, j] = points[place, j], points[middle, j]
                 middle += 1
         if min(middle - low, high - middle) * _MOST_UNEVEN < high - low:
             middle = (low + high) // 2
@@ -129,14 +134,12 @@ def _cells(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _lloyd_step(
-    points: np.ndarray, order: np.ndarray, low: int, high: int, means: np.ndarray, sides: np.ndarray
-) -> None:
-    """Give the points `order[low:high]` the `sides` of the nearer of two `means`, and update the means."""
+def _lloyd_step(points: np.ndarray, low: int, high: int, means: np.ndarray, sides: np.ndarray) -> None:
+    """Give `points[low:high]` the `sides` of the nearer of two `means`, and update the means."""
     width = points.shape[1]
     sums, counts = np.zeros((2, width)), np.zeros(2)
     for place in range(low, high):
-        point, lead = points[order[place]], 0.0
+        point, lead = points[place], 0.0
         for j in range(width):
             lead += (2 * point[j] - means[0, j] - means[1, j]) * (means[1, j] - means[0, j])
         side = 1 if lead > 0 else 0

@@ -15,6 +15,7 @@ from coarsegrain._util.jit import kernel
 from coarsegrain.cluster.divergence import Divergence
 from coarsegrain.cluster.points.base import Mergers, Operator, PointSet, ward, weighted_indicator
 from coarsegrain.cluster.points.lanczos import by_group
+from coarsegrain.linalg.chunks import SPAN, spans
 from coarsegrain.linalg.neighbours import roughly_nearest
 
 _LEAST_CANDIDATES = 16
@@ -74,12 +75,12 @@ class DensePointSet(PointSet):
         labels = labels.astype(np.int64)  # a copy, which the sweeps change in place
         size = int(labels.max()) + 1
         candidate_count = max(_LEAST_CANDIDATES, _CANDIDATE_WORK // self.points.size)
-        order = by_group(labels, size) if size > _CACHED_CENTRES else np.arange(len(labels))
+        order = by_group(labels, size) if size > _CACHED_CENTRES else None
         for sweep in range(sweeps):
             centres, masses = self.centres(labels), self.masses(labels)
             if sweep % _SWEEPS_PER_SEARCH == 0 or len(centres) <= _LEAST_CANDIDATES:
                 candidates, gaps = self._neighbours(centres, candidate_count)
-            saved = _hartigan(self.points, self.weights, labels, centres, masses, candidates, gaps, order)
+            saved = self._sweep(order, labels, centres, masses, candidates, gaps)
             distortion -= saved
             if saved <= _SETTLED * distortion * min(1, self.points.size / _LARGE):
                 break
@@ -89,6 +90,18 @@ class DensePointSet(PointSet):
         candidates, gaps = self._neighbours(self.centres(labels), _LEAST_CANDIDATES // 2)
         groups = np.repeat(np.arange(len(candidates)), candidates.shape[1])
         return ward(groups, candidates.ravel(), gaps.ravel() ** 2, self.masses(labels))
+
+    def _sweep(self, order: np.ndarray | None, labels: np.ndarray, *groups: np.ndarray) -> float:
+        """`_hartigan` on the points in this order, or else as they stand. `groups` are its last arguments."""
+        if order is None:
+            return _hartigan(self.points, self.weights, labels, *groups)
+        saved = 0.0
+        for span in spans(len(order), SPAN):  # gathered first, since the sweep would wait for each in turn
+            chosen = order[span]
+            own = labels[chosen]
+            saved += _hartigan(self.points.take(chosen, axis=0), self.weights[chosen], own, *groups)
+            labels[chosen] = own
+        return saved
 
     def _sums(self, labels: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """(m, d) each group's sum of its points times their factors."""
@@ -135,17 +148,14 @@ def _hartigan(
     masses: np.ndarray,
     candidates: np.ndarray,
     gaps: np.ndarray,
-    order: np.ndarray,
 ) -> float:
-    """One sweep of single moves in this `order`. Returns the saving.
-
-    It updates `labels`, `centres` and `masses`.
+    """One sweep of single moves. It updates `labels`, `centres` and `masses`, and returns the saving.
 
     A point x of weight w adds w·m/(m + w)·‖x − z‖² to a group of mass m and centre z. Costs below are per
     unit of w. The points of group k try the groups `candidates[k]`, whose centres are `gaps[k]` from theirs.
     """
     saved, width = 0.0, points.shape[1]
-    for i in order:
+    for i in range(len(labels)):
         weight, home = weights[i], labels[i]
         rest = masses[home] - weight
         if rest <= _LEAST_REST * weight:

@@ -15,6 +15,7 @@ from collections.abc import Callable
 import numpy as np
 
 from coarsegrain._util.jit import kernel
+from coarsegrain.linalg.algebra import indicator
 
 _BREAKDOWN = 1e-5
 """A group's run ends when orthogonalising leaves less than this share of a vector. Much smaller, and the
@@ -28,7 +29,7 @@ def narrowed(labels: np.ndarray, size: int) -> np.ndarray:
 
 def by_group(labels: np.ndarray, size: int) -> np.ndarray:
     """The stable order that puts each group's points together, for labels up to `size`."""
-    return np.argsort(narrowed(labels, size), kind="stable")
+    return indicator(labels, size + 1).tocsc().indices.astype(np.int64)  # a counting sort
 
 
 def leading_modes(
