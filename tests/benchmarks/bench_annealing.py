@@ -172,22 +172,23 @@ def thousand(seed):
     return in_processes(*planted(10**5, 10**6, 1000, 0.5, seed), 1000, {"defaults": (OURS, "both", 2)})
 
 
+def tenfold(seed, **size):
+    """The default run's time on a directed graph with 10 arcs a node, and on one 10 times as large."""
+    cg.coarsen(planted(2000, 20_000, 16, 0.5, seed)[0], size=200)
+    for degrees, exponent in {"power law": 2.5, "even": None}.items():
+        graphs = (planted(n, 10 * n, 16, 0.5, seed, exponent=exponent)[0] for n in (30_000, 300_000))
+        small, large = (timed(partial(cg.coarsen, graph, **size))[0] for graph in graphs)
+        yield {"degrees": degrees, "3·10⁴ nodes, s": small, "3·10⁵ nodes, s": large, "ratio": large / small}
+
+
 def five_thousand(seed):
     """The default run on a directed graph with 10 arcs a node, to 5,000 groups"""
-    cg.coarsen(planted(2000, 20_000, 16, 0.5, seed)[0], size=200)
-    for degrees, exponent in {"even": None, "power law": 2.5}.items():
-        graphs = (planted(n, 10 * n, 16, 0.5, seed, exponent=exponent)[0] for n in (30_000, 300_000))
-        small, large = (timed(partial(cg.coarsen, graph, size=5000))[0] for graph in graphs)
-        yield {"degrees": degrees, "3·10⁴ nodes, s": small, "3·10⁵ nodes, s": large, "ratio": large / small}
+    return tenfold(seed, size=5000)
 
 
 def tenth(seed):
     """The default run on a directed graph with 10 arcs a node, at `ratio: 0.1`"""
-    cg.coarsen(planted(2000, 20_000, 16, 0.5, seed)[0], ratio=0.1)
-    for degrees, exponent in {"even": None, "power law": 2.5}.items():
-        graphs = (planted(n, 10 * n, 16, 0.5, seed, exponent=exponent)[0] for n in (30_000, 300_000))
-        small, large = (timed(partial(cg.coarsen, graph, ratio=0.1))[0] for graph in graphs)
-        yield {"degrees": degrees, "3·10⁴ nodes, s": small, "3·10⁵ nodes, s": large, "ratio": large / small}
+    return tenfold(seed, ratio=0.1)
 
 
 class Bits(Distance):
