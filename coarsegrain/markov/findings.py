@@ -24,8 +24,8 @@ MOST_COMMITTOR_ENDS = 4
 CHEAP_ENTRIES, CHEAP_MICROSTATES = 15_000, 2000
 """Up to so many transitions, or states of a trajectory, passage times add little to a run's time."""
 GAP_ENTRIES, GAP_FACTORED_ENTRIES = 60_000, 1_000_000
-"""Up to here further modes are found, to look for a gap; up to the second if the groups are in doubt. Beyond,
-that would double the time of a run."""
+"""Up to here further modes are found, to look for a gap; up to the second if the groups are in doubt and the
+chain is reversible. Beyond, that would double the time of a run."""
 LEAST_SETTLED_MASS = 0.005
 """Settling times are graded for groups of this mass. The time to a far lighter one is that of a rare event,
 which is kept only if the user names it."""
@@ -137,7 +137,8 @@ class Findings:
     def _gaps(self) -> dict[str, Any] | None:
         full, test = self.both.full, self.found.get("chapman_kolmogorov")
         in_doubt = bool(test and test["error"] > limits.MISPLACED[0])
-        most = GAP_FACTORED_ENTRIES if in_doubt and full.can_be_factored else GAP_ENTRIES
+        is_cheap = full.pencil.hermitian and full.can_be_factored
+        most = GAP_FACTORED_ENTRIES if in_doubt and is_cheap else GAP_ENTRIES
         if full.stiffness.nnz > most or full.classes.any() or self.is_exact:
             return None
         return self.both.gaps(expected=not in_doubt)

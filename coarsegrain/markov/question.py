@@ -28,6 +28,8 @@ AFTERMATH = 4
 SLIGHT_VALUE = 0.1
 """An expected value is compared with its own size, or with this share of its peak while it is smaller. Near
 0, a value that starts from nothing would be infinitely wrong; near 1, its rise would not count."""
+MOST_PHASES = 5
+"""A periodic chain is seen in this many of its phases. Each costs a course of its own."""
 MOST_CLASSES = 20
 """Passages are kept into this many classes, the rarest. Each costs a factorisation of the full chain."""
 
@@ -84,6 +86,8 @@ class Course:
     """(T, r) what an error in each is measured against."""
     rewards: np.ndarray
     """(m, r) the observables on the groups, as `Result.restrict` gives them."""
+    rounds: np.ndarray
+    """Those of the times that are multiples of the `period`."""
     period: int
 
     @classmethod
@@ -95,18 +99,24 @@ class Course:
         # The start's group may be left as fast as any state, even if the start itself is slow.
         times = course_times(full, full.pace, end / LONG_RUN, TIMES_AN_OCTAVE, period)
         readout = indicator(labels).T.tocsr()
-        readings = evolved(full, question.start, readout, times, period, np.c_[rewards, np.abs(rewards)])
-        moving = np.abs(readings[:, :size] - readings[-1, :size]).sum(axis=1) > SETTLED
-        count = int(np.searchsorted(times, max(end, AFTERMATH * times[moving].max(initial=0)))) + 1
+        every, readings = _in_phases(
+            full, question.start, readout, times, period, np.c_[rewards, abs(rewards)]
+        )
+        phases = min(period, MOST_PHASES)
+        in_step = readings[phases - 1 :: phases, :size]
+        moving = np.abs(in_step - in_step[-1]).sum(axis=1) > SETTLED
+        rounds = times[: np.searchsorted(times, max(end, AFTERMATH * times[moving].max(initial=0))) + 1]
+        count = phases * (len(rounds) + 1) - 1
         shares, values, magnitudes = np.split(readings[:count], [size, size + rewards.shape[1]], axis=1)
         scales = np.maximum(magnitudes, SLIGHT_VALUE * magnitudes.max(axis=0)) + 1e-300
         start = np.bincount(labels, question.start)
-        return cls(times[:count], start, shares, values, scales, means @ rewards, period)
+        return cls(every[:count], start, shares, values, scales, means @ rewards, rounds, period)
 
     def shares_of(self, reduced: Chain) -> np.ndarray:
         """(T, m) `shares`, as the chain `reduced` on the groups predicts them."""
         readout = sp.eye_array(reduced.size, format="csr")
-        return evolved(reduced, self.start, readout, self.times, self.period, self.rewards)[:, : reduced.size]
+        readings = _in_phases(reduced, self.start, readout, self.rounds, self.period, self.rewards)[1]
+        return readings[:, : reduced.size]
 
     def distances(self, shares: np.ndarray) -> np.ndarray:
         """(T,) the total variation between the full chain's and these `shares`."""
@@ -159,6 +169,26 @@ class Passages:
     def errors(self, times: np.ndarray) -> np.ndarray:
         """(k,) the gap between the full chain's and these `times`, over the shorter of the two."""
         return np.abs(times - self.times) / np.minimum(np.abs(times), self.times)
+
+
+def _in_phases(
+    chain: Chain,
+    start: np.ndarray,
+    readout: sp.csr_array,
+    rounds: np.ndarray,
+    period: int,
+    rewards: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Increasing times, and `evolved` at each: the `rounds`, and for a periodic chain the steps that
+    follow."""
+    times, readings = [rounds], [evolved(chain, start, readout, rounds, period, rewards)]
+    for phase in range(1, min(period, MOST_PHASES)):
+        start = start - chain.outflow(start)
+        times += [np.array([phase]), rounds + phase]
+        readings.append(np.r_[readout @ start, start @ rewards][None])
+        readings.append(evolved(chain, start, readout, rounds, period, rewards))
+    order = np.argsort(np.concatenate(times), kind="stable")
+    return np.concatenate(times)[order], np.concatenate(readings)[order]
 
 
 def _mean_time(chain: Chain, origin: np.ndarray, target: np.ndarray) -> float:

@@ -6,11 +6,12 @@ held fixed, as for the transient states of an absorbing chain (Kemeny and Snell 
 """
 
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from coarsegrain._util.errors import ConvergenceError
-from coarsegrain.linalg.pencil import Eigenpairs
+from coarsegrain.linalg.pencil import Eigenpairs, Pencil
 from coarsegrain.markov.chain import Chain, Solver
 from coarsegrain.markov.modes import right_vectors
 
@@ -50,7 +51,19 @@ class Transit:
         return self.chain.on_entry(self.solve, signals * ~self.passing[:, None])
 
 
+_found: WeakKeyDictionary[Eigenpairs, tuple[Pencil, Transit | None]] = WeakKeyDictionary()
+"""The groups and the experiments both need the transit, which costs a factorisation. It goes with the
+modes."""
+
+
 def find_transit(chain: Chain, modes: Eigenpairs) -> Transit | None:
+    """The states that the `chain` only passes through, given its leading `modes`. None if it has none."""
+    if modes not in _found or _found[modes][0] is not chain.pencil:
+        _found[modes] = chain.pencil, _transit(chain, modes)
+    return _found[modes][1]
+
+
+def _transit(chain: Chain, modes: Eigenpairs) -> Transit | None:
     """The core also holds the basins of the lasting modes, however light.
 
     None if no state is negligible, or if the chain is periodic, since the entry does not show the phase.

@@ -30,7 +30,7 @@ HOP = 1e-3
 """What a link adds to a cycle's cost, beside the share of its flux that the cycle takes. Near 1 the cycles
 are short, and flood light groups when scaled; at 0 they are needlessly long."""
 NEWTON_STEPS = 50
-"""For the groups' factors. Five or so are usual; a setting that needs many more is given up."""
+"""For the groups' factors. Ten or fewer are usual; a setting that needs many more is given up."""
 BALANCED = 1e-13
 """How nearly each row sums to 1. It must stay above rounding, and below what the checks on a chain allow."""
 RIDGE = 1e-11
@@ -70,7 +70,6 @@ class FluxScaling:
         self._room = self._staying + self.visits @ self.carried
         self._cycles_by_row, self._visits_by_row = self.cycles.T.tocsr(), self.visits.T.tocsr()
         self._pairs = _pairs_of_groups(self._visits_by_row) if self.size <= DENSE_GROUPS else None
-        self._last_logs = np.zeros(self.size)
 
     def scaled(self, setting: np.ndarray) -> Scaled:
         """The chain of a setting. Zeros give the lumped chain."""
@@ -102,14 +101,13 @@ class FluxScaling:
     def _within_masses(self, wanted: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         """The cycles' flux under the groups' factors, and a solver of those factors' Jacobian."""
         has_room = self._room > 0
-        logs = self._last_logs  # a fit's settings lie close together
+        logs = np.zeros(self.size)
         for _ in range(NEWTON_STEPS):
             carried, staying = wanted * np.exp(self._visits_by_row @ logs), self._staying * np.exp(logs)
             taken = np.where(has_room, staying + self.visits @ carried, 1)
             excess = np.where(has_room, taken - self._room, 0)
             solve = self._jacobian_solver(carried, np.where(has_room, staying, 1), taken)
             if np.abs(excess / taken).max() < BALANCED:
-                self._last_logs = logs
                 return carried, solve
             step = solve(excess)
             logs = logs - step / max(np.abs(step).max() / 2, 1)
