@@ -47,7 +47,7 @@ class Case:
         )
 
 
-def seeded_case(seed, states=(6, 12, 30, 70, 150, 330)):
+def seeded_case(seed, states=(6, 8, 12, 20, 30, 45, 70, 100, 150, 270)):
     """The families in turn, with a random size and kind of time, and in half the cases a question."""
     rng, family = np.random.default_rng(seed), FAMILIES[seed % len(FAMILIES)]
     n, continuous = int(rng.choice(states)), bool(rng.random() < 0.4)

@@ -6,14 +6,17 @@ pyGPCCA pins an old jinja2 that it does not use, so: `pip install --no-deps pygp
 import json
 import sys
 import warnings
+from collections import Counter
 from functools import partial
 from itertools import product
 
 import numpy as np
-from scipy.sparse.linalg import eigs
+import pandas as pd
+import scipy.sparse as sp
+from scipy.sparse.linalg import eigs, gmres, spsolve
 
 import coarsegrain as cg
-from tests import chains
+from tests import chain_verdicts, chains
 from tests.benchmarks.harness import timed, whole_process
 from tests.graphs import DATA, from_edges
 
@@ -287,5 +290,125 @@ def many_groups(seed):
         }
 
 
+def verdicts(seed):
+    """400 chains of 13 families, half with a question: each figure of the verdict beside a dense
+    computation"""
+    rows = {family: Counter() for family in chain_verdicts.FAMILIES}
+    for index in range(400):
+        case = chain_verdicts.seeded_case(400 * seed + index)
+        result = case.run()
+        true, reported = chain_verdicts.dense_figures(case, result), chain_verdicts.reported(result)
+        asked = reported.keys() & true.keys()
+        is_faithful = result.report["verdict"]["grade"] == "Faithful"
+        is_rough = any(true[each] > chain_verdicts.ROUGH_FROM[each] for each in asked)
+        misses = sum(not chain_verdicts.agrees(reported[each], true[each]) for each in asked)
+        rows[case.family].update(
+            {"chains": 1, "figures": len(asked), "off by over a fifth and a point": misses}
+            | {"Faithful": int(is_faithful), "Faithful, but Rough": int(is_faithful and is_rough)}
+        )
+    yield from ({"family": family, **row} for family, row in rows.items())
+
+
+def _model(name):
+    folder = DATA / "models"
+    return sp.csr_array(sp.load_npz(folder / f"{name}.npz")), pd.read_csv(folder / f"{name}_states.csv.gz")
+
+
+def _time_to_failure(rates, failed, start):
+    working = np.flatnonzero(~failed)
+    times = spsolve(sp.csc_array(-rates[working][:, working]), np.ones(len(working)))
+    return np.atleast_1d(times)[np.searchsorted(working, start)]
+
+
+def failures(seed):
+    """The workstation cluster, with its failed states as a class: the error of the mean time to failure"""
+    for name in ("cluster4", "cluster8", "cluster16"):
+        rates, states = _model(name)
+        failed, start, row = ~states.minimum.to_numpy(), states.init.idxmax(), {"model": name}
+        for size in (2, 5, 20):
+            result = cg.coarsen(rates, size=size, constraints={"within": failed}, seed=seed)
+            small = _time_to_failure(
+                result.matrix, np.bincount(result.labels, failed) > 0, result.labels[start]
+            )
+            row[f"{size} groups"] = f"{small / _time_to_failure(rates, failed, start) - 1:+.2%}"
+        yield row
+
+
+def starts(seed):
+    """20 groups, with a start: the probability that is misplaced at the worst time"""
+    cases = {name: (*_model(name), "generator", "init") for name in ("cluster4", "cluster16", "tandem31")}
+    cells = sp.load_npz(DATA / "cells/moignard_T.npz"), pd.read_csv(DATA / "cells/moignard_cells.csv.gz")
+    for name, (matrix, states, method, start) in (
+        cases | {"blood cells": (*cells, "stochastic", "root")}
+    ).items():
+        structure = {"method": method, "start": states[start].to_numpy()}
+        report = cg.coarsen(matrix, size=20, structure=structure, seed=seed).report
+        yield {
+            "chain": name,
+            "misplaced (reported)": report["kinetics"]["course"]["error"],
+            "galerkin's": report["kinetics"]["course"]["lumped_error"],
+            "grade": report["verdict"]["grade"],
+        }
+
+
+def blur(seed):
+    """Two wells, seen through noise: how often a Faithful run's interval covers the slowest timescale"""
+    places, rng = np.linspace(-1.6, 1.6, 60), np.random.default_rng(seed)
+    climb = np.diff(3.5 * (places**2 - 1) ** 2 + 0.3 * places)
+    moves = sp.diags_array([0.45 * np.exp(-np.maximum(each, 0)) for each in (climb, -climb)], offsets=[1, -1])
+    matrix = chains.propagator(chains.with_diagonal(moves.tocsr()), 100)
+    true, runs = chains.timescales(matrix, 1)[0], chains.walk(matrix, 30 * 60_000, seed).reshape(30, -1)
+    for noise, lag in ((0, 5), (0.15, 5), (0.25, 5), (0.25, 20), (0.4, 5)):
+        hits = []
+        for run in runs:
+            frames = np.digitize(
+                places[run] + noise * rng.standard_normal(len(run)), np.linspace(-1.5, 1.5, 19)
+            )
+            report = cg.coarsen(frames, size=2, load={"lag": lag}, seed=seed).report
+            low, high = report["kinetics"]["timescales"]["interval"][0]
+            hits.append((report["verdict"]["grade"] == "Faithful", low <= true <= high))
+        faithful, covers = np.array(hits).T
+        yield {
+            "noise": noise,
+            "lag": lag,
+            "Faithful, of 30": int(faithful.sum()),
+            "of those, covering": int(covers[faithful].sum()),
+            "of all, covering": int(covers.sum()),
+        }
+
+
+def many_cells(seed):
+    """Fates of 50,000 cells for four targets, beside one SciPy GMRES solve for each at the same tolerance"""
+    matrix, kind = chains.cells(50_000, seed)
+    structure = {"method": "stochastic", "targets": {fate: kind == fate for fate in "ABCD"}}
+    free = ~np.isin(kind, list("ABCD"))
+
+    def by_gmres():
+        system = sp.eye_array(free.sum(), format="csr") - matrix[free][:, free]
+        return np.array([gmres(system, matrix[free] @ (kind == fate), rtol=1e-10)[0] for fate in "ABCD"]).T
+
+    theirs, fates = timed(by_gmres)
+    seconds, result = timed(lambda: cg.coarsen(matrix, size=10, structure=structure, seed=seed))
+    yield {
+        "GMRES, seconds": theirs,
+        "whole run, seconds": seconds,
+        "of that, for the fates": result.report["seconds"]["structure"],
+        "ratio": seconds / theirs,
+        "largest gap": float(np.abs(result.fates.to_numpy()[free] - fates).max()),
+    }
+
+
+def queues(seed):
+    """Two queues in a row, 130,816 states: a default run"""
+    rates = chains.tandem_queues(255)[0]
+    for size in (5, 20):
+        seconds, result = timed(partial(cg.coarsen, rates, size=size, seed=seed))
+        yield {
+            "groups": size,
+            "seconds": seconds,
+            "of that, the eigen step": result.report["seconds"]["geometry"],
+        }
+
+
 TABLES = [published, wells, against_deeptime, worst_times, cell_fates, lumpable, villin, coverage]
-TABLES += [many_groups, million]
+TABLES += [verdicts, failures, starts, blur, many_cells, queues, many_groups, million]
