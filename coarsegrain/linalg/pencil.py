@@ -92,7 +92,7 @@ class Pencil:
         """The breadth-first levels and the elimination order of a local matrix."""
         return Sparsity(self.matrix, self.hermitian)
 
-    @cached_property
+    @property
     def levels(self) -> Levels:
         """A breadth-first search of a symmetric matrix. On a cluster it follows only some of the links."""
         return self.sparsity.levels if is_local(self.matrix) else bfs_levels(searchable(self.matrix))

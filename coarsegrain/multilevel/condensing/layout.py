@@ -13,7 +13,7 @@ from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.blocks import Matrix
 from coarsegrain.linalg.outline import searchable
 
-ROWS = 1 << 15
+ROWS = 1 << 14
 """The most nodes of a shard. Larger shards leave the cache, and smaller ones have more nodes on their
 borders."""
 SAMPLE = 1000

@@ -35,14 +35,16 @@ LEAST_SHRINKAGE = 4
 MOST_SHRINKAGE = 64.0
 """A shard keeps at least one node in this many. It cannot know whether the slow modes all live on it, and
 with far fewer it could lose them. With far more, the driver would do the shards' work."""
-MOST_ON_BORDERS = 0.4
+MOST_ON_BORDERS = 0.5
 """The share of nodes that may have links to other shards. Solid meshes have up to half of it, and small
 worlds far more. There the driver would get the whole graph, and elimination would fill it in."""
 ERROR_LEFT = 0.55
-"""After a correction with the relative energy g, a rate is still about this times g² too high. On maps and
-meshes the factor lies between 0.4 and 1.2. So with the estimate taken off, it still bounds the error."""
-LEAST_ERROR = 3e-4
-"""What the rough eigen step and single precision may add, even where the correction is tiny."""
+"""After a correction with the relative energy g, a rate is still about this times g² too high. That estimate
+is taken off. On maps and meshes the true factor lies between 0.4 and 1.2."""
+COMMON_DOUBT, LEAST_DOUBT = 0.35, 1e-3
+"""How far the rates may still be off. The random links cause the error that all modes have in common, which
+the estimate gets right to this share. What faster modes have beyond that comes from moving the masses, and is
+doubted in full. The second number covers road maps, whose small errors the estimate falls short of."""
 WORST_ERROR = 0.02
 """Beyond this estimated error of a kept rate, the estimate itself is no longer to be trusted."""
 LONGEST_WAIT = 1.5
@@ -96,7 +98,9 @@ def slow_modes(pencil: Pencil, count: int, cell_count: int, seed: int = 0) -> Ei
         for first, rows in zip(layout.cuts, layout.shards, strict=False)
     ]
     shards, sent = states_of(pencil.matrix, layout.shards, shard.eliminate, own, layout.places, ratio, seed)
+    del own
     driver = Driver(sent, cell_count, seed)
+    del sent
     if driver.count < WIDTH:
         raise Unsuited("too few of its modes could be found")
     if driver.wait * driver.rates[count - 1] > LONGEST_WAIT:
@@ -111,7 +115,7 @@ def slow_modes(pencil: Pencil, count: int, cell_count: int, seed: int = 0) -> Ei
 
     own = list(zip(values, driver.split(corrections), driver.split(driver.seeds), strict=True))
     sent = shards.map(shard.summarise, own, driver.rates, driver.unit)
-    del shards
+    del shards, own
     cells = _joined_cells(sent, layout, driver, masses)
     pencil.adopt_cells(cells)
     border_energy = gram_matrices(driver.border, driver.values - corrections, driver.unit)[0]
@@ -121,7 +125,7 @@ def slow_modes(pencil: Pencil, count: int, cell_count: int, seed: int = 0) -> Ei
     kept, spare, error = (
         order[:count],
         order[count:MOST_MODES],
-        float(errors[:count].max()) + LEAST_ERROR,
+        float(errors[:count].max() - (1 - COMMON_DOUBT) * errors.min()) + LEAST_DOUBT,
     )
     vectors: list[Any] = [CellValues(cells, averages[:, each]) for each in (kept, spare)]
     return Eigenpairs(
