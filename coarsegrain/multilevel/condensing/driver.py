@@ -5,6 +5,7 @@ found.
 """
 
 import numpy as np
+import scipy.linalg as la
 
 from coarsegrain._util.run_log import recording
 from coarsegrain.linalg.algebra import laplacian, plus_diagonal
@@ -18,10 +19,10 @@ from coarsegrain.linalg.kron.factor import (
     solved,
     swept_energies,
 )
-from coarsegrain.linalg.kron.network import WIDTH, Network, link_matrix, residuals
+from coarsegrain.linalg.kron.network import WIDTH, Network, gram_matrices, link_matrix, residuals
 from coarsegrain.linalg.kron.reduction import reduced
 from coarsegrain.linalg.pencil import Pencil, Selection
-from coarsegrain.linalg.potentials import potentials
+from coarsegrain.linalg.potentials import balanced, potentials
 from coarsegrain.multilevel.condensing import shard
 
 MODE_NODES = 3000
@@ -31,6 +32,24 @@ SINGLE_ROUNDING = 1e-14
 """The energy of the rounding in a single-precision vector of unit size, for each unit of weight."""
 NEGLIGIBLE = 1e-3
 """Single precision is used if that rounding adds less than this share to every rate."""
+
+
+class Unsuited(Exception):
+    """The method's own check failed. The message completes "because ..."."""
+
+
+def rayleigh_ritz(
+    energy: np.ndarray, mass: np.ndarray, rough_rates: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For Xᵀ K X and Xᵀ diag(masses) X: the Ritz values, and the mixtures of X's columns at unit norm."""
+    # A shift to the middle of the rates keeps both ends accurate, even if they are many decades apart.
+    shift = np.sqrt(rough_rates[0]) * np.sqrt(rough_rates[-1])
+    try:
+        mixing = la.eigh(mass, energy / shift + mass)[1][:, ::-1]
+    except ValueError:  # LinAlgError is one, and so is the refusal of a number that is not finite
+        raise Unsuited("its rates span too many decades") from None
+    mixing /= np.sqrt(np.einsum("ik,ik->k", mixing, mass @ mixing))
+    return np.einsum("ik,ik->k", mixing, energy @ mixing), mixing
 
 
 class Driver:
@@ -44,8 +63,8 @@ class Driver:
         The links between shards, without masses.
     seeds : (j,)
         The cell that each joined node starts.
-    count, rates, values
-        How many modes were found, their rates (WIDTH,), and the panel X (j, WIDTH), whose peaks are 1.
+    values, rates, energies
+        The panel X (j, WIDTH), whose mean squares are 1; its rates; and the diagonal of Xᵀ K X.
     unit : float
         A typical weight.
     wait : float
@@ -55,7 +74,8 @@ class Driver:
     def __init__(self, remainders: list[shard.Remainder], cell_count: int, seed: int) -> None:
         self.places = np.concatenate([each.places for each in remainders])
         self.firsts = np.cumsum([0, *(len(each.places) for each in remainders)])
-        self.border, network = self._joined(remainders)
+        self.border, joined = self._joined(remainders)
+        network = joined
         volume = sum(each.volume for each in remainders) + self.border.weights.sum()
         self.unit = float(volume / len(self.places))
 
@@ -71,19 +91,17 @@ class Driver:
         self.pencil = _pencil_of(network)
         with recording():  # what the solver notes of the small network is not news
             modes = find_modes(self.pencil, Selection(WIDTH, widen=False, tolerance=1e-3), seed=seed)
-        self.count = len(modes.rates)
-        self.rates = np.pad(modes.rates, (0, WIDTH - self.count))
-        self.shapes = np.zeros((len(network.masses), WIDTH))
-        self.shapes[:, : self.count] = modes.vectors / np.sqrt(network.masses @ modes.vectors**2)
+        if len(modes.rates) < WIDTH:
+            raise Unsuited("too few of its modes could be found")
+        self.rates, self.shapes = modes.rates, modes.vectors / np.sqrt(network.masses @ modes.vectors**2)
 
         # A mode may be wholly on a light part, so its size there bounds the rounding.
-        peaks = np.abs(self.shapes).max(axis=0, initial=0)
-        self.scales = 1 / np.where(peaks > 0, peaks, 1)
-        rounding = SINGLE_ROUNDING * volume * peaks**2
-        precision = np.float32 if np.all(rounding <= NEGLIGIBLE * self.rates) else np.float64
-        self.values = (self.shapes * self.scales).astype(precision)
+        peaks = np.abs(self.shapes).max(axis=0)
+        is_single_enough = np.all(SINGLE_ROUNDING * volume * peaks**2 <= NEGLIGIBLE * self.rates)
+        self.values = (self.shapes / peaks).astype(np.float32 if is_single_enough else np.float64)
         for factor in reversed(self.factors):
             self.values = extended(factor, self.values)
+        self._improve_on(joined)
 
     def split(self, joined: np.ndarray) -> list[np.ndarray]:
         """Each shard's rows of an array on the nodes that the shards left."""
@@ -94,23 +112,36 @@ class Driver:
         arrivals, energies = zip(*sent, strict=True)
         loads = np.concatenate(arrivals)
         loads += residuals(self.border, self.values, self.rates, self.unit)
-        swept, energy = [], sum(energies)
+        found, energy = self._solved(loads)
+        return found, (energy + sum(energies)) / self.energies
+
+    def _improve_on(self, joined: Network) -> None:
+        """Correct X on the joined network, as the later rounds do on the full one. It costs no round."""
+        self.values -= self._solved(residuals(joined, self.values, self.rates, self.unit))[0]
+        self.rates, mixing = rayleigh_ritz(*gram_matrices(joined, self.values, self.unit), self.rates)
+        scale = np.sqrt(joined.masses.sum())
+        self.values = self.values @ (scale * mixing).astype(self.values.dtype)
+        self.energies = scale**2 * self.rates
+
+    def _solved(self, loads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """K̃⁻¹ R without its part along the modes, and the energy of each column. It overwrites R."""
+        swept, energy = [], np.zeros(WIDTH)
         for factor in self.factors:
             swept.append(loads)
             loads = passed_on(factor, loads)
-            energy = energy + swept_energies(factor, swept[-1], self.unit)
+            energy += swept_energies(factor, swept[-1], self.unit)
 
-        # Rayleigh–Ritz will mix the modes themselves, and their part of Z could swamp the rest.
+        # Rayleigh–Ritz will mix the modes themselves, and their part could swamp the rest.
         weighted = self.pencil.weights[:, None] * self.shapes
-        loads = self.unit * loads.astype(float)
+        loads = balanced(self.pencil, self.unit * loads.astype(float))
         loads -= weighted @ (self.shapes.T @ loads)
         found = potentials(self.pencil, loads)
         found -= self.shapes @ (weighted.T @ found)
-        energy = energy + np.einsum("ik,ik->k", loads, found)
+        energy += np.einsum("ik,ik->k", loads, found)
 
         for factor in reversed(self.factors):
             found = solved(factor, swept.pop(), found, self.unit)
-        return found, energy / self.scales**2 / self.rates
+        return found, energy
 
     def _joined(self, remainders: list[shard.Remainder]) -> tuple[Network, Network]:
         """The links between shards as a network without masses, and all that the shards left."""

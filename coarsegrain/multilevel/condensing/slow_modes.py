@@ -1,7 +1,8 @@
 """The slow modes of a large map or mesh, without an eigensolver on the full graph.
 
 1. Each shard eliminates most of its interior by randomised Kron reduction. The driver joins what is left,
-   shrinks that further, and finds the modes X of the small network that remains.
+   shrinks that further, finds the modes X of the small network that remains, and corrects them on the joined
+   one.
 2. The shards extend X to all nodes, and pass its residual R = K X − diag(masses) X Λ back down.
 3. The shards finish the solve K̃ Z = R with the elimination's own factor. Y = X − Z is one step of
    preconditioned inverse iteration (Knyazev and Neymeyr 2003), which about squares the error of X. They send
@@ -15,7 +16,6 @@ shards that are at work, so memory does not grow with the number of modes.
 from typing import Any
 
 import numpy as np
-import scipy.linalg as la
 
 from coarsegrain.linalg.algebra import indicator
 from coarsegrain.linalg.blocks import states_of
@@ -23,7 +23,7 @@ from coarsegrain.linalg.cells import Cells, CellValues
 from coarsegrain.linalg.kron.network import WIDTH, gram_matrices, link_matrix
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 from coarsegrain.multilevel.condensing import shard
-from coarsegrain.multilevel.condensing.driver import MODE_NODES, Driver
+from coarsegrain.multilevel.condensing.driver import MODE_NODES, Driver, Unsuited, rayleigh_ritz
 from coarsegrain.multilevel.condensing.layout import Layout, layout_of
 
 MOST_MODES = WIDTH - 2
@@ -36,11 +36,11 @@ MOST_SHRINKAGE = 64.0
 """A shard keeps at least one node in this many. It cannot know whether the slow modes all live on it, and
 with far fewer it could lose them. With far more, the driver would do the shards' work."""
 MOST_ON_BORDERS = 0.5
-"""The share of nodes that may have links to other shards. Solid meshes have up to half of it, and small
+"""The share of nodes that may have links to other shards. Solid meshes have up to a third, and small
 worlds far more. There the driver would get the whole graph, and elimination would fill it in."""
-ERROR_LEFT = 0.55
+ERROR_LEFT = 0.7
 """After a correction with the relative energy g, a rate is still about this times g² too high. That estimate
-is taken off. On maps and meshes the true factor lies between 0.4 and 1.2."""
+is taken off. On maps and meshes the true factor lies between 0.4 and 1.5."""
 COMMON_DOUBT, LEAST_DOUBT = 0.35, 1e-3
 """How far the rates may still be off. The random links cause the error that all modes have in common, which
 the estimate gets right to this share. What faster modes have beyond that comes from moving the masses, and is
@@ -51,10 +51,6 @@ LONGEST_WAIT = 1.5
 """The longest time to reach a remaining node, times the last kept rate. A mode can hide among the eliminated
 nodes only if this is over 1. The time bounds that mode's from above, by a wide margin, since it adds up the
 worst cases of three eliminations."""
-
-
-class Unsuited(Exception):
-    """The method's own check failed. The message completes "because ..."."""
 
 
 def cells_for(size: int) -> int:
@@ -101,8 +97,6 @@ def slow_modes(pencil: Pencil, count: int, cell_count: int, seed: int = 0) -> Ei
     del own
     driver = Driver(sent, cell_count, seed)
     del sent
-    if driver.count < WIDTH:
-        raise Unsuited("too few of its modes could be found")
     if driver.wait * driver.rates[count - 1] > LONGEST_WAIT:
         raise Unsuited("too many of its parts are nearly as slow as its slowest modes")
 
@@ -174,11 +168,5 @@ def _ritz_pairs(
         floating = np.bincount(parts, np.bincount(cells.labels, ground)) == 0
     totals = indicator(parts).T @ sums
     means = totals * (floating / np.bincount(parts, cells.masses))[:, None]
-    mass = mass - totals.T @ means
-
-    # A shift to the middle of the rates keeps both ends accurate, even if they are many decades apart.
-    shift = np.sqrt(rough_rates[0]) * np.sqrt(rough_rates[-1])
-    mixing = la.eigh(mass, energy / shift + mass)[1][:, ::-1]
-    mixing /= np.sqrt(np.einsum("ik,ik->k", mixing, mass @ mixing))
-    rates = np.einsum("ik,ik->k", mixing, energy @ mixing)
+    rates, mixing = rayleigh_ritz(energy, mass - totals.T @ means, rough_rates)
     return rates, (sums / cells.masses[:, None] - means[parts]) @ mixing, int(floating.sum())

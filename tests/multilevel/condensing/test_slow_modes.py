@@ -20,6 +20,8 @@ SIZE = MESH.shape[0]
 @pytest.fixture(autouse=True)
 def several_shards(monkeypatch):
     monkeypatch.setattr(layout, "ROWS", 2500)
+    with using_threads(1):  # as in a run; on small arrays, the threads of BLAS only wait for each other
+        yield
 
 
 def pencil_of(links, masses=None, ground=None):
