@@ -1,4 +1,8 @@
-"""Which kind of point set is fastest for given points and a divergence."""
+"""Which kind of point set is fastest for given points and a divergence.
+
+Every kind lowers the same distortion. The compiled ones need a particular form of points and a particular
+distance, and the general `PointSet` takes whatever is left. The package's own docstring has the table.
+"""
 
 from typing import Any
 
