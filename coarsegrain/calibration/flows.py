@@ -13,8 +13,8 @@ import numpy as np
 from coarsegrain._util.threads import using_threads
 from coarsegrain.calibration.aims import Flows, Potentials
 from coarsegrain.calibration.fit import least_squares
-from coarsegrain.calibration.loads import GroupedNetwork, SteadyStates, magnitudes
-from coarsegrain.linalg.algebra import indicator, laplacian, plus_diagonal
+from coarsegrain.calibration.loads import GroupedNetwork, SteadyStates
+from coarsegrain.linalg.algebra import indicator, laplacian, magnitudes, plus_diagonal
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.linalg.potentials import balanced, potentials
 

@@ -15,10 +15,10 @@ from coarsegrain.linalg.algebra import (
     group_sums,
     indicator,
     laplacian,
+    magnitudes,
     of_groups,
     scaled,
 )
-from coarsegrain.linalg.blocks import Matrix, csr_view, transform
 from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.linalg.potentials import balanced, floating, potentials
@@ -122,10 +122,6 @@ class GroupedNetwork:
         return SteadyStates(*map(np.hstack, zip(*batches, strict=True)))
 
 
-def magnitudes(matrix: Matrix) -> Matrix:
-    return transform(matrix, _magnitudes)
-
-
 def smooth_responses(full: GroupedNetwork, count: int, rng: np.random.Generator) -> Potentials | None:
     """A grounded network's steady potentials under `count` smooth loads, each around a random node.
 
@@ -180,7 +176,3 @@ def terminal_resistances(full: GroupedNetwork, terminals: np.ndarray | None, see
     sources = np.zeros((len(full.masses), count))
     sources[groups] = loads
     return Resistances(groups, sources, references, targets) if targets.any() else None
-
-
-def _magnitudes(block: sp.csr_array, start: int) -> sp.csr_array:
-    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1])

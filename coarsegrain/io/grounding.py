@@ -12,7 +12,15 @@ import scipy.sparse as sp
 from coarsegrain._util.run_log import note
 from coarsegrain.core.data import Graph
 from coarsegrain.io.assemble import first_signed, tally
-from coarsegrain.linalg.algebra import diagonal, entry_rows, plus_diagonal, row_sums, scaled
+from coarsegrain.linalg.algebra import (
+    diagonal,
+    entry_rows,
+    magnitudes,
+    plus_diagonal,
+    product,
+    row_sums,
+    scaled,
+)
 from coarsegrain.linalg.blocks import Matrix, sum_rows, transposed
 from coarsegrain.linalg.symmetry import asymmetry
 
@@ -83,13 +91,14 @@ def is_stiffness(graph: Graph) -> bool:
 def _as_grounded(graph: Graph, centre: np.ndarray) -> Graph | None:
     """If the matrix is a Laplacian plus a non-negative diagonal, or the negative of one."""
     sign = 1.0 if centre.sum() > 0 else -1.0
-    if (sign * centre).min() < 0:
-        return None
     links = _links_of(graph.matrix, sign)
     positive, negative = sum_rows(links, _link_weights)
-    ground = _without_rounding(sign * row_sums(graph.matrix), sign * centre)
+    sizes = row_sums(magnitudes(graph.matrix)) / 2  # a negative link can cancel the diagonal
+    ground = _without_rounding(sign * row_sums(graph.matrix), sizes)
     drained, fed = ground[ground > 0].sum(), -ground[ground < 0].sum()
     if not negative < MOST_NEGATIVE_WEIGHT * positive or fed > MOST_NEGATIVE_GROUND * drained:
+        return None
+    if negative and _has_several_fields(graph.matrix, sizes):
         return None
     what = "a Laplacian with links to ground" if ground.any() else "a Laplacian"
     note(
@@ -99,9 +108,29 @@ def _as_grounded(graph: Graph, centre: np.ndarray) -> Graph | None:
     return _with_links(graph, links, ground if ground.any() else None, sign < 0)
 
 
-def _without_rounding(sums: np.ndarray, centre: np.ndarray) -> np.ndarray:
+def _has_several_fields(matrix: Matrix, sizes: np.ndarray) -> bool:
+    """Whether each node has two or three unknowns, as its displacements are in elasticity.
+
+    Such a matrix does not resist a uniform change of just one of them, which a network would. The unknowns
+    are taken to alternate, or else to come in equal blocks.
+    """
+    count = len(sizes)
+    rows = np.arange(count)
+    for fields in (2, 3):
+        if count % fields:
+            continue
+        firsts = np.c_[rows % fields == 0, rows < count // fields].astype(float)
+        is_unmoved = np.abs(product(matrix, firsts)) <= ROUNDING * sizes[:, None]
+        is_coupled = product(magnitudes(matrix), firsts) * (1 - firsts) > 0
+        # Blocks of a network meet only at their seam, whereas fields are coupled everywhere.
+        if np.any((is_unmoved & is_coupled).sum(axis=0) > 0.5 * (1 - firsts).sum(axis=0)):
+            return True
+    return False
+
+
+def _without_rounding(sums: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The row sums, with 0 for those that rounding explains. It errs both ways, and a real loss only one."""
-    shares = sums / np.where(centre > 0, centre, np.inf)
+    shares = sums / np.where(sizes > 0, sizes, np.inf)
     below = -shares[(shares < 0) & (shares > -ROUNDING)]
     return np.where(np.abs(shares) > max(ARITHMETIC, 2 * below.max(initial=0)), sums, 0.0)
 

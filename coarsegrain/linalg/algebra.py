@@ -65,6 +65,11 @@ def averaged(arcs: Matrix, reverse: Matrix) -> Matrix:
     return transform(arcs, _mean, by_row=[reverse])
 
 
+def magnitudes(matrix: Matrix) -> Matrix:
+    """The size of each entry. The result shares M's index arrays."""
+    return transform(matrix, _magnitudes)
+
+
 def without_zeros(matrix: Matrix) -> Matrix:
     """A copy that stores no zeros."""
     return transform(matrix, _without_zeros)
@@ -188,6 +193,10 @@ def _laplacian(block: sp.csr_array, start: int, sign: float) -> sp.csr_array:
 
 def _mean(block: sp.csr_array, start: int, reverse: sp.csr_array) -> sp.csr_array:
     return (block + reverse) / 2
+
+
+def _magnitudes(block: sp.csr_array, start: int) -> sp.csr_array:
+    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1])
 
 
 def _without_zeros(block: sp.csr_array, start: int) -> sp.csr_array:

@@ -48,9 +48,9 @@ def is_indefinite(pencil: Pencil) -> bool:
     """
     if not (pencil.signed and pencil.can_be_factored):
         return False
-    pins = heaviest(pencil.components, pencil.weights)[floating(pencil)]
-    factor = pencil.grounded if pencil.conserving else pencil.factorise(pencil.ground, pins)
-    return not (factor.pivots >= 0).all()
+    # A trace on the diagonal keeps the pivots of zero modes clear of rounding.
+    leak = 1e-9 * np.abs(diagonal(pencil.matrix)) + (0 if pencil.ground is None else pencil.ground)
+    return not (pencil.factorise(leak).pivots >= 0).all()
 
 
 def floating(pencil: Pencil) -> np.ndarray:

@@ -116,3 +116,25 @@ def test_a_bending_beam_keeps_its_slow_end():
     report = cg.coarsen(beam, size=20).report
     assert report["chosen"]["structure"] == "matrix"
     assert report["eigenvalues"]["original"] == pytest.approx(la.eigvalsh(beam.toarray())[:4], rel=1e-3)
+
+
+@pytest.mark.parametrize("order", ["alternating", "in blocks"])
+def test_a_clamped_truss_keeps_its_slow_end(order):
+    places = np.indices((14, 6)).reshape(2, -1).T
+    offsets = places[:, None] - places
+    tails, heads = np.nonzero(np.triu(np.abs(offsets).max(axis=2) == 1))
+    stretches = np.zeros((len(tails), 84, 2))
+    stretches[np.arange(len(tails)), tails] = offsets[tails, heads]
+    stretches[np.arange(len(tails)), heads] = -offsets[tails, heads]
+    free = stretches[:, 6:] if order == "alternating" else stretches[:, 6:].transpose(0, 2, 1)
+    free = free.reshape(len(tails), -1)
+    report = cg.coarsen(sp.csr_array(free.T @ free), size=20).report
+    assert report["chosen"]["structure"] == "matrix"
+    assert report["eigenvalues"]["original"] == pytest.approx(la.eigvalsh(free.T @ free)[:4], rel=1e-3)
+
+
+def test_a_susceptance_matrix_whose_capacitor_makes_the_diagonal_negative():
+    links = LINKS.tolil()
+    links[100, 101] = links[101, 100] = -60
+    result = cg.coarsen(sp.csr_array(laplacian(links.tocsr())), size=20)
+    assert result.report["verdict"]["purpose"] == "flows" and count_pieces(LINKS, result.labels) == 20
