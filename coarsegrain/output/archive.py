@@ -31,7 +31,7 @@ from coarsegrain.report.attributes import category
 
 Kind = TypeVar("Kind", bound=Record)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Raise it with any change to the keys, and keep the older versions readable."""
 _SHARED = ("nodes", "left_out", "strengths", "predictions")
 _COLUMNS = ("attributes", "targets")

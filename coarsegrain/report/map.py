@@ -86,7 +86,7 @@ def draw_map(groups: Groups, colour: str | None = None, y_down: bool = False) ->
     shown = backbone(links + links.T)
     if moves:
         shown |= np.maximum(links, links.T) >= MAIN_EXIT
-        is_labelled = np.count_nonzero(shown & (links >= SLIGHT_EXIT)) <= MOST_RATES
+        is_labelled = int(np.count_nonzero(shown & (links >= SLIGHT_EXIT))) <= MOST_RATES
         if is_labelled:
             captions.append(f"The numbers are {moves.meaning}.")
         links[links < SLIGHT_EXIT] = 0

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import fields
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -197,6 +198,23 @@ def test_a_result_that_is_the_input_is_not_replaced(tmp_path):
     with pytest.raises(cg.InputError, match="would be replaced"):
         cg.coarsen(tmp_path / "out/edges.csv", size=2, output=tmp_path / "out")
     assert cg.open_result(tmp_path / "out").size == 6
+
+
+@pytest.mark.parametrize("kind", ["graph", "chain", "annealing"])
+def test_format_2_opens_whole(kind, tmp_path):
+    path = Path(__file__).with_name(f"format-2-{kind}.npz")
+    result = cg.open_result(path)
+    with np.load(path) as arrays:
+        facts = json.loads(arrays["facts"].tobytes())
+        assert int(arrays["format_version"]) == 2
+        assert np.array_equal(result.labels, arrays["0/labels"])
+        assert np.array_equal(result.matrix.data, arrays["0/matrix/data"])
+    assert [level.report for level in (result, *result.coarser.values())] == facts["reports"]
+    assert {chart["name"] for chart in facts["charts"][0]} < result.figures().keys()
+    assert str(result).splitlines()[0] == f"Verdict  {result.report['verdict']['grade']}"
+    assert (result.fates is not None) == (kind == "chain")
+    result.save(tmp_path / "out")
+    assert_same(result, cg.open_result(tmp_path / "out"))
 
 
 @pytest.mark.parametrize(
