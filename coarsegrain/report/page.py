@@ -16,9 +16,11 @@ from coarsegrain.report.svg import Figure
 
 MOST_GROUPS_LISTED, MOST_MEMBERS_LISTED, MOST_CONFIG_CHARACTERS = 200, 6, 20_000
 MOST_ATTRIBUTES_LISTED = 2
+"""These keep the page small and its table narrow. The folder's other files have everything."""
 
 
 def page(report: Mapping[str, Any], groups: Groups, figures: Mapping[str, Figure], config: str) -> str:
+    """The whole page as one HTML text, with its figures inline. `config` is the YAML of the run."""
     shown = telling_attributes(groups)[:MOST_ATTRIBUTES_LISTED]
     rows = [
         {
@@ -50,6 +52,7 @@ def page(report: Mapping[str, Any], groups: Groups, figures: Mapping[str, Figure
 
 
 def card(report: Mapping[str, Any]) -> str:
+    """The verdict and the summary, as a fragment of HTML."""
     return _template("card.html").render(report=report, account="\n".join(account(report)))
 
 

@@ -1,4 +1,4 @@
-"""How well the eigenpairs are kept (§3 and §6.2)."""
+"""How well the eigenpairs are kept: §3 and §6.2 of the paper on spectral coarse graining."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,8 +18,11 @@ from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 
 MODES_WITHOUT_AN_EIGEN_STEP = 5
+"""These are computed for the comparison alone, so more would slow a run that otherwise needs none."""
 SUMMARISED_EIGENVALUES = 3
+"""So many fit on the summary's line."""
 SHIFT_LIMITS = (0.01, 0.1, 1.0)
+"""The largest relative shift for Faithful, Close and Rough."""
 
 
 class Eigenvalues(Evaluator):
@@ -68,14 +71,13 @@ class Eigenvalues(Evaluator):
         return {f"shift_{rank}": shift for rank, shift in enumerate(findings["shift"][:3], 1)}
 
     def summarise(self, findings: Mapping[str, Any]) -> Sequence[str]:
-        more = ["..."] * (len(findings["original"]) > SUMMARISED_EIGENVALUES)
+        if len(findings["original"]) == 0:
+            return []
         original, reduced = (
-            ", ".join(
-                [number(each) if each == each else "lost" for each in values[:SUMMARISED_EIGENVALUES]] + more
-            )
-            for values in (findings["original"], findings.get("fitted", findings)["reduced"])
+            _listed(findings["original"]),
+            _listed(findings.get("fitted", findings)["reduced"]),
         )
-        return [f"Eigenvalues ({findings['kept']}) {original}; reduced {reduced}"] if original else []
+        return [f"Eigenvalues ({findings['kept']}) {original}; reduced {reduced}"]
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
         final, checks = findings.get("fitted", findings), []
@@ -151,6 +153,13 @@ class Synchronization(Evaluator):
         ]
 
 
+def _listed(values: Sequence[complex]) -> str:
+    words = ["lost" if np.isnan(each) else number(each) for each in values[:SUMMARISED_EIGENVALUES]]
+    if len(values) > SUMMARISED_EIGENVALUES:
+        words.append("...")
+    return ", ".join(words)
+
+
 def _described(selection: Selection, pencil: Pencil) -> str:
     """Which end of the spectrum the modes come from."""
     ends = ["largest real part", "smallest real part"]
@@ -161,8 +170,10 @@ def _described(selection: Selection, pencil: Pencil) -> str:
     elif pencil.leading == "smallest":
         ends.reverse()
     ranks = selection.ranks or (1,)
-    if selection.near or min(ranks) < 0 < max(ranks):
-        return "nearest the given values" if selection.near else "both ends"
+    if selection.near:
+        return "nearest the given values"
+    if min(ranks) < 0 < max(ranks):
+        return "both ends"
     if max(map(abs, ranks)) > len(ranks):
         return "chosen by rank"
     return ends[1] if ranks[0] < 0 else ends[0]
@@ -185,7 +196,9 @@ def _rounded(findings: Mapping[str, Any], error: float) -> dict[str, Any]:
         rounded[key] = np.array([to_holding_digits(each, error * abs(each)) for each in findings[key]])
     for key in findings.keys() & {"shift", "largest_shift"}:
         rounded[key] = np.vectorize(to_holding_digits, [float])(findings[key], error)[()]
-    return rounded | ({"fitted": _rounded(findings["fitted"], error)} if "fitted" in findings else {})
+    if "fitted" in findings:
+        rounded["fitted"] = _rounded(findings["fitted"], error)
+    return rounded
 
 
 def _maps(modes: Eigenpairs, projector: Projector, weights: np.ndarray) -> tuple[Any, Any, np.ndarray]:
@@ -196,6 +209,7 @@ def _maps(modes: Eigenpairs, projector: Projector, weights: np.ndarray) -> tuple
 
 
 def _spread(pencil: Pencil, seed: int) -> float:
+    """λ_max / λ₂, or NaN if the graph has no links."""
     slowest = find_modes(pencil, Selection(1, widen=False), seed=seed).values
     if not slowest.real.any():
         return np.nan

@@ -75,15 +75,15 @@ class Rows(GeometryBuilder):
 
     def fitted(self, system: System, sizes: Sequence[int], modes: int | None) -> Self:
         graph, is_chain = system.graph, features.CHAIN in system.structure.provided()
-        usual = "stationary" if is_chain else "strength" if graph.node_weights is None else "input"
-        return self.model_copy(
-            update={
-                "distance": self.distance or (Euclidean() if graph.signed else KL()),
-                "weights": usual if self.weights is None else self.weights,
-                "links": self.links
-                or ("both" if graph.directed and not is_chain and self.lag == 1 else "out"),
-            }
-        )
+        distance = self.distance or (Euclidean() if graph.signed else KL())
+        weights = self.weights
+        if weights is None and is_chain:
+            weights = "stationary"
+        elif weights is None:
+            weights = "strength" if graph.node_weights is None else "input"
+        has_two_sides = graph.directed and not is_chain and self.lag == 1
+        links = self.links or ("both" if has_two_sides else "out")
+        return self.model_copy(update={"distance": distance, "weights": weights, "links": links})
 
     def build(self, system: System, seed: int) -> Geometry:
         options = self.fitted(system, (), None)
@@ -94,7 +94,8 @@ class Rows(GeometryBuilder):
         strengths = absolute_sums(rows)
         weights = options._weights(system, strengths)
         if self.lag > 1:  # as in a chain, a node with no way out is absorbing
-            rows, strengths = plus_diagonal(rows, (strengths == 0) * 1.0), strengths + (strengths == 0)
+            loops = np.where(strengths == 0, 1.0, 0.0)
+            rows, strengths = plus_diagonal(rows, loops), strengths + loops
         if self.normalize:
             rows = transform(rows, divided, by_row=[strengths])
         return Geometry(_power(rows, self.lag, options.distance), weights, options.distance)
