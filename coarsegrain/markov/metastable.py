@@ -18,6 +18,7 @@ import numpy as np
 from coarsegrain.cluster.points.canonical import distinct_points
 from coarsegrain.linalg.algebra import crossed, indicator, of_groups, renumbered
 from coarsegrain.linalg.closed_classes import TRANSIENT
+from coarsegrain.linalg.neighbours import search_tree
 from coarsegrain.linalg.pencil import Eigenpairs
 from coarsegrain.markov.chain import Chain, decay_rates
 from coarsegrain.markov.journey import Journey
@@ -184,14 +185,12 @@ class MetastableSets:
 
     def _place(self, transit: Transit, labels: np.ndarray, points: np.ndarray, spare: int) -> None:
         """Label the states that are passed through: `spare` groups of their own, or those that they enter."""
-        from scipy.spatial import KDTree
-
         passing, count = transit.passing, int(labels.max()) + 1
         members = indicator(labels).T * (self.weights * ~passing)
         centres = members @ points / members.sum(axis=1)[:, None]
         corners = np.eye(count) if count <= MOST_CORNERS else centres / (np.abs(centres).max(axis=0) + 1e-300)
         entered = transit.on_entry(corners[labels])[passing]
-        nearest = KDTree(corners).query(entered)[1]
+        nearest = search_tree(corners).query(entered)[1]
         if spare > 0:
             # The core's groups take part as heavy points, so that the states next to one can join it.
             times = transit.times[passing]
