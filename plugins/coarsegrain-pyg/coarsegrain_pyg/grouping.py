@@ -62,7 +62,9 @@ def connected_levels(graphs: Graphs, sizes: np.ndarray, settings: Mapping[str, A
 
     partitioner = _RegionsByQuota()
     partitioner._quotas = {int(each.sum()): Quotas(components, each) for each in quotas}
-    defaults = {} if graphs.features is None else {"reduce": "galerkin"}  # only the groups are used
+    defaults = {"reduce": "galerkin"}  # the transform sums the weights, so the verdict must judge those
+    if graphs.features is None and "geometry" not in settings:
+        defaults["purpose"] = "communities"  # it needs only the links, and no modes of each graph
     options = {**defaults, **settings, "partition": partitioner, "size": list(partitioner._quotas)}
     result = _run(replace(graphs, links=links), options)
     return [_level(result.at(int(each.sum())), len(graphs.nodes)) for each in quotas]
