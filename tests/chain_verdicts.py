@@ -104,11 +104,12 @@ def dense_figures(case, result):
     group_rewards = (weights * rewards) @ members / (weights @ members)
 
     joint, course, values = [], [], []
-    for moved, small_moved in _propagators([case.matrix, small], case.continuous):
-        gaps = moved @ members - small_moved[labels]
+    signals = [np.c_[members, rewards], np.c_[np.eye(result.size), group_rewards]]
+    for moved, small_moved in _over_time([case.matrix, small], signals, case.continuous):
+        gaps = (moved - small_moved[labels])[:, :-1]
         joint += [np.abs((members.T * each) @ gaps).sum() / 2 for each in origins]
         course.append(np.abs(start @ gaps).sum() / 2)
-        values.append([start @ moved @ rewards, start @ small_moved[labels] @ group_rewards])
+        values.append([start @ moved[:, -1], start @ small_moved[labels, -1]])
     true, predicted = np.array(values).T
     figures = {
         MISPLACED: max(joint),
@@ -151,18 +152,17 @@ def _ratio(first, second):
     return 0.0 if first == second else max(first, second) / max(min(first, second), 1e-300) - 1
 
 
-def _propagators(matrices, continuous):
-    """The matrices' powers, after 32 even steps, then 16 to each doubling until nothing moves."""
+def _over_time(matrices, signals, continuous):
+    """Each matrix's powers times its signals: 32 even steps, then 16 to each doubling until nothing moves."""
     step = 0.002 / (max(np.abs(each).max() for each in matrices) or 1) if continuous else 1
     moves = [chains.propagator(each, step, continuous) for each in matrices]
-    powers = [np.eye(len(each)) for each in matrices]
-    for doubling in range(-1, 60):
-        before = powers
+    for doubling in range(-1, 42):
+        before = signals
         for _ in range(16):
-            powers = [power @ move for power, move in zip(powers, moves, strict=True)]
-            yield powers
+            signals = [move @ each for move, each in zip(moves, signals, strict=True)]
+            yield signals
         if doubling >= 0:
-            if doubling > 40 or all(np.abs(a - b).max() < 1e-14 for a, b in zip(powers, before, strict=True)):
+            if all(np.abs(now - then).max() < 1e-14 for now, then in zip(signals, before, strict=True)):
                 return
             moves = [_squared(each) for each in moves]
 

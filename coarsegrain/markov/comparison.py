@@ -87,7 +87,7 @@ class Comparison:
         test = self.lumping.test
         joints = {"full": test.joint, "reduced": self.prediction.joint, "lumped": self.plain.joint}
         errors, lumped = test.distances(joints["reduced"]), test.distances(joints["lumped"])
-        worst, followed = [errors.argmax(), lumped.argmax()], test.groups
+        worst, followed = [int(errors.argmax()), int(lumped.argmax())], test.groups
         shown = _shown(test.joint, worst)
         staying = {
             key: (joint[shown][:, followed, np.arange(len(followed))] / test.start[followed]).T
@@ -116,7 +116,7 @@ class Comparison:
         if (course := self.lumping.course) is None:
             return None
         errors = course.distances(self.prediction.shares)
-        shown = _shown(course.shares, [errors.argmax()])
+        shown = _shown(course.shares, [int(errors.argmax())])
         groups = np.argsort(-course.shares.max(axis=0), kind="stable")[:MOST_TARGETS]
         return {
             "start": "given" if self.lumping.question.has_start else "even",

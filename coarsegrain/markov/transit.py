@@ -27,6 +27,9 @@ holds the walk much longer."""
 OUTLASTS = 0.5
 """A mode holds the walk if its timescale is at least this share of the median time of transit. Much less
 makes a basin of every slow stretch."""
+LONG_DRIFT_STATES, VANISHING = 20_000, 1e-30
+"""A long drift has so many states, most with less than this share of the largest weight. On fewer states all
+modes are cheap; and wells, which need their modes, seldom lie 30 decades deep."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +64,14 @@ def find_transit(chain: Chain, modes: Eigenpairs) -> Transit | None:
     if modes not in _found or _found[modes][0] is not chain.pencil:
         _found[modes] = chain.pencil, _transit(chain, modes)
     return _found[modes][1]
+
+
+def is_long_drift(pencil: Pencil) -> bool:
+    """Whether a large, irreversible chain runs through nearly all its states in one direction only."""
+    weights = pencil.weights
+    if pencil.hermitian or len(weights) < LONG_DRIFT_STATES:
+        return False
+    return bool(np.median(weights) < VANISHING * weights.max())
 
 
 def _transit(chain: Chain, modes: Eigenpairs) -> Transit | None:

@@ -19,11 +19,15 @@ from coarsegrain.core.shifts import largest_shift, lumped_shifts
 from coarsegrain.core.stages import GeometryBuilder
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Selection
+from coarsegrain.markov.transit import is_long_drift
 from coarsegrain.stages.geometry.cache import cached_modes
 
 MOST_DEFAULT_MODES = 20
 """Further modes take longer to find, and hardly change the groups."""
 MODES_WITHOUT_A_SIZE = 10
+MODES_OF_A_DRIFT = 4
+"""There each mode costs a factorisation, and says nothing of most states. Fewer leave the rest too few
+groups."""
 GROUPS_PER_MODE, GROUPS_PER_GROUNDED_MODE = 5, 10
 """With fewer groups for each mode, fitting the rates bends the modes' shapes. A grounded system is more
 sensitive to that, because its steady responses depend on the shapes."""
@@ -45,8 +49,8 @@ class Eigen(GeometryBuilder):
 
     count: PositiveInt | None = None
     """The number of leading non-trivial eigenpairs. By default min(20, ⌈size / 5⌉); for a grounded
-    system min(20, ⌈size / 10⌉); for a chain min(20, size − closed classes); 10 under a tolerance; 1 for the
-    one-dimensional partitioners."""
+    system min(20, ⌈size / 10⌉); for a chain min(20, size − closed classes), or 4 if it is a long drift, such
+    as a large queue; 10 under a tolerance; 1 for the one-dimensional partitioners."""
     ranks: list[int] | None = Field(None, min_length=1)
     """Eigenpairs by rank: 1 is the leading non-trivial one, and -1 the last."""
     near: list[complex] | None = Field(None, min_length=1)
@@ -93,6 +97,8 @@ class Eigen(GeometryBuilder):
             count = MODES_WITHOUT_A_SIZE
         elif features.CHAIN in system.structure.provided():
             count = max(sizes) - (1 if system.classes is None else int(system.classes.max()) + 1)
+            if is_long_drift(system.pencil):
+                count = min(count, MODES_OF_A_DRIFT)
         else:  # every level is judged on the same modes, so the smallest must have room for them
             groups_per_mode = GROUPS_PER_MODE if system.pencil.ground is None else GROUPS_PER_GROUNDED_MODE
             count = min(math.ceil(max(sizes) / groups_per_mode), min(sizes) - 1)
