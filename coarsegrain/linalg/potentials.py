@@ -1,4 +1,13 @@
-"""The potentials that currents set up in a network: K⁺ F for a symmetric Laplacian, grounded or not."""
+"""The potentials that currents set up in a network: K⁺ F for a symmetric Laplacian, grounded or not.
+
+Read the weights as conductances. Currents F that enter at the nodes then set up the potentials X with K X =
+F, which is Kirchhoff's law. A component without a link to ground is *floating*. Its currents must sum to 0,
+and its potentials are known only up to a constant, which is chosen to make their mean 0.
+
+Where the factor of K is small, one node of each floating component is held at 0 and the rest are solved for
+directly. Elsewhere, conjugate gradients are used. They need only products with K, and they converge although
+K is singular, because the currents have no part along its null space.
+"""
 
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
@@ -110,16 +119,23 @@ def _conjugate_gradients(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
     """With Jacobi's preconditioner, on all columns in one product a step."""
     degrees = diagonal(pencil.matrix)[:, None]
     inverse = 1 / np.where(degrees != 0, np.abs(degrees), 1)
-    found, residuals, directions = np.zeros_like(currents), currents.copy(), inverse * currents
-    squares = first = np.einsum("ik,ik->k", residuals, directions)
+    found, residuals = np.zeros_like(currents), currents.copy()
+    directions = inverse * currents
+    squares = np.einsum("ik,ik->k", residuals, directions)
+    small_enough = RESIDUAL**2 * squares
     for _ in range(MOST_STEPS):
-        if not (active := squares > RESIDUAL**2 * first).any():
+        active = squares > small_enough  # a column that has converged takes steps of length 0
+        if not active.any():
             return found
         images = product(pencil.matrix, directions)
-        lengths = active * squares / np.where(active, np.einsum("ik,ik->k", directions, images), 1)
+        curvatures = np.einsum("ik,ik->k", directions, images)
+        lengths = np.divide(squares, curvatures, out=np.zeros_like(squares), where=active)
         found += lengths * directions
         residuals -= lengths * images
-        scaled, before = inverse * residuals, np.where(active, squares, np.inf)
-        squares = np.einsum("ik,ik->k", residuals, scaled)
-        directions = scaled + squares / before * directions
+
+        scaled = inverse * residuals
+        new_squares = np.einsum("ik,ik->k", residuals, scaled)
+        momentum = np.divide(new_squares, squares, out=np.zeros_like(squares), where=active)
+        directions = scaled + momentum * directions
+        squares = new_squares
     raise ConvergenceError(f"the potentials had not converged after {MOST_STEPS:,} steps")
