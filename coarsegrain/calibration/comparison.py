@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.calibration.aims import Potentials, Resistances
-from coarsegrain.calibration.flows import group_loads
-from coarsegrain.calibration.loads import GroupedNetwork, SteadyStates, circuits_of
+from coarsegrain.calibration.flows import group_loads, random_potentials
+from coarsegrain.calibration.loads import LOADS_AT_ONCE, GroupedNetwork, SteadyStates, circuits_of
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.linalg.potentials import balanced, potentials
 
@@ -59,6 +59,13 @@ def node_loads(full: GroupedNetwork, seed: int) -> tuple[sp.sparray, np.ndarray]
     weights = full.pencil.weights
     signs = np.random.default_rng([seed, 2]).choice(np.array([-1, 1], np.int8), (len(weights), TEST_LOADS))
     return sp.diags_array(np.sqrt(weights / weights.mean())), signs
+
+
+def lost_potentials(full: GroupedNetwork, seed: int) -> float:
+    """The share of the variance of the nodes' potentials, under random loads, that lies within groups."""
+    fields = random_potentials(full.pencil, LOADS_AT_ONCE, seed)
+    whole = (full.pencil.weights @ fields**2).sum()
+    return float(max(1 - (full.masses @ (full.means @ fields) ** 2).sum() / whole, 0)) if whole else 0.0
 
 
 def compared_resistances(true: Resistances, small: Pencil) -> tuple[np.ndarray, np.ndarray]:

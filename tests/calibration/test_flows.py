@@ -149,7 +149,7 @@ def test_the_rules_on_groups_hold_for_zones():
 
 def test_a_tolerance_bounds_the_error_of_transfers():
     result = cg.coarsen(power_grid(200), tolerance=0.08, purpose="flows")
-    assert result.size < 80 and result.report["flows"]["transfer_error"] <= 0.08
+    assert 8 < result.size < 80 and result.report["flows"]["transfer_error"] <= 0.08
 
 
 @needs_data

@@ -168,7 +168,7 @@ def _sample(true: np.ndarray, found: np.ndarray) -> dict[str, np.ndarray]:
     """Both values of some items, evenly spaced in the order of the true ones."""
     ranks = np.unique(np.linspace(0, len(true) - 1, min(len(true), MOST_SHOWN)).round().astype(int))
     chosen = np.argsort(true, kind="stable")[ranks]
-    return {"rank": ranks + 1, "full": true[chosen], "small": found[chosen]}
+    return {"rank": ranks, "full": true[chosen], "small": found[chosen]}
 
 
 def _series(sample: Mapping[str, Any]) -> list[Series]:

@@ -60,12 +60,14 @@ class Outbreaks(Evaluator):
 
 
 def _chart(name: str, title: str, runs: Sequence[Mapping[str, Any]], is_local: bool) -> Chart:
-    series = []
+    series = [Series([0], [0], "line")]  # unseen; it keeps the axis linear, so that areas can be judged
     for colour, run in enumerate(run for run in runs if run["is_local"] == is_local):
         rate = f"{run['over_threshold']:g} × threshold"
         series += [
-            Series(run["times"], 100 * run["full"], "line", f"nodes, {rate}", colour),
-            Series(run["times"][::4], 100 * run["small"][::4], "rings", f"groups, {rate}", colour),
+            Series(run["times"], 100 * run["full"], "line", rate, colour),
+            Series(
+                run["times"][::4], 100 * run["small"][::4], "rings", "small model" if colour else "", colour
+            ),
         ]
     caption = (
         "Lines show the full network and rings the small model. In a good model the rings lie on the lines."

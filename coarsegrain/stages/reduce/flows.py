@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from coarsegrain.calibration.comparison import compared_flows, group_transfers
+from coarsegrain.calibration.comparison import compared_flows, group_transfers, lost_potentials
 from coarsegrain.calibration.flows import flow_weights
 from coarsegrain.calibration.loads import GroupedNetwork
 from coarsegrain.core import features
@@ -34,9 +34,13 @@ class FlowFit(Reducer):
         )
 
     def error_meaning(self, system: System) -> str:
-        return "relative error of the flows across borders, under transfers between groups"
+        return (
+            "error of the flows under transfers between groups, or share of the potentials that averages lose"
+        )
 
     def error(self, reduction: Reduction) -> float:
         full = GroupedNetwork(reduction.system.pencil, reduction.partition.labels)
         small = reduced_pencil(reduction, reduction.matrix)
-        return compared_flows(full, small, *group_transfers(full, reduction.seed)).flow_error
+        transfers = compared_flows(full, small, *group_transfers(full, reduction.seed))
+        # One or two groups have no error of flow at all, so the flows alone would call them perfect.
+        return max(transfers.flow_error, lost_potentials(full, reduction.seed))
