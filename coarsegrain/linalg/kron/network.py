@@ -16,7 +16,7 @@ from coarsegrain.linalg.simd import add_product, aligned, load, store, zeros
 
 WIDTH = 32
 """The columns of a panel. A row of 32 singles fills two cache lines, and still fits the registers."""
-ROWS_AT_ONCE = 2048
+ROWS_AT_ONCE = 8192
 """The rows of one BLAS call. Many more would leave the cache, and far fewer would wait for the GIL."""
 
 

@@ -108,14 +108,15 @@ def reduced(network: Network, goal: int, kept: np.ndarray, seed: int) -> tuple[F
         What is left. Its node i is `factor.left[i]`.
     """
     names, stages = np.arange(len(kept), dtype=np.int32), []
+    random = np.random.default_rng(seed)
     removable = len(kept) - np.count_nonzero(kept)
     while not stages or removable > SLACK * goal:
         stage_goal = _stage_goal(removable, goal)
-        stage, network, removable = _stage(network, stage_goal, kept[names], names, seed + len(stages))
+        stage, network, removable = _stage(network, stage_goal, kept[names], names, random.random())
         stages.append(stage)
         names = stage.left
     order, _, neighbours, shares, losses, pivots, _ = zip(*stages, strict=True)
-    lengths = np.concatenate([[0], *(np.diff(stage.starts) for stage in stages)])
+    lengths = np.concatenate([[0], *(stage.starts[1:] - stage.starts[:-1] for stage in stages)])
     steps = (np.concatenate(each) for each in (neighbours, shares, losses, pivots))
     return Factor(np.concatenate(order), np.cumsum(lengths), *steps, names), network
 
@@ -128,7 +129,7 @@ def _stage_goal(removable: int, goal: int) -> int:
 
 
 def _stage(
-    network: Network, goal: int, kept: np.ndarray, names: np.ndarray, seed: int
+    network: Network, goal: int, kept: np.ndarray, names: np.ndarray, offset: float
 ) -> tuple[Factor, Network, int]:
     """The steps under the nodes' `names`, the packed network, and how many of its nodes could still go."""
     size, links = len(kept), len(network.weights)
@@ -151,21 +152,29 @@ def _stage(
     )  # fmt: skip
     used = _fill(rows, network.tails, network.heads, network.weights)
     waiting = np.flatnonzero(~kept).astype(np.int32)
-    offset = np.random.default_rng(seed).random()
     done, removable = _eliminate(rows, star, clique, steps, waiting, np.empty(SAMPLE), used, goal, offset)
 
-    stays = star.sums == 0
-    left, places = np.flatnonzero(stays), np.cumsum(stays, dtype=np.int32) - 1
-    most = (rows.bounds[left, END] - rows.bounds[left, START]).sum() // 2 + 1
-    packed = np.empty(2 * most, np.int32), np.empty(2 * most, np.int32), np.empty(2 * most)
-    count = _pack(rows, star, left, places, *packed)
-    tails, heads, weights = (each[:count].copy() for each in packed)
+    left, links_left = _packed(rows, star, done)
+    smaller = Network(*links_left, rows.masses[left], rows.ground[left])
+    return _renamed(steps, done, names, left), smaller, removable
+
+
+@kernel
+def _renamed(steps: Factor, done: int, names: np.ndarray, left: np.ndarray) -> Factor:
+    """The first `done` steps, under the nodes' `names`."""
     entries = steps.starts[done]
-    stage = Factor(
-        names.take(steps.order[:done]), steps.starts[: done + 1], names.take(steps.neighbours[:entries]),
-        steps.shares[:entries].copy(), steps.losses[:done], steps.pivots[:done], names[left],
-    )  # fmt: skip
-    return stage, Network(tails, heads, weights, rows.masses[left], rows.ground[left]), removable
+    for nodes in (steps.order[:done], steps.neighbours[:entries], left):
+        for place in range(len(nodes)):
+            nodes[place] = names[np.uint32(nodes[place])]
+    return Factor(
+        steps.order[:done],
+        steps.starts[: done + 1],
+        steps.neighbours[:entries].copy(),
+        steps.shares[:entries].copy(),
+        steps.losses[:done],
+        steps.pivots[:done],
+        left,
+    )
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -378,21 +387,22 @@ def _eliminate(
     return done, alive
 
 
-@kernel(_nrt=False)
-def _pack(
-    rows: _Rows,
-    star: _Star,
-    left: np.ndarray,
-    places: np.ndarray,
-    tails: np.ndarray,
-    heads: np.ndarray,
-    weights: np.ndarray,
-) -> int:
-    """List the links between the nodes that are left, under their new `places`. Returns how many."""
-    used = 0
+@kernel
+def _packed(
+    rows: _Rows, star: _Star, done: int
+) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The nodes that are left, and the tails, heads and weights of their links under new numbers."""
+    size = len(rows.masses)
+    left, places, count, most = np.empty(size - done, np.int32), np.empty(size, np.int32), 0, 1
+    for node in range(size):
+        if star.sums[node] == 0:
+            left[count], places[node] = node, count
+            count += 1
+            most += rows.bounds[node, END] - rows.bounds[node, START]
+    tails, heads, weights, used = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most), 0
     for node in left:
         for slot in range(_gather(rows, np.uint32(node), star.sums, star.nodes, star.weights)):
             other, at = star.nodes[slot], np.uint64(used)
             tails[at], heads[at], weights[at] = places[node], places[np.uint32(other)], star.weights[slot]
             used += other > node
-    return used
+    return left, (tails[:used].copy(), heads[:used].copy(), weights[:used].copy())

@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
+
+LONGEST_SEARCH = 32
+"""The neighbours of a group among which a parallel link is looked for. Without a limit, a hub's would take
+quadratic time. A link that is missed is only listed twice."""
 
 
 class Links(NamedTuple):
@@ -25,13 +28,7 @@ def joined_pieces(tails: np.ndarray, heads: np.ndarray, labels: np.ndarray) -> n
 
 def contracted(links: Links, labels: np.ndarray) -> Links:
     """The summed links between the groups 0..m-1 of `labels`. Those within a group become one loop."""
-    size, count = int(labels.max()) + 1, len(links.weights)
-    within = np.zeros(size)
-    tails, heads, weights = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
-    used = _relabel(*links, labels, within, tails, heads, weights)
-    between = sp.csr_array((weights[:used], (tails[:used], heads[:used])), shape=(size, size)).tocoo()
-    loops = np.arange(size, dtype=np.int32)
-    return Links(np.r_[between.row, loops], np.r_[between.col, loops], np.r_[between.data, within])
+    return Links(*_contracted(*links, labels, int(labels.max()) + 1))
 
 
 @kernel(inline="always")
@@ -59,26 +56,24 @@ def _unite(tails: np.ndarray, heads: np.ndarray, labels: np.ndarray, parents: np
 
 
 @kernel
-def _relabel(
-    tails: np.ndarray,
-    heads: np.ndarray,
-    weights: np.ndarray,
-    labels: np.ndarray,
-    within: np.ndarray,
-    new_tails: np.ndarray,
-    new_heads: np.ndarray,
-    new_weights: np.ndarray,
-) -> int:
-    used = 0
+def _contracted(
+    tails: np.ndarray, heads: np.ndarray, weights: np.ndarray, labels: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Entry g is the loop of group g, and starts the list of its links to later groups."""
+    room = size + len(weights)
+    ones, others, sums = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
+    following, used = np.empty(room, np.int32), size
+    for group in range(size):
+        ones[group], others[group], sums[group], following[group] = group, group, 0, -1
     for link in range(len(weights)):
         one, other = labels[np.uint32(tails[link])], labels[np.uint32(heads[link])]
-        if one == other:
-            within[np.uint32(one)] += weights[link]
-        else:
-            new_tails[used], new_heads[used], new_weights[used] = (
-                min(one, other),
-                max(one, other),
-                weights[link],
-            )
-            used += 1
-    return used
+        one, other = min(one, other), max(one, other)
+        entry, steps = one, 0
+        while entry >= 0 and others[entry] != other and steps < LONGEST_SEARCH:
+            entry, steps = following[entry], steps + 1
+        if entry < 0 or others[entry] != other:
+            entry, used = used, used + 1
+            ones[entry], others[entry], sums[entry] = one, other, 0
+            following[entry], following[one] = following[one], entry
+        sums[entry] += weights[link]
+    return ones[:used].copy(), others[:used].copy(), sums[:used].copy()
