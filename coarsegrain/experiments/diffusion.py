@@ -54,7 +54,7 @@ class GroupHeat:
 
     def modes_suffice(self, time: float) -> bool:
         """Whether the unknown modes, which are all faster than the last known one, have died out."""
-        unknown = len(self.labels) - len(self.rates) - np.count_nonzero(floating(self.pencil))
+        unknown = len(self.labels) - len(self.rates) - int(floating(self.pencil).sum())
         if unknown <= 0 or not len(self.rates):
             return bool(unknown <= 0)
         bound = np.exp(-time * self.rates[-1]) * np.sqrt(min(unknown, len(self.roots)))

@@ -143,7 +143,7 @@ def _terms_by_products(pencil: Pencil, fastest: float) -> Terms:
     sweep = Sweep(scaled(pencil.matrix, 2 / (fastest * pencil.weights)))
 
     def terms(start: np.ndarray) -> Iterator[np.ndarray]:
-        before, now = aligned(*start.shape, np.float32), aligned(*start.shape, np.float32)
+        before, now = aligned(len(start), WIDE, np.float32), aligned(len(start), WIDE, np.float32)
         before[:] = start
         yield before
         sweep(before, now, own=1.0)

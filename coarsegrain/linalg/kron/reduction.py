@@ -107,18 +107,28 @@ def reduced(network: Network, goal: int, kept: np.ndarray, seed: int) -> tuple[F
     Network
         What is left. Its node i is `factor.left[i]`.
     """
-    names, stages = np.arange(len(kept), dtype=np.int32), []
-    random = np.random.default_rng(seed)
-    removable = len(kept) - np.count_nonzero(kept)
+    names: np.ndarray = np.arange(len(kept), dtype=np.int32)
+    stages: list[Factor] = []
+    random, removable = np.random.default_rng(seed), int(np.count_nonzero(~kept))
     while not stages or removable > SLACK * goal:
         stage_goal = _stage_goal(removable, goal)
         stage, network, removable = _stage(network, stage_goal, kept[names], names, random.random())
         stages.append(stage)
         names = stage.left
-    order, _, neighbours, shares, losses, pivots, _ = zip(*stages, strict=True)
-    lengths = np.concatenate([[0], *(stage.starts[1:] - stage.starts[:-1] for stage in stages)])
-    steps = (np.concatenate(each) for each in (neighbours, shares, losses, pivots))
-    return Factor(np.concatenate(order), np.cumsum(lengths), *steps, names), network
+    return _in_sequence(stages), network
+
+
+def _in_sequence(stages: list[Factor]) -> Factor:
+    lengths = [stage.starts[1:] - stage.starts[:-1] for stage in stages]
+    return Factor(
+        order=np.concatenate([stage.order for stage in stages]),
+        starts=np.cumsum(np.concatenate([np.zeros(1, np.int64), *lengths])),
+        neighbours=np.concatenate([stage.neighbours for stage in stages]),
+        shares=np.concatenate([stage.shares for stage in stages]),
+        losses=np.concatenate([stage.losses for stage in stages]),
+        pivots=np.concatenate([stage.pivots for stage in stages]),
+        left=stages[-1].left,
+    )
 
 
 def _stage_goal(removable: int, goal: int) -> int:
@@ -132,24 +142,7 @@ def _stage(
     network: Network, goal: int, kept: np.ndarray, names: np.ndarray, offset: float
 ) -> tuple[Factor, Network, int]:
     """The steps under the nodes' `names`, the packed network, and how many of its nodes could still go."""
-    size, links = len(kept), len(network.weights)
-    # One step always fits. Only what is used gets memory, and the stage ends early if the room runs out.
-    room = 16 * links + 16 * size
-    rows = _Rows(
-        np.zeros((size, 3), np.int64), np.empty(room, np.int32), np.empty(room), np.zeros(size),
-        network.ground.copy(), network.masses.copy(), network.ground.copy(),
-    )  # fmt: skip
-    star = _Star(
-        np.zeros(size), *(np.empty(size + 1, kind) for kind in (np.int32, float, np.int32, float, float))
-    )
-    most = DRAWS * size + EXACT**2
-    clique = _Clique(
-        np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most), np.empty(size, np.int64)
-    )
-    steps = Factor(
-        np.empty(size, np.int32), np.zeros(size + 1, np.int64), np.empty(room // 4, np.int32),
-        np.empty(room // 4, np.float32), np.empty(size, np.float32), np.empty(size), names,
-    )  # fmt: skip
+    rows, star, clique, steps = _workspace(network)
     used = _fill(rows, network.tails, network.heads, network.weights)
     waiting = np.flatnonzero(~kept).astype(np.int32)
     done, removable = _eliminate(rows, star, clique, steps, waiting, np.empty(SAMPLE), used, goal, offset)
@@ -157,6 +150,46 @@ def _stage(
     left, links_left = _packed(rows, star, done)
     smaller = Network(*links_left, rows.masses[left], rows.ground[left])
     return _renamed(steps, done, names, left), smaller, removable
+
+
+def _workspace(network: Network) -> tuple[_Rows, _Star, _Clique, Factor]:
+    size = len(network.masses)
+    # One step always fits. Only what is used gets memory, and a stage ends early if the room runs out.
+    room = 16 * (len(network.weights) + size)
+    rows = _Rows(
+        bounds=np.zeros((size, 3), np.int64),
+        nodes=np.empty(room, np.int32),
+        weights=np.empty(room),
+        counts=np.zeros(size),
+        degrees=network.ground.copy(),
+        masses=network.masses.copy(),
+        ground=network.ground.copy(),
+    )
+    star = _Star(
+        sums=np.zeros(size),
+        nodes=np.empty(size + 1, np.int32),
+        weights=np.empty(size + 1),
+        sorted_nodes=np.empty(size + 1, np.int32),
+        sorted_weights=np.empty(size + 1),
+        heavier=np.empty(size + 1),
+    )
+    most = DRAWS * size + EXACT**2
+    clique = _Clique(
+        ones=np.empty(most, np.int32),
+        others=np.empty(most, np.int32),
+        weights=np.empty(most),
+        counts=np.empty(size, np.int64),
+    )
+    steps = Factor(
+        order=np.empty(size, np.int32),
+        starts=np.zeros(size + 1, np.int64),
+        neighbours=np.empty(room // 4, np.int32),
+        shares=np.empty(room // 4, np.float32),
+        losses=np.empty(size, np.float32),
+        pivots=np.empty(size),
+        left=np.empty(0, np.int32),
+    )
+    return rows, star, clique, steps
 
 
 @kernel
@@ -205,7 +238,7 @@ def _fill(rows: _Rows, tails: np.ndarray, heads: np.ndarray, weights: np.ndarray
 
 
 @kernel(_nrt=False, forceinline=True)
-def _gather(rows: _Rows, node: int, sums: np.ndarray, nodes: np.ndarray, weights: np.ndarray) -> int:
+def _gather(rows: _Rows, node: int, sums: np.ndarray, nodes: np.ndarray, weights: np.ndarray) -> np.int64:
     """List a node's distinct neighbours that are not gone, with their summed links. Returns how many."""
     count, own = np.uint64(0), np.uint32(node)
     for entry in range(np.uint64(rows.bounds[own, START]), np.uint64(rows.bounds[own, END])):
