@@ -11,25 +11,14 @@ that go first are those that follow their neighbours fastest and have the fewest
 is left keeps the slow modes.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.kron.factor import Factor
 from coarsegrain.linalg.kron.network import Network
+from coarsegrain.linalg.kron.rows import END, ROOM, Rows, fill, gather, insert, make_room, packed
+from coarsegrain.linalg.kron.star import DRAWS, EXACT, GOLDEN, GONE, Clique, Star, sample_clique, sort_star
 
-DRAWS = 2
-"""The heavier neighbours that each one is joined to. With one, slow vectors get five times the error in
-energy. Three halve that error, and take three times as long on a mesh."""
-FAINT = 0.015
-"""A link below this share of the degrees at both its ends gets one draw. Without that, faint links multiply
-until they take most of the time. At three times this share, the error in the rates triples."""
-EXACT = 4
-"""The heaviest neighbours, this many, get their exact clique. That one link more halves a road map's
-error."""
-GOLDEN = 0.6180339887498949
-"""The step from one draw's random offset to the next. It spreads the draws more evenly than chance would."""
 STAGE = 4.0
 """The most that a network shrinks before it is packed again. Longer stages scatter the live rows in memory,
 and shorter ones pack more often."""
@@ -37,53 +26,6 @@ SAMPLE = 256
 """The nodes from which a sweep estimates its limit."""
 SLACK = 1.05
 """Elimination ends this near its goal, since the last few nodes would each take a sweep."""
-GONE = 1.0
-"""Any number but 0: the mark of a removed node in `_Star.sums`."""
-
-
-class _Rows(NamedTuple):
-    """A network that can change. New links are appended to the rows of both their nodes.
-
-    So a row may hold parallel links, and links to nodes that are gone. `_gather` sorts that out.
-    """
-
-    bounds: np.ndarray
-    """(n, 3) where each row starts, where its entries end, and where its room ends."""
-    nodes: np.ndarray
-    weights: np.ndarray
-    counts: np.ndarray
-    """(n,) about how many links each node has."""
-    degrees: np.ndarray
-    """(n,) about the sum of each node's links. Like `counts`, it only guides the order of elimination."""
-    masses: np.ndarray
-    ground: np.ndarray
-
-
-START, END, ROOM = range(3)
-
-
-class _Star(NamedTuple):
-    """Room for one node's distinct neighbours."""
-
-    sums: np.ndarray
-    """(n,) 0 between uses, or GONE."""
-    nodes: np.ndarray
-    weights: np.ndarray
-    sorted_nodes: np.ndarray
-    sorted_weights: np.ndarray
-    """Heaviest first."""
-    heavier: np.ndarray
-    """The sum of the weights before each in that order."""
-
-
-class _Clique(NamedTuple):
-    """Room for the links that replace a star. Their ends are places in its sorted order."""
-
-    ones: np.ndarray
-    others: np.ndarray
-    weights: np.ndarray
-    counts: np.ndarray
-    """The number of these links at each place."""
 
 
 def reduced(network: Network, goal: int, kept: np.ndarray, seed: int) -> tuple[Factor, Network]:
@@ -143,20 +85,20 @@ def _stage(
 ) -> tuple[Factor, Network, int]:
     """The steps under the nodes' `names`, the packed network, and how many of its nodes could still go."""
     rows, star, clique, steps = _workspace(network)
-    used = _fill(rows, network.tails, network.heads, network.weights)
+    used = fill(rows, network.tails, network.heads, network.weights)
     waiting = np.flatnonzero(~kept).astype(np.int32)
     done, removable = _eliminate(rows, star, clique, steps, waiting, np.empty(SAMPLE), used, goal, offset)
 
-    left, links_left = _packed(rows, star, done)
-    smaller = Network(*links_left, rows.masses[left], rows.ground[left])
+    left, tails, heads, weights = packed(rows, star, done)
+    smaller = Network(tails, heads, weights, rows.masses[left], rows.ground[left])
     return _renamed(steps, done, names, left), smaller, removable
 
 
-def _workspace(network: Network) -> tuple[_Rows, _Star, _Clique, Factor]:
+def _workspace(network: Network) -> tuple[Rows, Star, Clique, Factor]:
     size = len(network.masses)
     # One step always fits. Only what is used gets memory, and a stage ends early if the room runs out.
     room = 16 * (len(network.weights) + size)
-    rows = _Rows(
+    rows = Rows(
         bounds=np.zeros((size, 3), np.int64),
         nodes=np.empty(room, np.int32),
         weights=np.empty(room),
@@ -165,7 +107,7 @@ def _workspace(network: Network) -> tuple[_Rows, _Star, _Clique, Factor]:
         masses=network.masses.copy(),
         ground=network.ground.copy(),
     )
-    star = _Star(
+    star = Star(
         sums=np.zeros(size),
         nodes=np.empty(size + 1, np.int32),
         weights=np.empty(size + 1),
@@ -174,7 +116,7 @@ def _workspace(network: Network) -> tuple[_Rows, _Star, _Clique, Factor]:
         heavier=np.empty(size + 1),
     )
     most = DRAWS * size + EXACT**2
-    clique = _Clique(
+    clique = Clique(
         ones=np.empty(most, np.int32),
         others=np.empty(most, np.int32),
         weights=np.empty(most),
@@ -211,138 +153,13 @@ def _renamed(steps: Factor, done: int, names: np.ndarray, left: np.ndarray) -> F
 
 
 @kernel(_nrt=False, forceinline=True)
-def _append(rows: _Rows, node: int, other: int, weight: float) -> None:
-    own = np.uint32(node)
-    at = np.uint64(rows.bounds[own, END])
-    rows.nodes[at], rows.weights[at] = other, weight
-    rows.bounds[own, END] += 1
-    rows.degrees[own] += weight
-    rows.counts[own] += 1
-
-
-@kernel(_nrt=False)
-def _fill(rows: _Rows, tails: np.ndarray, heads: np.ndarray, weights: np.ndarray) -> int:
-    """Lay the rows out, each with room to grow. Returns the room in use."""
-    for link in range(len(weights)):
-        rows.bounds[np.uint32(tails[link]), ROOM] += 1
-        rows.bounds[np.uint32(heads[link]), ROOM] += 1
-    used = 0
-    for node in range(len(rows.masses)):
-        rows.bounds[node, START] = rows.bounds[node, END] = used
-        used += 3 * rows.bounds[node, ROOM] + 2
-        rows.bounds[node, ROOM] = used
-    for link in range(len(weights)):
-        _append(rows, tails[link], heads[link], weights[link])
-        _append(rows, heads[link], tails[link], weights[link])
-    return used
-
-
-@kernel(_nrt=False, forceinline=True)
-def _gather(rows: _Rows, node: int, sums: np.ndarray, nodes: np.ndarray, weights: np.ndarray) -> np.int64:
-    """List a node's distinct neighbours that are not gone, with their summed links. Returns how many."""
-    count, own = np.uint64(0), np.uint32(node)
-    for entry in range(np.uint64(rows.bounds[own, START]), np.uint64(rows.bounds[own, END])):
-        other = np.uint32(rows.nodes[entry])
-        nodes[count] = other
-        count += np.uint64(sums[other] == 0)
-        sums[other] += rows.weights[entry]
-    for place in range(count):
-        other = np.uint32(nodes[place])
-        weights[place], sums[other] = sums[other], 0
-    return np.int64(count)
-
-
-@kernel(_nrt=False, forceinline=True)
-def _make_room(rows: _Rows, star: _Star, node: int, extra: int, used: int) -> int:
-    """Tidy a row, and move it if it is still short of room. Returns the room in use, or −1."""
-    count = _gather(rows, node, star.sums, star.nodes, star.weights)
-    if rows.bounds[node, START] + count + count // 2 + extra > rows.bounds[node, ROOM]:
-        if used + 3 * count + extra > len(rows.nodes):
-            return -1
-        rows.bounds[node, START] = used
-        used += 3 * count + extra
-        rows.bounds[node, ROOM] = used
-    start = rows.bounds[node, START]
-    for place in range(count):
-        at = np.uint64(start + place)
-        rows.nodes[at], rows.weights[at] = star.nodes[place], star.weights[place]
-    rows.bounds[node, END], rows.counts[node] = start + count, count
-    return used
-
-
-@kernel(_nrt=False, forceinline=True)
-def _sort(star: _Star, count: int) -> float:
-    """Order the star, heaviest first, and return the sum of its links.
-
-    Counting ranks takes count² steps without a branch. Nodes with many links are the last to be removed.
-    """
-    for place in range(count):
-        weight, rank = star.weights[place], np.uint64(0)
-        for other in range(count):
-            rank += np.uint64(
-                (star.weights[other] > weight) | ((star.weights[other] == weight) & (other < place))
-            )
-        star.sorted_nodes[rank], star.sorted_weights[rank] = star.nodes[place], weight
-    total = 0.0
-    for place in range(count):
-        star.heavier[place] = total
-        total += star.sorted_weights[place]
-    star.heavier[count] = total
-    return total
-
-
-@kernel(_nrt=False, forceinline=True)
-def _add(clique: _Clique, links: int, one: int, other: int, weight: float) -> int:
-    at = np.uint64(links)
-    clique.ones[at], clique.others[at], clique.weights[at] = one, other, max(weight, 1e-300)
-    clique.counts[np.uint64(one)] += 1
-    clique.counts[np.uint64(other)] += 1
-    return links + 1
-
-
-@kernel(_nrt=False, forceinline=True)
-def _sample_clique(
-    degrees: np.ndarray, star: _Star, count: int, pivot: float, offset: float, clique: _Clique
-) -> int:
-    """Join each node of a sorted star to heavier ones, from a random `offset`. Counts the links."""
-    links, per_pivot = 0, 1 / pivot
-    for place in range(count):
-        share, clique.counts[place] = star.sorted_weights[place] * per_pivot, 0
-        if place < EXACT:
-            for other in range(place):
-                links = _add(clique, links, place, other, share * star.sorted_weights[other])
-            continue
-        # Stratified: the draws are evenly spaced along the heavier weights.
-        offset += GOLDEN
-        offset -= np.floor(offset)
-        own_degree = degrees[np.uint32(star.sorted_nodes[place])]
-        draws = 1 if star.sorted_weights[place] < FAINT * min(pivot, own_degree) else DRAWS
-        spacing = star.heavier[place] / draws
-        for draw in range(draws):
-            aim, chosen = (offset + draw) * spacing, 0
-            for other in range(1, place):
-                chosen += star.heavier[other] <= aim
-            links = _add(clique, links, place, chosen, share * spacing)
-    return links
-
-
-@kernel(_nrt=False, forceinline=True)
-def _insert(rows: _Rows, star: _Star, clique: _Clique, links: int) -> None:
-    for link in range(links):
-        one = star.sorted_nodes[np.uint32(clique.ones[link])]
-        other = star.sorted_nodes[np.uint32(clique.others[link])]
-        _append(rows, one, other, clique.weights[link])
-        _append(rows, other, one, clique.weights[link])
-
-
-@kernel(_nrt=False, forceinline=True)
-def _burden(rows: _Rows, node: int) -> float:
+def _burden(rows: Rows, node: int) -> float:
     """Over the node's degree, this is the cost of removing it: its relaxation time, times its fill."""
     return rows.masses[node] * (rows.counts[node] + 1) ** 2
 
 
 @kernel(_nrt=False)
-def _limit(rows: _Rows, waiting: np.ndarray, alive: int, share: float, costs: np.ndarray) -> float:
+def _limit(rows: Rows, waiting: np.ndarray, alive: int, share: float, costs: np.ndarray) -> float:
     """The cost below which about this share of the waiting nodes lies, from a sample in `costs`."""
     count = min(alive, len(costs))
     for place in range(count):
@@ -357,7 +174,7 @@ def _limit(rows: _Rows, waiting: np.ndarray, alive: int, share: float, costs: np
 
 
 @kernel(_nrt=False, forceinline=True)
-def _record(rows: _Rows, star: _Star, steps: Factor, step: int, node: int, count: int, pivot: float) -> None:
+def _record(rows: Rows, star: Star, steps: Factor, step: int, node: int, count: int, pivot: float) -> None:
     """Write the step that removes a sorted star's centre, and pass on its mass and its link to ground."""
     first, per_pivot = steps.starts[step], 1 / pivot
     mass, loss = rows.masses[node], rows.ground[node] * per_pivot
@@ -376,9 +193,9 @@ def _record(rows: _Rows, star: _Star, steps: Factor, step: int, node: int, count
 
 @kernel(_nrt=False)
 def _eliminate(
-    rows: _Rows,
-    star: _Star,
-    clique: _Clique,
+    rows: Rows,
+    star: Star,
+    clique: Clique,
     steps: Factor,
     waiting: np.ndarray,
     costs: np.ndarray,
@@ -400,42 +217,21 @@ def _eliminate(
             is_cheap = _burden(rows, node) <= limit * rows.degrees[node] or rows.degrees[node] <= 0
             if not is_cheap or SLACK * (still + alive - place - 1) <= goal:
                 continue
-            count = _gather(rows, node, star.sums, star.nodes, star.weights)
-            pivot = rows.degrees[node] = _sort(star, count) + rows.ground[node]
+            count = gather(rows, node, star.sums, star.nodes, star.weights)
+            pivot = rows.degrees[node] = sort_star(star, count) + rows.ground[node]
             if pivot == 0:  # it is the last node of its component, and stays for good
                 still -= 1
             elif _burden(rows, node) <= limit * pivot:
-                links = _sample_clique(rows.degrees, star, count, pivot, offset, clique)
+                links = sample_clique(rows.degrees, star, count, pivot, offset, clique)
                 for slot in range(count):
                     other, extra = np.uint32(star.sorted_nodes[slot]), clique.counts[slot]
                     if rows.bounds[other, END] + extra > rows.bounds[other, ROOM] and used >= 0:
-                        used = _make_room(rows, star, np.int64(other), extra, used)
+                        used = make_room(rows, star, np.int64(other), extra, used)
                 if used < 0 or steps.starts[done] + count > len(steps.shares):
                     return done, still + alive - place - 1
                 _record(rows, star, steps, done, node, count, pivot)
-                _insert(rows, star, clique, links)
+                insert(rows, star, clique, links)
                 offset += GOLDEN * max(count - EXACT, 0)
                 done, still = done + 1, still - 1
         alive = still
     return done, alive
-
-
-@kernel
-def _packed(
-    rows: _Rows, star: _Star, done: int
-) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """The nodes that are left, and the tails, heads and weights of their links under new numbers."""
-    size = len(rows.masses)
-    left, places, count, most = np.empty(size - done, np.int32), np.empty(size, np.int32), 0, 1
-    for node in range(size):
-        if star.sums[node] == 0:
-            left[count], places[node] = node, count
-            count += 1
-            most += rows.bounds[node, END] - rows.bounds[node, START]
-    tails, heads, weights, used = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most), 0
-    for node in left:
-        for slot in range(_gather(rows, np.uint32(node), star.sums, star.nodes, star.weights)):
-            other, at = star.nodes[slot], np.uint64(used)
-            tails[at], heads[at], weights[at] = places[node], places[np.uint32(other)], star.weights[slot]
-            used += other > node
-    return left, (tails[:used].copy(), heads[:used].copy(), weights[:used].copy())
