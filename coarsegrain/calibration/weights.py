@@ -88,9 +88,7 @@ def mode_weights(
 
     with using_threads(1) if network.size < THREADED_SIZE else nullcontext():
         if resistances:  # the last per cent of the rates would cost as much in what the user asked for
-            weights[links] = least_squares(
-                part, aims, RESISTANCE_STEPS, is_done=partial(resistances.are_met, part)
-            )
+            weights[links] = _with_resistances(part, aims, resistances)
         elif part.can_be_factorised:
             weights[links] = with_rates(part, least_squares(part, aims, MODE_STEPS), rates, shapes, seed)
         elif len(modes):  # the energies of the shapes stand in for their responses
@@ -98,6 +96,15 @@ def mode_weights(
                 part, newton_step(part, part.summed, shapes, rates), rates, shapes, seed
             )
     return weights, modes
+
+
+def _with_resistances(network: Network, aims: list[Aim], resistances: Resistances) -> np.ndarray:
+    """Weights for all the `aims`. In a conflict the resistances win, since the user named their nodes."""
+    are_met = partial(resistances.are_met, network)
+    weights = least_squares(network, aims, RESISTANCE_STEPS, is_done=are_met)
+    if are_met(weights):
+        return weights
+    return least_squares(replace(network, summed=weights), [resistances], RESISTANCE_STEPS // 10)
 
 
 def rescaled_where_idle(full: GroupedNetwork, averages: np.ndarray, seed: int) -> Network | None:
