@@ -27,8 +27,10 @@ WORK_PER_STEP = 3.3e7
 level."""
 LEAST_STEPS = 6
 """The first few steps gain the most, so every fit takes them."""
-MOST_PASSES = 4
-"""The runs of L-BFGS for a fit that is not yet done. What four do not reach, the groups do not allow."""
+INFLUENCE_FLOORS = (0.03, 1e-3, 1e-5, 1e-3)
+"""For each run of L-BFGS, the least influence that a link is taken to have, over the mean. The first keeps
+idle links from drifting. A fit that is not done by then often needs a link that is still far too stiff to
+have any."""
 FARTHEST = 8.0
 """The largest change of a log-weight in one run. It keeps a trial step of the line search from
 overflowing."""
@@ -58,20 +60,26 @@ def least_squares(
     weights = weights if kept is None else np.where(is_free, weights, kept)
     # The nearer the summed weights are to right, the less reason there is to move far from them.
     ridge = RIDGE / np.clip(softness**2 / 0.1, 0.01, 1)
-    for _ in range(MOST_PASSES):
-        weights = _descended(network, aims, weights, is_free, ridge, _affordable(steps, network, aims))
+    for floor in INFLUENCE_FLOORS:
+        weights = _descended(network, aims, weights, is_free, ridge, floor, _affordable(steps, network, aims))
         if is_done(weights):
             break
     return weights
 
 
 def _descended(
-    network: Network, aims: Sequence[Aim], start: np.ndarray, is_free: np.ndarray, ridge: float, steps: int
+    network: Network,
+    aims: Sequence[Aim],
+    start: np.ndarray,
+    is_free: np.ndarray,
+    ridge: float,
+    floor: float,
+    steps: int,
 ) -> np.ndarray:
     """The weights after one run of L-BFGS."""
     influence = np.abs(sum(aim.influence(network, start, _response(network, start, aim)) for aim in aims))
     # A link that controls little may move far. This scaling is the preconditioner of L-BFGS.
-    scale = is_free * (influence + 0.03 * influence.mean() + 1e-300) ** -0.5
+    scale = is_free * (influence + floor * influence.mean() + 1e-300) ** -0.5
 
     def weights_at(point: np.ndarray) -> np.ndarray:
         return start * np.exp(np.clip(point * scale, -FARTHEST, FARTHEST))

@@ -104,7 +104,9 @@ def _with_resistances(network: Network, aims: list[Aim], resistances: Resistance
     weights = least_squares(network, aims, RESISTANCE_STEPS, is_done=are_met)
     if are_met(weights):
         return weights
-    return least_squares(replace(network, summed=weights), [resistances], RESISTANCE_STEPS // 10)
+    return least_squares(
+        replace(network, summed=weights), [resistances], RESISTANCE_STEPS // 4, is_done=are_met
+    )
 
 
 def rescaled_where_idle(full: GroupedNetwork, averages: np.ndarray, seed: int) -> Network | None:
