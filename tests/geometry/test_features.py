@@ -182,3 +182,10 @@ def test_a_small_class_gets_more_groups_than_its_share_of_the_nodes():
     features = 8 * np.eye(2, 10)[classes] + np.random.default_rng(0).standard_normal((1000, 10))
     labels = run(nx.path_graph(1000), features, 40, few(classes), geometry={"hops": 0}).labels
     assert len(set(labels[classes == 1])) >= 10
+
+
+def test_numbered_classes_stay_integers_where_some_nodes_have_none(tmp_path):
+    (file := tmp_path / "labels.csv").write_text("node,label\n0,3\n7,5\n")
+    for labels in (file, {0: 3, 7: 5}, [3, *[np.nan] * 6, 5]):
+        result = run(nx.path_graph(8), np.arange(8), 2, labels)
+        assert result.predictions.dtype.kind == "i" and result.group_table()["predicted"].tolist() == [3, 5]

@@ -80,6 +80,8 @@ class Features(GeometryBuilder):
             raise InputError(
                 "geometry.labels are classes, and some are fractions; bin them, or leave them out"
             )
+        if names.dtype.kind == "f" and np.abs(names).max() < 2**53:  # gaps among integers made them floats
+            names = names.astype(np.int64)
         return known, names
 
 
