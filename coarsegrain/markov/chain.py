@@ -9,6 +9,7 @@ iteration instead.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -29,6 +30,9 @@ Solver = Callable[[np.ndarray], np.ndarray]
 EVEN_WEIGHTS = 1e6
 """Conjugate gradients weigh each state's residual, so they need weights within this ratio. Beyond
 it, the light states would come out wrong."""
+
+_known_fates: WeakKeyDictionary[Pencil, dict[bytes, np.ndarray]] = WeakKeyDictionary()
+"""The structure, the groups and the report all need a chain's fates, which may take an iteration each."""
 
 
 def decay_rates(pencil: Pencil, rates: np.ndarray) -> np.ndarray:
@@ -158,8 +162,13 @@ class Chain:
         return signals + solve(-self.apply(signals))
 
     def fates(self, targets: np.ndarray) -> np.ndarray:
-        """The chance of ending in each column of `targets` (n, k), which mark whole closed classes."""
-        return np.clip(self.on_entry(self.transient_solver, targets), 0, 1)
+        """The chance of ending in each column of `targets` (n, k), True on whole closed classes."""
+        known = _known_fates.setdefault(self.pencil, {})
+        keys = [np.packbits(column).tobytes() for column in targets.T]
+        if new := [place for place, key in enumerate(keys) if key not in known]:
+            found = np.clip(self.on_entry(self.transient_solver, targets[:, new]), 0, 1)
+            known.update(zip([keys[place] for place in new], found.T, strict=True))
+        return np.array([known[key] for key in keys]).reshape(-1, self.size).T
 
     def absorption_times(self) -> np.ndarray:
         """(n,) the mean time to enter a closed class."""

@@ -168,7 +168,8 @@ class Comparison:
         same_ends = np.array_equal(ended, ~self.full.transient)
         # A given group may mix transient and recurrent states, and a closed class may lie in an open group.
         solve = self.full.transient_solver if same_ends else self.full.solver(ended | ~self.full.transient)
-        full, reduced = self.full.on_entry(solve, targets[self.labels]).clip(0, 1), self.small.fates(targets)
+        marks, reduced = targets[self.labels], self.small.fates(targets)
+        full = self.full.fates(marks) if same_ends else self.full.on_entry(solve, marks).clip(0, 1)
         times = self.origin @ solve(np.ones((self.full.size, 1)))[:, 0]
         return {
             "from": np.flatnonzero(transient),
