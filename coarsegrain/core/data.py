@@ -211,7 +211,7 @@ class Partition:
     alone: np.ndarray | None = None
     """The indices of the nodes that the user kept alone. The pipeline fills it in."""
     within: np.ndarray | None = None
-    """(n,) each node's value of `constraints.within`. The pipeline fills it in."""
+    """(n,) the name of each node's class under `constraints.within`. The pipeline fills it in."""
 
     @property
     def size(self) -> int:

@@ -144,3 +144,22 @@ def test_a_chain_without_traps_has_one_terminal_state():
 def test_an_attribute_that_is_called_auto_comes_first():
     result = cg.coarsen(BLOCKS, size=2, structure=AUTO, load={"nodes": {"auto": COST > 0}})
     assert list(result.fates) == ["auto"]
+
+
+@pytest.mark.parametrize("words", [("False", "True"), ("FALSE", "TRUE"), ("false", "true")])
+def test_a_saved_column_of_truths_is_as_good_as_booleans(words, tmp_path):
+    table = pd.DataFrame({"init": np.arange(6) == 1, "down": COST > 0, "lost": np.arange(6) == 5})
+    table.map(lambda truth: words[truth]).to_csv(tmp_path / "states.csv", index=False)
+    structure = {"method": "stochastic", "start": "init", "targets": "lost", "observables": "down"}
+    saved, clean = (
+        cg.coarsen(BLOCKS, size=3, structure=structure, load={"nodes": each}, reduce="galerkin")
+        for each in (tmp_path / "states.csv", table)
+    )
+    assert saved.report["kinetics"] == clean.report["kinetics"] and list(saved.fates) == ["lost"]
+
+
+def test_a_class_is_named_by_its_attribute():
+    result = cg.coarsen(
+        BLOCKS, size=2, load={"nodes": {"down": np.arange(6) > 4}}, constraints={"within": "down"}
+    )
+    assert result.report["kinetics"]["named_passages"]["names"] == ["down = True"]

@@ -182,6 +182,19 @@ class Fates:
         self.fates, self.times = members @ descent.fates / sizes[:, None], members @ descent.times / sizes
         self.shares = sizes / lumping.full.size
 
+    def first_guess(self, lumped: Trial) -> np.ndarray:
+        """(p,) a setting under which each group is about as slow as its time of transit calls for.
+
+        From plain lumping, a fit would slow down the last group for all, and then find the others' slopes
+        flat.
+        """
+        times, logs = np.zeros(len(self.passing)), np.zeros(len(self.passing))
+        times[self.passing] = self.times
+        # With the right rates, A times the mean times would be 1. A group that is too fast gives more.
+        logs[self.passing] = -np.log(np.maximum((lumped.laplacian @ times)[self.passing], 1))
+        shares = lumped.family.shares_of_exits()
+        return logs @ shares / (shares.sum(axis=0) + 1e-300)
+
     def __call__(self, trial: Trial) -> Misfit:
         passing, factor = self.passing, trial.factor(~self.passing)
         solved = factor.solve(np.c_[-(trial.laplacian @ self.basins), np.ones(len(passing))])

@@ -7,7 +7,7 @@ Among the chains with the same links and masses (`flux_scaling.py`), calibration
     plus a price on each slow timescale that is off (`timescales.py`).
 
 No error may grow beyond plain lumping's, which a quadratic penalty sees to. The minimiser is L-BFGS (Liu and
-Nocedal 1989), from plain lumping. The objective is a smooth stand-in for the verdict's measure, so the result
+Nocedal 1989). The objective is a smooth stand-in for the verdict's measure, so the result
 is held to the measure itself at the end, and drawn back towards plain lumping if it does worse.
 """
 
@@ -91,6 +91,8 @@ class Objective:
         self.timescales = Timescales(lumping)
         self.aims: list[aims.Aim] = [joints, *_aims_of_the_question(lumping, self.schedule)]
         self.ceilings = np.maximum([aim(lumped).value for aim in self.aims], HARMLESS)
+        guesses = [aim.first_guess(lumped) for aim in self.aims if isinstance(aim, aims.Fates)]
+        self.first_setting = guesses[0] if guesses else np.zeros(family.count)
         if not _looks_beyond_equilibrium(lumping):
             self.ceilings[0] = max(joints(lumped).value, 1e-12)
 
@@ -163,7 +165,7 @@ def _minimised(objective: Objective) -> np.ndarray:
     """(p,) the best setting that was tried."""
     family = objective.family
     trials = int(np.clip(WORK / len(family.sources), FEWEST_TRIALS, MOST_TRIALS))
-    setting = np.zeros(family.count)
+    setting = objective.first_setting
     # Cycles differ in flux by many decades. Scaled so, a step moves all those across a barrier alike.
     influences = objective.influences() + np.abs(objective(setting, SLACKS[0])[1])
     influences += 1e-6 * influences.mean() + 1e-300

@@ -52,7 +52,9 @@ class Timescales:
         self.lumping, lumped = lumping, lumping.lumped
         vectors, rates = lumping.modes.vectors[:, : lumping.size - 1], lumping.modes.rates[: lumping.size - 1]
         scales = lumped.timescales(rates)
-        kept = lumped.weights @ np.abs(lumping.means @ vectors) ** 2
+        # A mode that lives on the states in transit tells their drift, and not how long anything lasts.
+        holding = lumped.weights * ~lumping.descent.passing if lumping.descent else lumped.weights
+        kept = holding @ np.abs(lumping.means @ vectors) ** 2
         kept /= lumping.full.weights @ np.abs(vectors) ** 2
         is_smooth = lumped.continuous | (1 - rates.real > FLIPPING * np.abs(1 - rates))
         self.closed = int(lumped.classes.max()) + 1

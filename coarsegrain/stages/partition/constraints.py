@@ -55,7 +55,9 @@ def prepare(
     if constraints.within is not None:
         with _naming("within"):
             within, names = node_labels(system.graph, constraints.within)
-        values = names[within]
+        is_attribute = isinstance(constraints.within, str) and constraints.within in system.graph.attributes
+        prefix = f"{constraints.within} = " if is_attribute else ""
+        values = np.array([f"{prefix}{name}" for name in names.tolist()], object)[within]
 
     sizes_are_given = tolerance is None
     default_share: float | Literal["auto"] = 1.0
@@ -82,6 +84,8 @@ def _note_shortfalls(partitioner: Partitioner, task: Task, partition: Partition,
     if task.finer is not None and crossed(task.finer, partition.labels).max() > task.finer.max():
         note(f"At size {size:,} the cap or the components keep the levels from being nested.")
     modes = task.geometry.modes
+    if modes and modes.selection.optional and is_chain(task.system):
+        modes = None  # the size chose their count, which only a complex pair can have raised
     if task.tolerance is None and modes and modes.trivial and 1 < size <= len(modes.rates):
         note(
             f"Size {size:,} has no room for all {len(modes.rates)} preserved modes; "

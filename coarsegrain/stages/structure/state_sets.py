@@ -74,7 +74,7 @@ def observable_values(graph: Graph, spec: Mapping[str, Any]) -> dict[str, np.nda
     found = {}
     for name, each in spec.items():
         try:
-            found[name] = node_values(graph, each, numeric=True)
+            found[name] = node_values(graph, _as_truths(node_values(graph, each)), numeric=True)
         except InputError as fault:
             raise InputError(f"{shown(name)}: {fault}") from None
     return found
@@ -86,7 +86,7 @@ def state_weights(graph: Graph, spec: Any) -> np.ndarray:
     if isinstance(spec, Mapping):
         node_indices(graph, spec)  # refuses a name that is no state
     if isinstance(spec, Mapping) or _has_one_for_each(graph, spec):
-        labels, values = node_labels(graph, spec, partial=True)
+        labels, values = _labels(graph, spec)
         try:
             weights = np.r_[values.astype(float), 0][labels]
         except (TypeError, ValueError):
@@ -131,6 +131,25 @@ def is_automatic(graph: Graph, spec: Any) -> bool:
     return is_auto and spec not in graph.attributes and find_names(graph.nodes, [spec])[0] < 0
 
 
+def _labels(graph: Graph, spec: Any) -> tuple[np.ndarray, np.ndarray]:
+    """(n,) each state's place among the distinct values, or −1 for none, and those values."""
+    labels, values = node_labels(graph, spec, partial=True)
+    truths = _as_truths(values)
+    if truths is values:
+        return labels, values
+    distinct, places = np.unique(truths, return_inverse=True)
+    return np.r_[places, -1][labels], distinct
+
+
+def _as_truths(values: np.ndarray) -> np.ndarray:
+    """Booleans for text that says only true or false, as a table's column does; any other values as they
+    are."""
+    if values.dtype.kind not in "OU":
+        return values
+    words = np.char.lower(np.char.strip(values.astype(str)))
+    return words == "true" if np.isin(words, ["true", "false"]).all() else values
+
+
 def _members(graph: Graph, name: str, states: Any) -> np.ndarray:
     try:
         return state_weights(graph, states) > 0
@@ -149,7 +168,7 @@ def _has_one_for_each(graph: Graph, spec: Any) -> bool:
 
 def _categories(graph: Graph, spec: Any) -> dict[str, np.ndarray]:
     """A set for each value but the blank ones and −1. True and false, or 1 and 0 alone, make one set."""
-    labels, values = node_labels(graph, spec, partial=True)
+    labels, values = _labels(graph, spec)
     if values.tolist() == [False, True] and labels.min() == 0:
         return {spec if isinstance(spec, str) else "target": labels == 1}
     require_few(graph, len(values))
