@@ -135,3 +135,13 @@ def test_eigenvalues_that_move(factor, grade):
     good = cg.coarsen(SOCIAL, **settings)
     spoilt = cg.coarsen(SOCIAL, **settings, reduce=spoiling("galerkin", lambda matrix: factor * matrix))
     assert_falls(good, spoilt, "kept eigenvalues", grade)
+
+
+def test_roles_that_suit_only_a_few_heavy_nodes():
+    light = np.arange(120) % 4
+    arcs = sp.block_diag(
+        [1e6 * np.roll(np.eye(3), 1, axis=1), 1.0 * ((light[:, None] + 1) % 4 == light)], "csr"
+    )
+    good, spoilt = (on_groups(arcs, np.r_[0, 1, 2, 3 + each], "roles") for each in (light, 0 * light))
+    assert check(spoilt, "tells the nodes apart")["grade"] == "Faithful"
+    assert_falls(good, spoilt, "light nodes", "Coarse")

@@ -1,6 +1,7 @@
 """How well the groups stand for their nodes: distortion, the KL rate, and agreement with known labels."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,10 @@ class Distortion(Evaluator):
             "explained": 1 - left / whole if whole else 1.0,
             "estimated": geometry.point_set.is_estimated(),
         }
+        if whole and _is_uneven(geometry.weights):
+            alike = replace(geometry, weights=(geometry.weights > 0) / np.count_nonzero(geometry.weights))
+            left_alike, whole_alike = alike.distortions(reduction.partition.labels)
+            findings["explained_by_node"] = 1 - left_alike / whole_alike if whole_alike else 1.0
         if whole:
             findings["by_group"] = _information_by_group(geometry, reduction.partition.labels)
         if features.CHAIN in system.structure.provided() and system.pencil.origin == 1:
@@ -50,7 +55,11 @@ class Distortion(Evaluator):
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
         question = "How much of what tells the nodes apart do the groups lose?"
-        return [Check(question, 1 - findings["explained"], UNEXPLAINED_LIMITS)]
+        checks = [Check(question, 1 - findings["explained"], UNEXPLAINED_LIMITS)]
+        if "explained_by_node" in findings:
+            question = "How much do they lose if light nodes count as much as heavy ones?"
+            checks.append(Check(question, 1 - findings["explained_by_node"], UNEXPLAINED_LIMITS))
+        return checks
 
     def figures(self, findings: Mapping[str, Any]) -> Sequence[Chart]:
         if not (shown := findings.get("by_group")):
@@ -75,6 +84,12 @@ class Distortion(Evaluator):
             rate = findings["kl_rate"]
             lines.append(f"The small chain diverges from the full one by {rate:.3g} nats a step (KL rate)")
         return lines
+
+
+def _is_uneven(weights: np.ndarray) -> bool:
+    """Whether the lighter half of the nodes weighs too little for a Faithful grade to say anything of it."""
+    ordered = np.sort(weights[weights > 0])
+    return bool(ordered[: len(ordered) // 2].sum() < UNEXPLAINED_LIMITS[0] * ordered.sum())
 
 
 def _information_by_group(geometry: Geometry, labels: np.ndarray) -> dict[str, np.ndarray]:
