@@ -173,9 +173,10 @@ def _squared(matrix):
 
 
 def _propagator(matrix, time, continuous):
-    if not continuous:
-        return chains.propagator(matrix, time)
+    """Long times are reached by squaring, with the rows' sums kept at 1."""
     halvings = max(int(np.log2(time * np.abs(matrix).max() + 1)), 0)
+    if not continuous:
+        halvings = (int(time) & -int(time)).bit_length() - 1
     power = chains.propagator(matrix, time / 2**halvings, continuous)
     for _ in range(halvings):
         power = _squared(power)

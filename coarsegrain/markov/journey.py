@@ -16,9 +16,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.markov.chain import Chain
-from coarsegrain.markov.chapman_kolmogorov import lasting_period, relaxation_time
+from coarsegrain.markov.chapman_kolmogorov import UNMOVED, lasting_period, relaxation_time
 from coarsegrain.markov.evolution import evolved
-from coarsegrain.markov.question import SETTLED, Question, course_times
+from coarsegrain.markov.question import Question, course_times
 
 SNAPSHOTS_AN_OCTAVE = 2
 """Each is a vector of n numbers. With one, a front passes some states between two snapshots."""
@@ -59,7 +59,7 @@ def _visits(chain: Chain, start: np.ndarray, rates: np.ndarray) -> np.ndarray:
     period = lasting_period(chain, rates)
     slowest = relaxation_time(chain, rates) or 1.0
     times = course_times(chain, start @ chain.exit_rates, slowest, SNAPSHOTS_AN_OCTAVE, period)
-    visits, before = SETTLED * start, start
+    visits, before = UNMOVED * start, start
     for after in evolved(chain, start, sp.eye_array(chain.size, format="csr"), times, period):
         visits = visits + np.abs(after - before).sum() * np.maximum(before + after, 0)
         before = after

@@ -21,15 +21,15 @@ from coarsegrain.markov.powers import time_grid
 
 FIRST_JUMPS = 0.01
 """A course begins when this share of the walks has moved. An earlier start only adds times."""
-SETTLED = 1e-3
-"""It has settled once less probability than this is still to move. That is the accuracy of `evolved`."""
-AFTERMATH = 4
-"""It goes on for this many times as long, so that a small chain which lingers shows."""
+LONGEST_COURSE = 1024
+"""It lasts for this many slowest timescales at least, so that a small chain which lingers shows. A fit that
+keeps a transit may be dozens of times slower than the full chain's slowest mode."""
 SLIGHT_VALUE = 0.1
 """An expected value is compared with its own size, or with this share of its peak while it is smaller. Near
 0, a value that starts from nothing would be infinitely wrong; near 1, its rise would not count."""
 MOST_PHASES = 5
-"""A periodic chain is seen in this many of its phases. Each costs a course of its own."""
+"""After its first round, a periodic chain is seen in this many of its phases. Each costs a course of its
+own."""
 MOST_CLASSES = 20
 """Passages are kept into this many classes, the rarest. Each costs a factorisation of the full chain."""
 
@@ -64,10 +64,10 @@ def course_times(chain: Chain, rate: float, slowest: float, per_octave: int, per
     Under drift a walk may have to cross every state, which takes far longer than that timescale.
     """
     first = min(FIRST_JUMPS / rate, slowest) if rate else slowest
-    last = slowest * max(LONG_RUN, chain.size)
+    last = slowest * max(LONGEST_COURSE, chain.size)
     if chain.continuous:
         return time_grid(first, last, per_octave, whole=False)
-    return period * time_grid(max(first / period, 1), max(last, LONG_RUN), per_octave, whole=True)
+    return period * time_grid(max(first / period, 1), max(last, LONGEST_COURSE), per_octave, whole=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,7 @@ class Course:
     def of(
         cls, full: Chain, labels: np.ndarray, means: sp.csr_array, question: Question, end: float, period: int
     ) -> Self:
-        """`means` is L, (m, n). The course lasts until the time `end` at least."""
+        """`means` is L, (m, n). `end` is the last time of the test from equilibrium."""
         size, rewards = means.shape[0], question.rewards
         # The start's group may be left as fast as any state, even if the start itself is slow.
         times = course_times(full, full.pace, end / LONG_RUN, TIMES_AN_OCTAVE, period)
@@ -102,15 +102,10 @@ class Course:
         every, readings = _in_phases(
             full, question.start, readout, times, period, np.c_[rewards, abs(rewards)]
         )
-        phases = min(period, MOST_PHASES)
-        in_step = readings[phases - 1 :: phases, :size]
-        moving = np.abs(in_step - in_step[-1]).sum(axis=1) > SETTLED
-        rounds = times[: np.searchsorted(times, max(end, AFTERMATH * times[moving].max(initial=0))) + 1]
-        count = phases * (len(rounds) + 1) - 1
-        shares, values, magnitudes = np.split(readings[:count], [size, size + rewards.shape[1]], axis=1)
+        shares, values, magnitudes = np.split(readings, [size, size + rewards.shape[1]], axis=1)
         scales = np.maximum(magnitudes, SLIGHT_VALUE * magnitudes.max(axis=0)) + 1e-300
         start = np.bincount(labels, question.start)
-        return cls(every[:count], start, shares, values, scales, means @ rewards, rounds, period)
+        return cls(every, start, shares, values, scales, means @ rewards, times, period)
 
     def shares_of(self, reduced: Chain) -> np.ndarray:
         """(T, m) `shares`, as the chain `reduced` on the groups predicts them."""
@@ -182,11 +177,13 @@ def _in_phases(
     """Increasing times, and `evolved` at each: the `rounds`, and for a periodic chain the steps that
     follow."""
     times, readings = [rounds], [evolved(chain, start, readout, rounds, period, rewards)]
-    for phase in range(1, min(period, MOST_PHASES)):
+    for phase in range(1, period):
         start = start - chain.outflow(start)
-        times += [np.array([phase]), rounds + phase]
+        times.append(np.array([phase]))
         readings.append(np.r_[readout @ start, start @ rewards][None])
-        readings.append(evolved(chain, start, readout, rounds, period, rewards))
+        if phase < MOST_PHASES:
+            times.append(rounds + phase)
+            readings.append(evolved(chain, start, readout, rounds, period, rewards))
     order = np.argsort(np.concatenate(times), kind="stable")
     return np.concatenate(times)[order], np.concatenate(readings)[order]
 

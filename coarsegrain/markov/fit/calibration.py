@@ -152,7 +152,8 @@ def _schedule(lumping: Lumping) -> Schedule:
     """Steps through all the times at which an experiment's probability still moves."""
     curves = [(lumping.test.times, lumping.test.joint)]
     if course := lumping.course:
-        curves.append((course.times, np.c_[course.shares, course.values / course.scales[-1]]))
+        in_step = np.isin(course.times, course.rounds)
+        curves.append((course.rounds, np.c_[course.shares, course.values / course.scales[-1]][in_step]))
     last = 0.0
     for times, readings in curves:
         moving = np.abs(readings - readings[-1]).reshape(len(times), -1).sum(axis=1) > STILL

@@ -20,7 +20,7 @@ import scipy.sparse as sp
 
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.algebra import indicator
+from coarsegrain.linalg.algebra import indicator, scaled
 from coarsegrain.linalg.closed_classes import off_diagonal
 from coarsegrain.markov.chain import Chain
 
@@ -90,7 +90,13 @@ class FluxScaling:
         """P̃ or Q̃, (m, m), with these `rates` (e,) on the links."""
         links = sp.csr_array((rates, (self.sources, self.targets)), shape=(self.size, self.size))
         leaving = links.sum(axis=1)
-        return links + sp.diags_array(-leaving if self.continuous else np.maximum(1 - leaving, 0))
+        if self.continuous:
+            return links - sp.diags_array(leaving)
+        # Rounding must not let a group hold the walk, or a periodic chain would lose its phases in the end.
+        holds = (self._staying > 0) & (leaving < 1)
+        return scaled(links, 1 / np.where(holds, 1, leaving)) + sp.diags_array(
+            np.where(holds, 1 - leaving, 0)
+        )
 
     def shares_of_exits(self) -> sp.csr_array:
         """(m, p) the share of the flux out of each group that each cycle carries, in the lumped chain."""
