@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import coarsegrain as cg
 from coarsegrain.core.stages import Partitioner
+from tests.constraints.test_constraints import PARTITIONERS, never_mixes, notes, union
 from tests.graphs import cycle, grid, path, random_graph, same_partition, star
-from tests.partition.test_constraints import PARTITIONERS, never_mixes, notes, union
 from tests.spectra import groups_are_connected
 
 

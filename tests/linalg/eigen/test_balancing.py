@@ -7,7 +7,7 @@ import coarsegrain as cg
 from coarsegrain.linalg.closed_classes import off_diagonal
 from coarsegrain.linalg.eigen.balancing import osborne, with_balancing
 from coarsegrain.linalg.eigen.problem import Eigenproblem, Solution
-from tests.linalg.families import arcs
+from tests.linalg.eigen.families import arcs
 from tests.pencils import matrix_pencil
 
 pytestmark = pytest.mark.filterwarnings("error")

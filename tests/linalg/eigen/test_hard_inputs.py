@@ -11,8 +11,8 @@ from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Selection
 from tests import chains
 from tests.graphs import from_edges, planted, random_graph
-from tests.linalg import families
-from tests.linalg.test_differential import assert_leading
+from tests.linalg.eigen import families
+from tests.linalg.eigen.test_differential import assert_leading
 from tests.pencils import walk_pencil
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -1,6 +1,6 @@
 """Default runs on seeded draws from many families, against their references.
 
-`python -m tests.linalg.test_differential 2000` runs that many cases, and lists those that fail.
+`python -m tests.linalg.eigen.test_differential 2000` runs that many cases, and lists those that fail.
 """
 
 import sys
@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import coarsegrain as cg
-from tests.linalg.families import FAMILIES, rates_below
+from tests.linalg.eigen.families import FAMILIES, rates_below
 
 CASES = 4 * len(FAMILIES)
 
