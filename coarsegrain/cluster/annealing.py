@@ -47,7 +47,8 @@ _STILL = 0.02
 """Sweeps at one temperature end once less than this share of the weight moves. Much lower only adds
 sweeps."""
 _SWEEPS, _SHORT_SWEEPS, _HARD_SWEEPS = 6, 2, 16
-"""The most sweeps after a split, after a small change such as a merger, and at zero temperature."""
+"""The most sweeps after a split, after a small change such as a merger, and at zero temperature. With far
+fewer, the next step would judge groups that are still moving. More cost time in proportion."""
 _FAINT = 1e-3
 """Memberships below this are left out of the result, which would otherwise be dense."""
 _LEAST_GAIN = 1e-9

@@ -1,7 +1,8 @@
 """Weighted k-means under any distance, by splitting too far and merging back.
 
-Moving points to better groups only finds the local minimum of the distortion that is nearest to the start,
-so the start matters most. This one is divisive, as in bisecting k-means:
+Moving points to better groups only finds the local minimum of the distortion that is nearest to the start, so
+the start matters most. This one is divisive, as in bisecting k-means (Steinbach, Karypis and Kumar 2000, "A
+comparison of document clustering techniques"):
 
 1. Begin with one group. Split the groups that gain most along their principal axes, and move points between
    the groups. Repeat until there are a quarter too many.

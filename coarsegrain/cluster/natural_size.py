@@ -30,7 +30,16 @@ _MOST_BY_GAP = 24
 
 
 def within_distortion(annealer: Annealer, target: float, most: int) -> Phase:
-    """The fewest groups, to within 2%, whose distortion is at most `target`; or `most`, if those fail."""
+    """The fewest groups, to within 2%, whose distortion is at most a target.
+
+    Args:
+        annealer: That of the n points.
+        target: The distortion to reach, for weights that sum to 1.
+        most: The most groups, at most n. So many are returned if even they miss the target.
+
+    Returns:
+        The hard groups, whose `labels` are (n,).
+    """
     too_few, best = 0, annealer.root
     while best.distortion > target and best.size < most:
         too_few = best.size
@@ -47,7 +56,15 @@ def within_distortion(annealer: Annealer, target: float, most: int) -> Phase:
 
 
 def natural(annealer: Annealer, most: int) -> Phase:
-    """The groups that the data supports, up to `most` of them."""
+    """The groups that the data supports.
+
+    Args:
+        annealer: That of the n points.
+        most: The most groups, at most n.
+
+    Returns:
+        The hard groups, whose `labels` are (n,).
+    """
     if isinstance(annealer.point_set, SparsePointSet):
         return _above_noise(annealer, annealer.point_set, most)
     return annealer.solve(_before_widest_gap(annealer, min(most, _MOST_BY_GAP)))

@@ -23,6 +23,9 @@ _GROUPS_PER_SPLIT = 16
 _FARTHEST_PLACE = 20
 """Places are held in half precision, which a very light outlier would overflow."""
 _FEW_GROUPS = 512
+"""Below this many groups, mergers are made with care, at more passes over the points. With a much higher
+limit those passes would slow large runs, and with a much lower one a bad merger would spoil a large share of
+the groups."""
 _CAREFUL_MERGERS = 8
 """Among `_FEW_GROUPS` each merger matters, so this many of the last may wait for fresh costs. Each wait
 reads all the points again."""

@@ -74,7 +74,17 @@ def shared_out(splits: Sequence[Split], size: int) -> tuple[list[int], np.ndarra
     """Share out intervals among the vectors, so that their intersection has at most `size` groups.
 
     The counts go up by one in turn, first vector first, and bisection finds how many such raises fit.
-    Returns each vector's count, and the labels (n,) of the intersection.
+
+    Parameters
+    ----------
+    splits
+        One for each of k vectors of n values.
+    size
+        The most groups.
+
+    Returns
+    -------
+    Each vector's number of intervals, and the labels (n,) of the intersection.
     """
     vectors = len(splits)
     remembered = [cache(split) for split in splits]

@@ -25,7 +25,12 @@ class Levels(NamedTuple):
 
 
 def bfs_levels(matrix: sp.csr_array | Outline) -> Levels:
-    """Search along the stored entries of a local matrix (n, n), from node 0 and then from each one missed."""
+    """Search along the stored entries of a local matrix (n, n), from node 0 and then from each one missed.
+
+    Returns:
+        The order of the visits (n,), the search that reached each node (n,), and the size of the widest
+        level.
+    """
     size = len(matrix.indptr) - 1
     order = np.empty(size + 1, np.int32)  # the search writes one place past the queue's end
     labels, seen = np.empty(size, np.int32), np.zeros(size, bool)

@@ -1,4 +1,4 @@
-"""The backend seam: map a function over a matrix's row blocks.
+"""Mapping a function over a matrix's blocks of rows, on threads or on a cluster.
 
 A `Matrix` is a SciPy CSR array in this process, or a `Sharded` one whose blocks live elsewhere.
 Code that touches it only through this module runs on both. A mapped function must be importable,
@@ -25,9 +25,11 @@ from coarsegrain._util.threads import parallel_map
 ENTRIES_PER_BLOCK = 1 << 17
 """With far fewer, handing a block to a thread costs more than its work. With far more, cores stay idle."""
 MOST_BLOCKS = 16
-"""Each block of a sum returns a whole term, so memory grows with this. It also bounds the threads in use."""
+"""Each block of a sum returns a whole term, so memory grows with this. With far fewer, cores would stay
+idle."""
 SHORT = 1 << 12
-"""Below this many rows, even constructing an empty array costs more than most work on it."""
+"""Below this many rows, `csr_view` copies a cached empty array, since constructing one costs more than most
+work on it. With a much larger limit, the cache would keep long arrays alive."""
 
 
 class States(Protocol):
@@ -98,7 +100,17 @@ def _itself(block: sp.csr_array, start: int) -> sp.csr_array:
 
 
 def csr_view(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, columns: int) -> sp.csr_array:
-    """A CSR array on these very arrays; SciPy's constructor would check them and may copy them."""
+    """A CSR array on these very arrays; SciPy's constructor would check them and may copy them.
+
+    Parameters
+    ----------
+    data, indices : (nnz,)
+        The value and the column of each entry.
+    indptr : (n + 1,)
+        Where each row's entries begin.
+    columns
+        The width d of the result, which is (n, d).
+    """
     shape = len(indptr) - 1, columns
     view = copy(_empty(shape)) if len(indptr) < SHORT else sp.csr_array(shape)
     view.data, view.indices, view.indptr = data, indices, indptr
@@ -106,7 +118,7 @@ def csr_view(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, columns:
 
 
 def row_block(matrix: sp.csr_array, rows: slice) -> sp.csr_array:
-    """Consecutive rows, sharing the matrix's entries."""
+    """Those consecutive `rows` of a matrix (n, d), sharing its entries. The slice needs a start and a stop."""
     first, last = matrix.indptr[rows.start], matrix.indptr[rows.stop]
     indptr = matrix.indptr[rows.start : rows.stop + 1] - first
     return csr_view(matrix.data[first:last], matrix.indices[first:last], indptr, matrix.shape[1])
@@ -155,7 +167,7 @@ def map_rows(
 
 
 def sum_rows(matrix: Matrix, function: Callable[..., Any], *shared: Any, by_row: Sequence[Any] = ()) -> Any:
-    """The sum of `map_rows`, which a cluster can form where the blocks are."""
+    """The sum of the results of `map_rows` for the same arguments. A cluster forms it where the blocks are."""
     if isinstance(matrix, Sharded):
         return matrix.sum_rows(function, *shared, by_row=by_row)
     return reduce(add, map_rows(matrix, function, *shared, by_row=by_row))
@@ -164,7 +176,7 @@ def sum_rows(matrix: Matrix, function: Callable[..., Any], *shared: Any, by_row:
 def stack_rows(
     matrix: Matrix, function: Callable[..., Any], *shared: Any, by_row: Sequence[Any] = ()
 ) -> np.ndarray:
-    """The dense results of `map_rows`, one under the other."""
+    """(n, ...) the results of `map_rows` for the same arguments, which are dense, one under the other."""
     parts = map_rows(matrix, function, *shared, by_row=by_row)
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 

@@ -70,7 +70,15 @@ def spectra_interlace(pencil: Pencil, reduced: Pencil) -> bool:
 def leading_modes_interlace(pencil: Pencil, reduced: Pencil, modes: Eigenpairs, seed: int) -> bool:
     """Whether no leading mode of `reduced` lies beyond that of `pencil` which has its rank.
 
-    As many are compared as there are `modes`, which are used if they are the leading ones of `pencil`.
+    Parameters
+    ----------
+    pencil, reduced
+        The self-adjoint eigenproblems of the original and of the reduced matrix.
+    modes
+        k eigenpairs of `pencil`. So many ranks are compared. If they are the leading ones, they are not found
+        again.
+    seed
+        For the eigensolver.
     """
     leading = Selection(len(modes.values), widen=False)
     if not modes.selection.count:

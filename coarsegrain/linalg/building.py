@@ -12,10 +12,14 @@ from coarsegrain.linalg.blocks import Matrix, csr_view, transform
 
 
 def compressed(entries: sp.coo_array, weighted: bool) -> sp.csr_array:
-    """A canonical CSR copy of COO entries, of any shape, in which repeats add up. Zeros stay.
+    """A canonical CSR copy of COO entries, in which repeats add up. Stored zeros stay.
 
-    The result is float64, or complex128 if an entry has an imaginary part. Unless the entries are `weighted`
-    or boolean, their values are not read, and each counts as 1.
+    Args:
+        entries: (n, d) of any numeric type.
+        weighted: Whether the values count. Otherwise each entry counts as 1, unless they are boolean.
+
+    Returns:
+        (n, d) in float64, or in complex128 if an entry has an imaginary part.
     """
     if not weighted and entries.dtype != bool:
         return _pair_counts(entries)

@@ -1,7 +1,12 @@
 """Cells: small connected sets of nodes, which stand in for the nodes of a graph that is too large to work on.
 
-A smooth vector is nearly constant on a cell, so its averages on the cells tell almost all that its averages
-on groups can need. Groups are then formed from cells, on a graph of a few thousand nodes.
+They are what algebraic multigrid calls aggregates. A slow mode changes little from a node to its neighbours,
+so it is nearly constant on a cell, and little is lost by keeping only its average on each. Groups are then
+formed from whole cells, on a graph of a few thousand nodes. A sum over such a group is exactly the sum over
+its cells, so the nodes need not be read again.
+
+This module only holds cells and values on them. `multilevel/condensing/` and `multilevel/regions/sharded.py`
+make them.
 """
 
 from __future__ import annotations
@@ -62,6 +67,7 @@ class CellValues:
     """
 
     cells: Cells
+    """The c cells that cover the n nodes."""
     averages: np.ndarray
     """(c, k)."""
 

@@ -23,7 +23,13 @@ def spans(stop: int, length: int, start: int = 0) -> list[slice]:
 
 
 def summed(function: Callable[[slice], Any], size: int, span: int = SPAN) -> Any:
-    """The sum of `function` over spans of range(size), in an order that does not depend on the threads."""
+    """The sum of `function` over spans of range(size), in an order that does not depend on the threads.
+
+    Args:
+        function: From a slice of rows to their term: a number, or an array whose shape is the same for all.
+        size: The number of rows.
+        span: The most rows in one call.
+    """
     if size <= span:
         return function(slice(0, size))
 

@@ -17,10 +17,11 @@ from coarsegrain.linalg.blocks import Matrix, csr_view, is_local, stack_rows, tr
 from coarsegrain.linalg.components import classes
 
 TRANSIENT = -1
+"""In place of a class's number, for a state that lies in no closed class. Callers rely on its being −1."""
 
 
 def off_diagonal(matrix: Matrix) -> Matrix:
-    """The non-zero entries off the diagonal."""
+    """A copy of a matrix (n, n), local or sharded, with only its non-zero entries off the diagonal."""
     return transform(matrix, _off_diagonal)
 
 

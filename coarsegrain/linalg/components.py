@@ -17,7 +17,8 @@ from coarsegrain.linalg.bfs import bfs_levels
 from coarsegrain.linalg.blocks import Matrix, csr_view, is_local, map_rows, stack_rows
 
 LARGE = 20_000
-"""With fewer entries, SciPy is done before a kernel is loaded."""
+"""With fewer entries, SciPy is done before a kernel is loaded. With a much higher limit, large graphs would
+miss the faster search."""
 
 
 def components(matrix: Matrix, symmetric: bool = False) -> np.ndarray:
@@ -35,9 +36,11 @@ def components(matrix: Matrix, symmetric: bool = False) -> np.ndarray:
 
 
 def classes(matrix: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """The strong component of each node (n,), and for each component whether no link leaves it.
+    """The strong components of a local matrix (n, n), whose entry (i, j) is a link from i to j.
 
-    Links between components lead to lower numbers.
+    Returns:
+        (n,) the component of each node, numbered so that links between components lead to lower numbers; and
+        (c,) whether each component is closed, so that no link leaves it.
     """
     links = pattern(matrix)
     count, labels = connected_components(links, connection="strong")
@@ -49,7 +52,15 @@ def classes(matrix: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def heaviest(labels: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """The first node of greatest mass under each label that is not negative, by ascending label."""
+    """The heaviest node under each label. Of several, it is the first.
+
+    Args:
+        labels: (n,) integers. Nodes with a negative label are left out.
+        masses: (n,) the nodes' masses.
+
+    Returns:
+        The number of one node for each label that occurs, by ascending label.
+    """
     if not labels.any():
         return np.array([masses.argmax()])
     order = np.lexsort((-masses, labels))

@@ -1,12 +1,15 @@
 """Heat between the groups of a symmetric network: the group averages of exp(−t W⁻¹K) x, over all modes.
 
-The exponential is replaced by its Chebyshev series, whose error is the same on the whole spectrum and is
-known beforehand (Tal-Ezer and Kosloff 1984). One three-term recurrence serves all times at once, and only
-the group averages of its terms are stored.
+K is the network's Laplacian, W the diagonal matrix of its masses, and x a temperature on each node. The
+exponential is dense, so it is never formed. It is replaced by its Chebyshev series, whose error is the same
+on the whole spectrum and is known beforehand (Tal-Ezer and Kosloff 1984). One three-term recurrence serves
+all times at once, and only the group averages of its terms are stored.
 
 The series in W⁻¹K itself needs about √(t λ_max) products. Where that is too many, the network is *stiff*,
 and the series is taken in the inverse of a shifted K instead. That inverse squeezes all fast modes towards
 zero, so a few dozen solves suffice however long the time is.
+
+A network of a few nodes that is not stiff is simply diagonalised.
 """
 
 from collections.abc import Callable, Iterator
@@ -31,7 +34,8 @@ Terms = Callable[[np.ndarray], Iterator[np.ndarray]]
 MOST_PRODUCTS = 400
 """The longest series in W⁻¹K. A longer one costs more than the solves, and its single precision shows."""
 SAMPLES = 1024
-"""The points at which the exponential is sampled. Under twice `MOST_PRODUCTS`, the coefficients alias."""
+"""The points at which the exponential is sampled. Under twice `MOST_PRODUCTS`, the coefficients alias. More
+only lengthen the Fourier transform."""
 POWER_STEPS = 3
 """These tighten the bound on the fastest rate by a fifth on a social graph. More cost what they would
 save."""

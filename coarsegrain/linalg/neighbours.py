@@ -29,6 +29,8 @@ _MOST_UNEVEN = 32
 """A split whose smaller side has less than one in this many points is made in the middle instead. Otherwise
 outliers could be shed one by one, in quadratic time. Near 2, splits would cut through clusters."""
 _CELLS_PER_TASK = 16
+"""The cells in one call on a thread. Far more would leave a small input to one thread, and far fewer add
+calls."""
 _LLOYD_STEPS = 2
 """For the two means of a split. With none, a split would cut through clusters; more barely move it."""
 _NEAR_ZERO = 1e-290
@@ -48,7 +50,15 @@ def search_tree(points: np.ndarray) -> Any:
 
 
 def roughly_nearest(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """What `nearest` returns, by whichever search is faster. A tree's are at most twice too far."""
+    """What `nearest` returns, by whichever search is faster. A tree's neighbours are at most twice too far.
+
+    Args:
+        points: (n, d) real.
+        count: How many to find, from 2 to n. The point itself counts.
+
+    Returns:
+        (n, count) indices and (n, count) distances, nearest first.
+    """
     if len(points) > _MOST_IN_TREE:
         return nearest(points.astype(float, copy=False), count)
     distances, indices = search_tree(points).query(points, count, eps=1.0)

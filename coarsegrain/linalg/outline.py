@@ -1,7 +1,9 @@
 """The links that a graph search in this process gets to see, even if the graph lies on a cluster.
 
-A search only needs to know which nodes are near each other, and a few links of each node tell that. So the
-driver's memory stays linear in the nodes, however many links they have.
+Breadth-first search is serial, so it runs in the main process, which may have no room for all the links of a
+sharded graph. But the searches here only need to know which nodes are near each other, and a few links of
+each node tell that. So each row sends a few, evenly spaced through it, and the memory stays linear in the
+nodes. The result may fall into more pieces than the graph does, so it cannot give the components.
 """
 
 from typing import NamedTuple
@@ -15,7 +17,8 @@ from coarsegrain.linalg.blocks import Matrix, is_local, map_rows
 LINKS_SENT = 6
 """The links of each node that are always sent. With far fewer, a search of a mesh would fall into pieces."""
 SMALL = 1 << 21
-"""A graph with no more entries than this is sent whole."""
+"""A graph with no more entries than this is sent whole. Much more would crowd the memory of the main process,
+and much less would thin graphs out for no gain."""
 
 
 class Outline(NamedTuple):

@@ -42,6 +42,7 @@ class Pencil:
     """
 
     matrix: Matrix
+    """K, (n, n), local or sharded."""
     weights: np.ndarray
     """(n,), positive."""
     hermitian: bool
@@ -52,6 +53,7 @@ class Pencil:
     """K is a Laplacian: its rows sum to zero. Its zero modes are trivial."""
     origin: float = 0.0
     sign: float = 1.0
+    """With `origin`, it turns a rate into an eigenvalue of M: λ = origin + sign · μ."""
     jumps: tuple[np.ndarray, np.ndarray] | None = None
     """(a, b), each (n,): teleportation, kept apart so that the matrices stay sparse. Then
     K = matrix − a bᵀ, and the system's M and flux lack the terms (a / w) bᵀ and a bᵀ. Algorithms read
@@ -149,6 +151,7 @@ class Selection:
     near: tuple[complex, ...] = ()
     """A different eigenpair for each value, the one whose λ is nearest."""
     side: Literal["right", "left"] = "right"
+    """Whether the vectors are the right or the left eigenvectors of M."""
     widen: bool = True
     """Let `count` grow rather than cut an eigenspace or a conjugate pair."""
     accuracy: float = 1e-6

@@ -7,6 +7,9 @@ and its potentials are known only up to a constant, which is chosen to make thei
 Where the factor of K is small, one node of each floating component is held at 0 and the rest are solved for
 directly. Elsewhere, conjugate gradients are used. They need only products with K, and they converge although
 K is singular, because the currents have no part along its null space.
+
+Negative links can make a pivot vanish, so a network that has any is factorised by SuperLU, which exchanges
+rows.
 """
 
 from collections.abc import Callable
@@ -63,7 +66,9 @@ def is_indefinite(pencil: Pencil) -> bool:
 
 
 def floating(pencil: Pencil) -> np.ndarray:
-    """For each of `pencil.components`, whether it has no link to ground."""
+    """(c,) whether each of the pencil's c components, as `pencil.components` numbers them, has no link to
+    ground.
+    """
     if pencil.ground is None:
         return np.ones(int(pencil.components.max()) + 1, bool)
     return np.bincount(pencil.components, pencil.ground != 0) == 0
@@ -84,9 +89,19 @@ def centred(pencil: Pencil, fields: np.ndarray) -> np.ndarray:
 
 
 def pivoting_solver(stiffness: sp.csr_array, pins: np.ndarray) -> Solve:
-    """A solver for a symmetric K (n, n) that may be indefinite, with the nodes `pins` held at 0.
+    """A solver for a symmetric K that may be indefinite.
 
     Negative links can make a pivot vanish, so this factorisation exchanges rows where it must.
+
+    Args:
+        stiffness: K, (n, n) and local.
+        pins: The numbers of the nodes that are held at 0.
+
+    Returns:
+        A function from currents (n, k) to potentials (n, k).
+
+    Raises:
+        ConvergenceError: If K is singular even so.
     """
     from scipy.sparse.linalg import splu
 

@@ -44,7 +44,24 @@ def keeping_vector(
 
 
 def onto_modes(pencil: Pencil, modes: Eigenpairs) -> tuple[sp.csr_array, sp.csr_array]:
-    """L and R, each (k, n), of the projection onto k `modes` of a pencil along all its others."""
+    """L and R of the spectral projection onto some modes of a pencil, along all its others.
+
+    Parameters
+    ----------
+    pencil
+        The eigenproblem, on n nodes.
+    modes
+        k of its eigenpairs, on either side. Those of the other side are found here.
+
+    Returns
+    -------
+    L and R, each (k, n), with L R* = I. Their entries are dense, though they are stored as CSR.
+
+    Raises
+    ------
+    InputError
+        If an eigenvalue is defective, or the modes hold only a part of its eigenspace.
+    """
     duals = _dual_vectors(pencil, modes)
     right, left = (modes.vectors, duals) if modes.selection.side == "right" else (duals, modes.vectors)
     overlap = left.T @ right

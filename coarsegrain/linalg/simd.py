@@ -27,6 +27,7 @@ from llvmlite import ir
 from numba import extending, types
 
 CACHE_LINE = 64
+"""In bytes, as on most processors. It only aligns arrays, so no result depends on it."""
 LANES = 16
 """So many float32 fill one cache line. `_folded` is written for this number."""
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)

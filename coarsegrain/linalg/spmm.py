@@ -21,6 +21,7 @@ from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.simd import add_product, item, load, prefetch, store, zeros
 
 NARROW, WIDE = 8, 16
+"""The columns of a panel. In single precision, a row then fills half a cache line or a whole one."""
 AHEAD = 48
 """How many entries ahead a product asks for the rows that it will need. Too few arrive late, and too many are
 evicted unread."""

@@ -18,7 +18,7 @@ def mutual_pairs(arcs: Matrix, reverse: Matrix) -> int:
 
 
 def mirrored(arcs: Matrix, reverse: Matrix) -> Matrix:
-    """A symmetric matrix: an entry without a mirror image gets one, and two images get their mean."""
+    """(n, n) a symmetric matrix: an entry without a mirror image gets one, and two images get their mean."""
     return transform(arcs, _joined, by_row=[reverse])
 
 

@@ -1,10 +1,11 @@
 """Stationary masses and expected visits by iteration, for chains that cannot be factorised.
 
-Wanted are occupancies at which each state's inflow equals its outflow. Damped Jacobi sweeps soon get the
-shape right inside each basin, but move mass between basins only as slowly as the chain does. So each turn
-also solves the small chain between the basins exactly, and rescales them: iterative aggregation and
-disaggregation (Koury, McAllister and Stewart 1984). The true occupancies are a fixed point of both steps.
-Only passes over row blocks are needed, so it also runs on a cluster.
+Wanted are occupancies at which each state's inflow equals its outflow. A *basin* is a set of states that the
+walk seldom leaves. Damped Jacobi sweeps soon get the shape right inside each basin, but move mass between
+basins only as slowly as the chain does. So each turn also solves the small chain between the basins exactly,
+and rescales them: iterative aggregation and disaggregation (Koury, McAllister and Stewart 1984). The true
+occupancies are a fixed point of both steps, and Anderson's extrapolation from the last turns speeds up the
+approach. Only passes over row blocks are needed, so it also runs on a cluster.
 """
 
 from collections import deque

@@ -1,9 +1,9 @@
 """A chain as an operator: products with A = I − P (or −Q), and solves.
 
-Mean passage times, committors and fates all solve A x = b on some states, with x fixed on the others
-(first-step analysis; Norris, Markov Chains, 1997, §1.3). The solves use a factorisation that never
-subtracts, so they are accurate however rare the event. A chain whose factor would fill in is solved by
-iteration instead.
+Mean passage times, committors and *fates*, the chances of ending in each closed class, all solve A x = b on
+some states, with x fixed on the others (first-step analysis; Norris, Markov Chains, 1997, §1.3). The solves
+use a factorisation that never subtracts, so they are accurate however rare the event. A chain whose factor
+would fill in is solved by iteration instead.
 """
 
 from collections.abc import Callable
@@ -45,7 +45,13 @@ def decay_rates(pencil: Pencil, rates: np.ndarray) -> np.ndarray:
 
 
 class Chain:
-    """The chain behind a pencil K = diag(w) A. Signals are blocks of columns, of shape (n, k)."""
+    """The chain behind a pencil K = diag(w) A. *Signals* are k functions of the state, of shape (n, k).
+
+    Args:
+        pencil: That of a chain of n states, with a local matrix. Its weights w are the stationary masses, and
+            on transient states the expected visits. Its `origin` is 1 in discrete time, and 0 in continuous
+            time.
+    """
 
     def __init__(self, pencil: Pencil) -> None:
         assert isinstance(pencil.matrix, sp.csr_array)

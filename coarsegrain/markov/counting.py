@@ -17,6 +17,7 @@ from coarsegrain.linalg.closed_classes import kept_entries
 from coarsegrain.linalg.components import classes, components
 
 UNASSIGNED = -1
+"""The state of a frame that has none. It must be −1, since it indexes the last place of a table."""
 CONFIRMING_RUNS = 5
 """A set of states is truly absorbing if this many runs enter it and stay. One or two do so by chance."""
 STRAY_SHARE = 0.01
@@ -27,7 +28,13 @@ less gives a stray frame a group, and much more ties a separate system to the re
 def frame_pairs(runs: Sequence[np.ndarray], lag: int, stride: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """The earlier and the later state of every two assigned frames that are `lag` apart in one run.
 
-    Only every `stride`-th pair is taken.
+    Args:
+        runs: Each is (frames,) the state of each frame, or `UNASSIGNED`.
+        lag: In frames, from 1 up.
+        stride: Only every `stride`-th pair is taken.
+
+    Returns:
+        The earlier states and the later ones, each (pairs,).
     """
     before = np.concatenate([run[:-lag:stride] for run in runs])
     after = np.concatenate([run[lag::stride] for run in runs])
@@ -36,7 +43,7 @@ def frame_pairs(runs: Sequence[np.ndarray], lag: int, stride: int = 1) -> tuple[
 
 
 def count_matrix(before: np.ndarray, after: np.ndarray, size: int) -> sp.csr_array:
-    """(size, size) how often each pair of states occurs."""
+    """(size, size) how often state i is followed by state j, among the pairs that `frame_pairs` gives."""
     if size * size <= len(before):  # tallying is several times faster than sorting
         tallies = np.bincount(before * np.int64(size) + after, minlength=size * size)
         return sp.csr_array(tallies.reshape(size, size), dtype=float)
@@ -56,7 +63,7 @@ def frame_counts(runs: Sequence[np.ndarray], size: int) -> np.ndarray:
 
 
 def relabelled(runs: Sequence[np.ndarray], labels: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The runs with each state replaced by its label. Unassigned frames stay so."""
+    """The runs with each state replaced by its entry of `labels` (n,), as int32. Unassigned frames stay so."""
     table = np.r_[labels, UNASSIGNED].astype(np.int32)
     return tuple(table[run] for run in runs)
 
@@ -65,6 +72,10 @@ def closing_counts(counts: sp.csr_array, runs: Sequence[np.ndarray], lag: int) -
     """(n, n) the counts to add so that the ends of the runs make no state absorbing or transient.
 
     A transition that was seen with no way back is also counted backwards, unless it enters a true sink.
+
+    Args:
+        counts: (n, n) the transitions that were seen.
+        runs, lag: What they were counted from.
     """
     parts, is_closed = classes(counts)
     if len(is_closed) == 1:

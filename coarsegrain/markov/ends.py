@@ -1,9 +1,13 @@
-"""Counts without the current that the ends of the runs leave by chance.
+"""Transition counts, corrected for where the trajectories happen to start and end.
 
-A run that enters a basin once more than it leaves makes the basin look deeper, and a rare one many times
-so. But runs that were started far from equilibrium leave a true current, which is what corrects their frames.
-So the surplus of departures over arrivals is kept as far as the runs agree on it (shrinkage; James and Stein
-1961), and the counts are scaled to have that surplus (matrix balancing; Osborne 1960).
+In an endless run every state is entered as often as it is left. A finite run leaves a *surplus* of departures
+over arrivals where it starts, and the opposite where it ends, and so a net *current* between the two. One
+entry too many makes a basin look deeper, and a rare one many times so. But runs that were started far from
+equilibrium leave a true current, without which the chain's masses would only repeat where they were started.
+
+A chance surplus differs from run to run, and a true one does not. So the surplus is kept as far as the runs
+agree on it (shrinkage; James and Stein 1961), and the counts are scaled to have that surplus (matrix
+balancing; Osborne 1960).
 """
 
 from collections.abc import Sequence
@@ -27,11 +31,17 @@ NEWTON_STEPS, SETTLED = 50, 1e-3
 
 
 def balanced_counts(counts: sp.csr_array, runs: Sequence[np.ndarray], lag: int) -> sp.csr_array:
-    """The nearest counts, in relative entropy, that have no such current; or `counts` itself.
+    """The nearest counts, in relative entropy, that have no current by chance.
 
     They are C_ij exp(φ_j − φ_i), which keeps the pattern and each cycle's ratio of forward to backward.
-    Newton's method finds φ. Every state of `counts` (n, n), counted from the `runs` at `lag`, must lie in a
-    closed class.
+    Newton's method finds φ.
+
+    Args:
+        counts: C, (n, n). Every state must lie in a closed class.
+        runs, lag: What they were counted from.
+
+    Returns:
+        (n, n) the new counts, or `counts` itself if the masses would hardly change.
     """
     if not _surplus(counts).any():
         return counts

@@ -55,9 +55,10 @@ def evolved(
         chain: Of n states.
         start: (n,) the distribution at time 0.
         readout: (k, n), whose rows sum the probability of sets of states.
-        times: (T,) increasing and positive. In discrete time they are multiples of `period`. They come from
-        `time_grid`. period: The steps after which the lasting modes repeat. rewards: (n, r) values of the
-        states, whose means are found to relative accuracy, however small.
+        times: (T,) increasing and positive, from `time_grid`. In discrete time they are multiples of
+            `period`.
+        period: The steps after which the lasting modes repeat.
+        rewards: (n, r) values of the states, whose means are found to relative accuracy, however small.
 
     Returns:
         (T, k + r): the readings, and then the means of the rewards.

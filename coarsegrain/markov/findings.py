@@ -35,15 +35,18 @@ TIMED = ("time", "times", "checked_times", "lags")
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """Of the small chain `matrix` (m, m) on the groups of the `lumping`."""
+    """The measures of one small chain on m groups of n states. `gathered` takes them."""
 
     lumping: Lumping
+    """The full chain, its groups, and the experiments on them."""
     matrix: sp.csr_array
+    """(m, m) the small chain, P̃ or Q̃."""
     masses: np.ndarray
     """(n,) the stationary distribution."""
     step: float
     """The length of a step, in the user's unit."""
     is_calibrated: bool
+    """The matrix came from `calibration`, which the test on held-out frames then runs again."""
     fates: Mapping[str, np.ndarray]
     """For each target, (n,) the chance of reaching it first."""
     classes: np.ndarray | None

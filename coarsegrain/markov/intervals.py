@@ -5,9 +5,10 @@ and the chain is estimated anew from each resample. To keep that cheap the state
 dozen *cells*, which refine the groups. The cells have a bias of their own, so only ratios are taken from
 them.
 
-Microstates that are not Markov, such as blurred ones, make the eigenvalue at lag τ about A λ^τ with A < 1.
-The implied timescale −τ / log(A λ^τ) is then too short, and grows with the lag (Prinz et al., J. Chem. Phys.
-2011). The ratio of the eigenvalues at two lags is free of A, and gives the *long-lag* timescale.
+The *microstates* are the states of the full chain. Those that are not Markov, such as blurred ones, make the
+eigenvalue at lag τ about A λ^τ with A < 1. The implied timescale −τ / log(A λ^τ) is then too short, and grows
+with the lag (Prinz et al., J. Chem. Phys. 2011). The ratio of the eigenvalues at two lags is free of A, and
+gives the *long-lag* timescale.
 """
 
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from coarsegrain.markov.modes import clustered, real_modes, whitened
 from coarsegrain.markov.observed import longest_lag, round_numbers, stride_for
 
 LEVEL = 0.9
+"""The share of the resamples that an interval holds. Nearer to 1, each end would rest on very few of them."""
 RESAMPLES = 200
 """Ten fall outside each end of an interval. Far fewer make the ends noisy, and each costs an eigenproblem."""
 FEWEST_BLOCKS, MOST_BLOCKS = 10, 100

@@ -1,12 +1,15 @@
-"""Where to place the states of a chain that is asked about its course from a start.
+"""Coordinates and weights for clustering the states of a chain, if the user gave a start or observables.
 
-Stationary masses give no say to the states that a walk passes on its way to equilibrium. So the states are
-weighed by their visits along the course instead, with each stretch of time counting by how much probability
-moves in it. The slow modes then tell where a state leads, and the observables what it is worth.
+The *course* is the chain's distribution over time, from that start. Stationary masses give no say to the
+states that a walk passes on its way to equilibrium. So the states are weighed by their visits along the
+course instead, with each stretch of time counting by how much probability moves in it. The slow modes then
+tell where a state leads, and the observables what it is worth.
 
 One more coordinate is a state's *depth*, the logarithm of its stationary mass over its visits. It orders the
 states along the way. It also keeps heavy states out of light groups, which matters because the small chain
 keeps the stationary masses: a group that is too heavy for its flux cannot be passed as quickly as it should.
+
+The construction is this package's own, and is a heuristic.
 """
 
 from dataclasses import dataclass

@@ -50,7 +50,19 @@ def kl_rate(
 def soft_kl_rate(
     flux: Matrix, jumps: Teleportation, masses: np.ndarray, memberships: sp.csr_array, reduced: sp.csr_array
 ) -> float | None:
-    """As `kl_rate`, for soft `memberships` (n, m). None if there are jumps, which would need all of P̂."""
+    """The rate in nats a step, for soft groups.
+
+    Parameters
+    ----------
+    flux, jumps, masses, reduced
+        As for `kl_rate`.
+    memberships : (n, m)
+        The chance p(k | i) that state i belongs to group k.
+
+    Returns
+    -------
+    The rate, or None if there are jumps, which would need all of P̂.
+    """
     if jumps:
         return None
     landing = scaled(memberships, masses, 1 / np.maximum(memberships.T @ masses, np.finfo(float).tiny))

@@ -19,7 +19,8 @@ from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.powers import images
 
 TOLERANCE = 1e-4
-"""The change of the readings, as a share of their sum, that ends the search within `EXACTING_BLOCKS`."""
+"""The change of the readings, as a share of their sum, that ends the search within `EXACTING_BLOCKS`. Much
+more would show beside the verdict's limits, and much less costs solves for digits that decide nothing."""
 EXACTING_BLOCKS = 8
 """The tolerance then grows with the cube of the blocks. What needs more is a travelling front, which no
 small chain follows closely, so its last digits decide nothing."""

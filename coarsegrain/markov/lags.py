@@ -21,9 +21,17 @@ noise decides; much more suggests a lag at which the timescale is still short.""
 
 
 def implied_timescales(runs: Sequence[np.ndarray], size: int, seed: int) -> dict[int, np.ndarray]:
-    """For lags of 1, 2, 5, ... frames, the slowest timescales in frames, until the lag outgrows them.
+    """The slowest timescales at lags of 1, 2, 5, ... frames, until the lag outgrows them.
 
     The counts are symmetrised, so that the ends of the runs do not matter at any lag.
+
+    Args:
+        runs: Each is (frames,) the state of each frame.
+        size: The number of states.
+        seed: For the eigensolver.
+
+    Returns:
+        For each lag, in rising order, up to `SCANNED_MODES` timescales in frames.
     """
     found = {}
     for lag in round_numbers(longest_lag(runs)):
@@ -35,7 +43,7 @@ def implied_timescales(runs: Sequence[np.ndarray], size: int, seed: int) -> dict
 
 
 def level_lag(timescales: dict[int, np.ndarray]) -> int | None:
-    """The shortest lag at which the slowest timescale has stopped growing, if there is one."""
+    """The shortest lag at which the slowest of the `implied_timescales` has stopped growing, if there is one."""
     lags, slowest = list(timescales), [each.max(initial=0) for each in timescales.values()]
     level = (
         lag for lag, here, there in zip(lags, slowest, slowest[1:], strict=False) if there <= LEVEL * here

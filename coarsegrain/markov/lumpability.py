@@ -21,9 +21,15 @@ and stay far below any error that the verdict could show."""
 
 
 def coarsest_lumping(matrix: sp.csr_array, labels: np.ndarray, precision: float) -> np.ndarray:
-    """(n,) the coarsest exact lumping that refines `labels`. Totals that differ by `precision` are equal.
+    """The exact lumping with the fewest groups, among those that refine a given partition.
 
-    `matrix` is (n, n), and its diagonal is not read.
+    Args:
+        matrix: (n, n) probabilities, rates or weights. Its diagonal is not read.
+        labels: (n,) states with different labels stay apart.
+        precision: Totals that differ by no more than this share are equal.
+
+    Returns:
+        (n,) labels, numbered by first appearance.
     """
     forward = off_diagonal(matrix)
     links = [
@@ -59,6 +65,10 @@ def lumping_defect(matrix: sp.csr_array, labels: np.ndarray) -> float:
 
     With r a state's totals into the other groups and s those of its group's first state, it is the largest
     ‖r − s‖₁ / (‖r‖₁ + ‖s‖₁).
+
+    Args:
+        matrix: (n, n) probabilities, rates or weights.
+        labels: (n,) the groups 0..m-1.
     """
     totals = matrix @ indicator(labels)
     totals = kept_entries(totals, totals.indices != labels[entry_rows(totals)])

@@ -51,14 +51,17 @@ class Descent:
 
 @dataclass(frozen=True, eq=False)
 class Lumping:
-    """n counts states and m groups."""
+    """A chain of n states with its m groups. Each experiment is a property, which runs when it is first read."""
 
     full: Chain
     labels: np.ndarray
+    """(n,) the group of each state, 0..m-1."""
     matrix: sp.csr_array
     """(m, m) L P Rᵀ, or L Q Rᵀ."""
     question: Question
+    """The start, the observables and the classes that the user named, if any."""
     known_modes: Eigenpairs | None = None
+    """The full chain's modes, if an earlier stage found them."""
     seed: int = 0
     runs: tuple[np.ndarray, ...] = ()
     """The trajectories that the chain was counted from, at `lag` frames a step."""

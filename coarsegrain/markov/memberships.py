@@ -21,7 +21,13 @@ OWN_LEAD = 1e-6
 def by_modes(labels: np.ndarray, modes: Eigenpairs, weights: np.ndarray) -> sp.csr_array:
     """Each group's indicator projected on the slow modes, as in PCCA+, then clipped and renormalised.
 
-    `labels` and `weights` are (n,).
+    Args:
+        labels: (n,) the groups 0..m-1.
+        modes: The chain's leading modes, of which the first m − 1 are used.
+        weights: (n,) those of the chain's pencil.
+
+    Returns:
+        (n, m) memberships, most of which are not 0.
     """
     weights, states = weights / weights.sum(), np.arange(len(labels))
     basis = whitened(real_modes(modes, weights, int(labels.max()))[0], weights)
@@ -34,7 +40,15 @@ def by_modes(labels: np.ndarray, modes: Eigenpairs, weights: np.ndarray) -> sp.c
 
 
 def by_steps(labels: np.ndarray, matrix: sp.csr_array) -> sp.csr_array:
-    """Half a state's own group, and half the groups that it steps to. `matrix` is P or Q, (n, n)."""
+    """Half a state's own group, and half the groups that it steps to.
+
+    Args:
+        labels: (n,) the groups 0..m-1.
+        matrix: (n, n) P or Q.
+
+    Returns:
+        (n, m) memberships, about as sparse as the matrix.
+    """
     members = indicator(labels)
     moves = matrix.maximum(0) @ members
     totals = moves.sum(axis=1)

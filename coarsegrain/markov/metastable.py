@@ -7,6 +7,9 @@ the stationary masses as weights. Three kinds of state need more than that:
 - Transient states are also placed by where they are absorbed, and how soon.
 - States of negligible mass are placed by where they enter the others (`transit.py`).
 - With a start or observables, all are weighed and placed by the course from the start (`journey.py`).
+
+With many more groups than modes, most borders lie inside the metastable sets, where the modes say little. A
+reversible chain's groups then come from energy merging (`multilevel/energy/`), which also reads the flux.
 """
 
 from collections.abc import Callable
@@ -61,10 +64,11 @@ although most of the course is over long before that matters; at 0 the fates cou
 
 @dataclass(frozen=True, eq=False)
 class MetastableSets:
-    """Call it with a size for the labels (n,)."""
+    """The groups of one chain of n states. Call it with a size m for the labels (n,), from 0 to at most m − 1."""
 
     chain: Chain
     modes: Eigenpairs
+    """The chain's leading modes, which place the states."""
     ends: np.ndarray
     """(n,) which states count as one fate: a number for each recurrent state, or `TRANSIENT`."""
     question: Question

@@ -38,9 +38,20 @@ takes at most so many operations an entry. Hubs exceed both, and strides are the
 def propagated(
     chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, period: int = 1
 ) -> np.ndarray:
-    """(T, m, k): `readout` Pᵗ `signals` at each of the increasing `times` (whole, if discrete).
+    """Readings of Pᵗ X at several times. Entry i of Pᵗ x is the mean of x at time t, for a walk from state i.
 
-    `readout` (m, n) takes weighted sums. Lasting modes that oscillate repeat after `period` steps.
+    Args:
+        chain: Of n states.
+        signals: X, (n, k) functions of the state.
+        readout: (m, n), whose rows take weighted sums over the states.
+        times: (T,) increasing and positive. In discrete time they are whole.
+        period: The steps after which the lasting modes repeat.
+
+    Returns:
+        (T, m, k): `readout` Pᵗ X at each time.
+
+    Raises:
+        ConvergenceError: If a Krylov space or an iterative solve does not converge.
     """
     if chain.size <= max(DENSE_SIZE, DENSE_COLUMNS * signals.shape[1]):
         return np.stack([readout @ each for each in powers(chain.dense(), signals, times, chain.continuous)])

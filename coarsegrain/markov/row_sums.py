@@ -38,7 +38,10 @@ LEAKY_STATES = 10
 
 @dataclass(frozen=True)
 class Sums:
+    """How the rows or the columns of a matrix meet the sum that they should have."""
+
     in_columns: bool
+    """It is the columns that do, so the matrix is the transpose of the usual form."""
     error: float
     """The largest relative error of a sum."""
     fit: str
@@ -55,8 +58,15 @@ def unit_sums(
 ) -> Sums | None:
     """How non-negative entries sum to 1 or to 100, if they do. Empty rows are dead ends.
 
-    `span` is the least and the greatest entry.
-    Unless it `is_chain` for certain, a kernel (with a unit diagonal, or symmetric and inexact) gives None.
+    Args:
+        arcs, reverse: (n, n) the matrix and its transpose, local or sharded.
+        noise: The relative error of the arithmetic that made the entries.
+        span: The least and the greatest entry.
+        is_chain: The matrix is known to be a chain. Otherwise one that looks like a kernel of similarities,
+            with a unit diagonal or symmetric and inexact, is not taken for one.
+
+    Returns:
+        How well the rows or the columns fit, or None if neither do.
     """
     sums = np.array([row_sums(arcs), row_sums(reverse)])
     total = 100 if (abs(sums - 100) < 25).sum() > (abs(sums - 1) < 0.25).sum() else 1
@@ -90,7 +100,15 @@ def unit_sums(
 
 @np.errstate(all="ignore")
 def zero_sums(arcs: Matrix, reverse: Matrix, noise: float) -> Sums | None:
-    """How the entries sum to 0, as those of a generator or a Laplacian do, if they do."""
+    """How the entries sum to 0, as those of a generator or a Laplacian do, if they do.
+
+    Args:
+        arcs, reverse: (n, n) the matrix and its transpose, local or sharded.
+        noise: The relative error of the arithmetic that made the entries.
+
+    Returns:
+        How well the rows or the columns fit, or None if neither do.
+    """
     centre, sums = diagonal(arcs), np.array([row_sums(arcs), row_sums(reverse)])
     scale = 2 * np.abs(centre) + np.finfo(float).tiny
     step = _last_digit(arcs, scale / 2, noise, least_places=1)
@@ -114,7 +132,12 @@ def row_counts(block: sp.csr_array, start: int) -> np.ndarray:
 
 
 def extremes(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest, each of all the entries and of those off the diagonal."""
+    """The range of the stored entries of a matrix (n, n), local or sharded.
+
+    Returns:
+        The least values (2,) and the greatest (2,). In each, the first is of all the entries, and the second
+        of those off the diagonal. Where there are none, they are ∞ and −∞.
+    """
     lows, highs = np.array(map_rows(matrix, _extremes)).transpose(1, 0, 2)
     return lows.min(axis=0), highs.max(axis=0)
 

@@ -1,8 +1,9 @@
-"""Closed classes that must share groups do so by where they are reached from.
+"""Grouping the closed classes of a chain by where they are reached from, if there are too many to keep apart.
 
-Two ends that are reached from the same states tell the same about a walk's past, so joining them loses least.
-There may be thousands, and each one's fates would cost a solve. A few random combinations keep the distances
-between them instead (a random projection; Johnson and Lindenstrauss 1984).
+Two closed classes that are reached from the same states tell the same about a walk's past, so joining them
+loses least. They could be compared by the chance of ending in each, from every state. But there may be
+thousands, and each would cost a solve. A few random combinations of those chances keep the distances between
+them instead (a random projection; Johnson and Lindenstrauss 1984), and k-means groups the result.
 """
 
 from dataclasses import replace
@@ -25,11 +26,20 @@ ends with the same last state are alike, and near 1 all are."""
 def shared_by_origin(
     chain: Chain, units: np.ndarray, classes: np.ndarray, size: int, seed: int
 ) -> np.ndarray:
-    """Labels, at most `size`, for the recurrent states. No unit is divided, and no group holds two classes.
+    """Group sets of recurrent states, the *units*, without dividing any.
 
-    `units` number sets of recurrent states from 0, and `classes` is constant on each. Two units are alike if
-    a walk that is traced back from either, and then run forward again, has the same fate. A random value for
-    each unit sketches those fates.
+    Two units are alike if a walk that is traced back from either, and then run forward again, has the same
+    fate. A random value for each unit sketches those fates.
+
+    Args:
+        chain: A chain with transient states, and r recurrent ones.
+        units: (r,) the unit of each recurrent state, numbered from 0.
+        classes: (r,) integers, constant on each unit. No group holds two.
+        size: The most groups.
+        seed: For the sketch and for k-means.
+
+    Returns:
+        (r,) the group of each recurrent state.
     """
     transient = chain.transient
     masses = np.bincount(units, chain.weights[~transient])

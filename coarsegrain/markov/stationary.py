@@ -25,11 +25,14 @@ from coarsegrain.markov.balance import LIGHTEST, Balance
 
 @dataclass(frozen=True, eq=False)
 class Stationary:
+    """Where a chain of n states spends its time."""
+
     masses: np.ndarray
     """(n,) the stationary distribution: closed classes mixed by absorption probability, 0 elsewhere."""
     weights: np.ndarray
     """(n,) the masses, and on transient states the expected visits (or time)."""
     method: str
+    """How the masses were found, for the report."""
     factor: Factor | None = None
     """The factors that gave it, with one heavy state of each closed class pinned."""
 
@@ -42,8 +45,12 @@ def long_run(
     Args:
         stiffness: (n, n) its Laplacian.
         classes: (n,) each state's closed class, or `TRANSIENT`.
-        shape: (n,) the stationary distribution up to a factor on each class, if known. All must then be
-        closed. start: (n,) the distribution at time 0, by default uniform.
+        shape: (n,) the stationary distribution up to a factor on each class, if known. No state may then be
+            transient.
+        start: (n,) the distribution at time 0, by default uniform.
+
+    Raises:
+        ConvergenceError: If the iteration does not converge, or the visits overflow.
     """
     start = np.full(len(classes), 1 / len(classes)) if start is None else start
     recurrent, factor, method = classes != TRANSIENT, None, "symmetry"
@@ -72,9 +79,13 @@ def long_run(
 
 
 def teleported(stiffness: Matrix, jumps: np.ndarray) -> Stationary:
-    """Of the chain that jumps to a uniformly drawn state at the rates `jumps` (n,).
+    """The masses of a chain that also jumps to a uniformly drawn state, as in PageRank.
 
-    Those are the row sums of `stiffness` (n, n). The masses are the visits between two jumps, normalised.
+    Each jump starts the walk afresh, so the masses are the visits between two jumps, normalised.
+
+    Args:
+        stiffness: (n, n) the Laplacian of the links, plus diag(jumps).
+        jumps: (n,) the rate at which each state jumps.
     """
     start = np.full(len(jumps), 1 / len(jumps))
     if isinstance(stiffness, sp.csr_array) and not (sparsity := Sparsity(stiffness)).fills_in:

@@ -67,7 +67,10 @@ def find_transit(chain: Chain, modes: Eigenpairs) -> Transit | None:
 
 
 def is_long_drift(pencil: Pencil) -> bool:
-    """Whether a large, irreversible chain runs through nearly all its states in one direction only."""
+    """Whether a large, irreversible chain runs through nearly all its states in one direction only.
+
+    The sign of that is a median weight of next to nothing, so only the `pencil`'s weights are read.
+    """
     weights = pencil.weights
     if pencil.hermitian or len(weights) < LONG_DRIFT_STATES:
         return False

@@ -1,9 +1,10 @@
 """Bringing groups under a cap on their nodes, with little change to their shapes.
 
-An overfull group may have no neighbour with room, so its surplus has to travel. This is diffusive load
-balancing on the graph of groups. In each round, a search finds every group's distance from the nearest one
-with room, and each overfull group hands nodes on its border to a neighbour that is nearer. The surplus thus
-moves one step towards room in every round. The nodes that go are those most strongly tied to their new group.
+An overfull group may have no neighbour with room, so its surplus has to travel. Neighbouring groups pass it
+on, in the manner of diffusive load balancing (Cybenko 1989, "Dynamic load balancing for distributed memory
+multiprocessors"). In each round, a search finds every group's distance from the nearest one with room, and
+each overfull group hands nodes on its border to a neighbour that is nearer. The surplus thus moves one step
+towards room in every round. The nodes that go are those most strongly tied to their new group.
 
 What no border can pass on, as in a star, goes to any group of its class that has room.
 """
@@ -52,7 +53,7 @@ def capped(links: sp.csr_array, labels: np.ndarray, classes: np.ndarray, cap: in
 
 
 def fewest_groups(members: np.ndarray, cap: int) -> np.ndarray:
-    """For each class, the groups of at most `cap` nodes that its number of `members` needs."""
+    """(c,) the groups of at most `cap` nodes that each class needs, for the classes' numbers of `members` (c,)."""
     return -(members // -cap)  # division that rounds up
 
 

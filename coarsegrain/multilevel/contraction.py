@@ -2,8 +2,8 @@
 
 With Q the n × m indicator of the groups, the quotient of the weights A is Qᵀ A Q. Two general sparse products
 would store A Q on the way. Here each row of the result is summed directly from the rows of its group's
-members, with a table that says where each column already lies (a sparse accumulator). That reads every link
-once, and threads can take ranges of groups.
+members, with a table that says where each column already lies (a sparse accumulator; Gustavson 1978, "Two
+fast algorithms for sparse matrices"). That reads every link once, and threads can take ranges of groups.
 """
 
 import math

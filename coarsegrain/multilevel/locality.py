@@ -2,6 +2,9 @@
 
 A breadth-first search tells them apart. On a map its levels are rings, each with a small share of the nodes.
 In a small world a few steps reach everyone, so one level holds a large share.
+
+A directed graph counts as a map only if many of its arcs also have an arc back, as streets do. One whose
+nodes all have the same few arcs out is taken for a graph of nearest neighbours, and is not searched.
 """
 
 import numpy as np
@@ -12,7 +15,9 @@ from coarsegrain.linalg.bfs import Levels, bfs_levels
 SAMPLED_ARCS = 2000
 """Enough to know the share of returned arcs within two points."""
 RETURNED = 0.5
-"""The share of a map's arcs that have an arc back. Half of that will do where all out-degrees are equal."""
+"""The share of a map's arcs that have an arc back. Half of that will do where all out-degrees are equal. Much
+more would rule out towns with many one-way streets. Much less would admit graphs whose walks mostly run one
+way."""
 WIDEST_LEVEL = 0.25
 """No breadth-first level of a map holds more of the nodes. In a small world, one holds about half."""
 

@@ -2,8 +2,8 @@
 
 This is the problem of sharing a parliament's seats among states, and the answer is Webster's (or
 Sainte-Laguë's) method: scale all weights by one factor, round each to the nearest whole number, and choose
-the factor so that the total is right. Every count rises with the factor. So bisection finds it, and no part
-loses a group when the total grows.
+the factor so that the total is right (Balinski and Young 1982, Fair Representation). Every count rises with
+the factor. So bisection finds it, and no part loses a group when the total grows.
 """
 
 import heapq

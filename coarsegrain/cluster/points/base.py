@@ -2,8 +2,9 @@
 
 Everything here is built from two operations: weighted sums of the points, and distances from points to
 centres. Hard groups improve by Lloyd's method, which alternates between the best centres for the groups and
-the nearest centre for each point. Soft memberships improve by its analogue at a temperature, the *batch
-update*. Neither half of a step can raise the objective, so both converge.
+the nearest centre for each point (Lloyd 1982, "Least squares quantization in PCM"). Soft memberships improve
+by its analogue at a temperature, the *batch update*. Neither half of a step can raise the objective, so both
+converge.
 
 Equations and sections are those of Xu, Salapaka and Beck, "On reduction of graphs and Markov chain models".
 """

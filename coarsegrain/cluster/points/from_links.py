@@ -29,6 +29,7 @@ def absolute_sums(rows: Matrix) -> np.ndarray:
 
 
 def has_negative_entry(rows: Matrix) -> bool:
+    """Whether a real matrix (n, d), local or sharded, has an entry below 0."""
     return min(map_rows(rows, _least)) < 0
 
 

@@ -4,7 +4,8 @@ S is all that the distortion of hard groups depends on, and it has no more entri
 that is built on it grows with the number of groups.
 
 The rows are visited group by group, with a table that says where each column already lies in the group's sum
-(a sparse accumulator). The columns of a sum are left in the order in which they were met.
+(a sparse accumulator; Gustavson 1978, "Two fast algorithms for sparse matrices"). The columns of a sum are
+left in the order in which they were met.
 """
 
 import numpy as np

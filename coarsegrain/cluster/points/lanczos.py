@@ -1,8 +1,8 @@
 """The leading eigenpair of every group's own operator, all in one Lanczos run.
 
 Each of m groups has a symmetric operator on its own points, and wants its largest eigenvalue. The Lanczos
-method finds that from a few products with the operator: it builds an orthonormal basis in which the operator
-is tridiagonal, and the small tridiagonal matrix has nearly the same extreme eigenvalues.
+method (Lanczos 1950) finds that from a few products with the operator: it builds an orthonormal basis in
+which the operator is tridiagonal, and the small tridiagonal matrix has nearly the same extreme eigenvalues.
 
 The operators couple no two groups, so one product with a vector of all n points serves every group. Only the
 recurrence's coefficients are kept apart. The cost is then that of one run, however many groups there are.

@@ -40,10 +40,11 @@ offering."""
 _KEPT_PROMISE = 0.25
 """A sweep stands if it saves this share of what its moves promised. Near 1, most would be tried again."""
 _SETTLED, _SETTLED_ENTRIES = 2e-4, 1e5
-_WORTHWHILE, _WORTHWHILE_ENTRIES = 1e-3, 5e6
-"""Another sweep follows only if the last promised the first share of the distortion, and saved the second.
-Much lower shares only add sweeps. On inputs of fewer entries, sweeps are cheap and the shares shrink in
+"""Another sweep follows only if the last promised this share of the distortion. A much lower one only adds
+sweeps. On inputs of fewer entries than the second number, sweeps are cheap and the share shrinks in
 proportion."""
+_WORTHWHILE, _WORTHWHILE_ENTRIES = 1e-3, 5e6
+"""The same for the share that the last sweep really saved."""
 _DENSE, _FAINT = 0.1, 0.02
 """Rows that are this full, and whose distortion is under this share of their magnitude, differ by too little
 for kernels in single precision."""

@@ -35,6 +35,8 @@ _LEAST_REST = 1e-7
 """If a row leaves less than this share of its weight behind, its group counts as emptied. The rest's sums are
 differences, and would be mostly rounding."""
 _TINY = 1e-30
+"""The floor on masses and flows that are divided by. Its reciprocal fits single precision, which ends at
+3e38."""
 _MASS, _DENSITY, _OVERLAP, _LAST_ROW = range(4)
 """The search's record of a group: its mass, its norm over that, its overlap with the row so far, and the last
 row that met it. They lie side by side, so that meeting a group touches one cache line."""

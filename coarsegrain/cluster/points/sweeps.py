@@ -34,6 +34,7 @@ _AHEAD = 48
 _CACHED_SUMS = 1 << 18
 """So few sums stay in the cache, and prefetching them would only cost time."""
 _TINY = 1e-30
+"""Keeps divisors and the arguments of logarithms off 0. It and its reciprocal both fit single precision."""
 
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
 

@@ -2,7 +2,8 @@
 
 Its spectrum lies on a line, so they are at its two ends. For a random walk these are the slow modes, near 1,
 and the modes that alternate, near −1. A method solves the likelier end first. That sets a limit which a mode
-at the other end must pass in order to count, and a cheap bound usually proves that none does.
+at the other end must pass in order to count, and a cheap test usually proves that none does: the signs of the
+pivots in `shift_invert`, and the Collatz–Wielandt bound in `lobpcg`.
 """
 
 from collections.abc import Callable

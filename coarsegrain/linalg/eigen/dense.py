@@ -1,9 +1,9 @@
-"""All the modes of a small piece, by LAPACK's QR algorithm.
+"""All the modes of a small piece, by LAPACK's dense eigensolvers.
 
-QR is backward stable: its rates are exact for a matrix within rounding of the given one. So each is off by
-that rounding times its condition, which the left and right vectors give. The rounding is relative to the
-largest rate, so the very slow rates of a Laplacian are found again from its inverse, which keeps their
-digits.
+Those are backward stable: their rates are exact for a matrix within rounding of the given one (Wilkinson, The
+Algebraic Eigenvalue Problem, 1965). So each is off by that rounding times its condition number, which the
+left and right vectors give. The rounding is relative to the largest rate, so the very slow rates of a
+Laplacian are found again from its inverse, which keeps their digits.
 """
 
 from dataclasses import replace
@@ -16,7 +16,7 @@ from coarsegrain.linalg.eigen.shift_invert import slowest
 
 
 def dense(problem: Eigenproblem) -> Solution:
-    """Every non-trivial mode of the piece, slowest first."""
+    """Every non-trivial mode of the `problem`, whatever its count: rates (k,) by rising |μ|, and vectors (n, k)."""
     array, noise = problem.dense(), ROUNDING * problem.radius
     if problem.pencil.hermitian:
         found = Solution.of("dense", np.linalg.eigh(array), noise)

@@ -50,7 +50,15 @@ class Power(NamedTuple):
 
 
 def krylov(problem: Eigenproblem, steps: int = STEPS) -> Solution:
-    """The leading modes, as far as `steps` blocks of products can find them."""
+    """The leading modes of any matrix, from products with it.
+
+    Args:
+        problem: A piece of n nodes, local or sharded, whose aim is an edge of the spectrum.
+        steps: About the most blocks to multiply.
+
+    Returns:
+        k rates and their vectors (n, k), converged or not, with estimates of their errors.
+    """
     power = None
     if problem.aim == "modulus" and problem.local:
         first_look = krylov_schur(problem, _standard_form(problem), Effort(WIDTH, DEPTH, FIRST_LOOK))

@@ -32,6 +32,8 @@ LOOSE = 1e-5
 """The tolerance of left vectors at first. It measures conditions up to `WELL_CONDITIONED`; a looser one would
 let the vectors' errors pass for their overlap with the right vectors."""
 WELL_CONDITIONED = 100
+"""Beyond this condition number, the left vectors are converged further. It must stay far below 1 / `LOOSE`,
+or their errors would hide a bad condition. A much lower one spends steps on modes that are already right."""
 TIGHT = 1e-14
 """The tolerance for ill-conditioned modes. Below it the residuals of the recurrence are no longer true."""
 CROWDED = 0.25

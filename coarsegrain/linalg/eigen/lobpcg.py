@@ -4,8 +4,9 @@ That iteration finds the lowest modes of a matrix of norm at most 1, so the uppe
 This module prepares the matrix, picks the preconditioner and decides when to stop.
 
 The error of a Ritz value is its residual squared over the gap to the rest of the spectrum (Kato and Temple),
-and the block's last Ritz value estimates where that rest begins. A rough problem stops earlier. Its Ritz
-values fall about geometrically, so their last two steps tell how far they have yet to go.
+and the block's last Ritz value estimates where that rest begins. A *rough* problem, whose caller gave a
+tolerance, stops earlier. Its Ritz values fall about geometrically, so their last two steps tell how far they
+have yet to go.
 """
 
 from functools import cached_property, partial
@@ -44,14 +45,21 @@ ROUGH_BLOCK = 10
 
 
 def suits_lobpcg(problem: Eigenproblem) -> bool:
+    """Whether the matrix is real and symmetric, and the wanted modes lie at the ends of its spectrum."""
     return problem.symmetric and isinstance(problem.aim, str)
 
 
 def lobpcg(problem: Eigenproblem, multigrid: bool | None = None, steps: int = STEPS) -> Solution:
-    """The leading modes of a problem that `suits_lobpcg`, as far as `steps` can find them.
+    """The leading modes of a real symmetric matrix, from products with it.
 
-    `multigrid` says whether to precondition a Laplacian's slow end with multigrid or with Chebyshev steps.
-    By default it starts with the second, and changes over if that is slow.
+    Args:
+        problem: A piece of n nodes, local or sharded, that `suits_lobpcg`.
+        multigrid: Whether to precondition a Laplacian's slow end with multigrid or with Chebyshev steps. By
+            default it starts with the second, and changes over if that is slow.
+        steps: The most steps at the end that is solved first.
+
+    Returns:
+        k rates and their vectors (n, k), converged or not, with estimates of their errors.
     """
     if problem.aim == "modulus":
         return both_ends(

@@ -55,7 +55,9 @@ class Solution:
     """
 
     method: str
+    """The name of the method, for the report."""
     rates: np.ndarray
+    """(k,) the μ, real or complex."""
     vectors: np.ndarray
     """(n, k)."""
     errors: np.ndarray
@@ -110,6 +112,7 @@ class Eigenproblem:
     """Find `count` pairs K v = μ diag(w) v, for K = `matrix` and w = `weights` of one connected piece."""
 
     pencil: Pencil
+    """That of the piece alone, on n nodes."""
     count: int
     aim: Aim
     """The rates μ to find: of smallest or largest real part, of largest |λ|, or nearest this number."""

@@ -1,8 +1,11 @@
 """The modes that a `Selection` names, picked from those of the matrix's pieces.
 
-Pieces are solved in the order of their promise, and their modes are merged into one ranking, until no
-remaining piece can change it. The order is total: modes with equal scores are ranked by further keys, so the
-same input always gives the same modes. A real matrix's complex modes come in exact conjugate pairs.
+A *piece* is a strongly connected component, and the matrix's spectrum is the union of theirs (see
+`strong_components`). A mode's *score* is lower the earlier it is wanted, and each piece has a cheap bound on
+its best score. Pieces are solved in the order of those bounds, and their modes are merged into one ranking,
+until the next bound shows that no remaining piece can change it. The order is total: modes with equal scores
+are ranked by further keys, so the same input always gives the same modes. A real matrix's complex modes come
+in exact conjugate pairs.
 """
 
 from dataclasses import dataclass, replace

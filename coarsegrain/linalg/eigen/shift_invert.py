@@ -46,7 +46,18 @@ MOST_MOVES = 6
 
 
 def shift_invert(problem: Eigenproblem) -> Solution:
-    """The modes that the problem aims at, converged fully whatever its tolerance."""
+    """The modes that the problem aims at, converged fully whatever its tolerance.
+
+    Args:
+        problem: A local piece of n nodes, with any aim.
+
+    Returns:
+        k rates and their vectors (n, k), with estimates of their errors. A mode that may lead, but could not
+        be resolved, comes with the condition NaN.
+
+    Raises:
+        ConvergenceError: If the matrix fills in too much to be factorised.
+    """
     problem = replace(problem, tolerance=None) if problem.tolerance else problem
     if not isinstance(problem.aim, str):
         # A little off the rate, which may be an eigenvalue.

@@ -1,4 +1,4 @@
-"""The rates of a Laplacian that drown in the rounding of K v, where it cannot be factorised.
+"""The rates of a Laplacian that are smaller than the rounding error of K v, where K cannot be factorised.
 
 A product with K is off by 1e-16 of the largest rate, so an iteration finds the vectors of weakly coupled
 clusters, but not their rates. Two steps recover those, and each gives an estimate of its error.

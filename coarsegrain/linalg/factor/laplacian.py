@@ -31,10 +31,14 @@ MOST_PIN_MOVES = 8
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """The triangular factors of diag(rows) K without its pinned rows and columns."""
+    """The triangular factors of diag(rows) K, (n, n), without its pinned rows and columns.
+
+    `factorise` makes one, and `solve` applies its inverse.
+    """
 
     sparsity: Sparsity
     plan: SymbolicFactor
+    """The order of the steps, and the pattern of the triangles."""
     lower: np.ndarray
     upper: np.ndarray
     """The blocks of the two triangles, laid out by `plan`. For a symmetric K they are one array."""

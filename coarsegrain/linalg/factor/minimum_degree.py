@@ -38,6 +38,7 @@ MEMBER = 7
 """The next in the ring of the nodes that have merged."""
 
 OVER_BUDGET, OUT_OF_ROOM = -1, -2
+"""What `_eliminate` returns in place of a count when it gives up."""
 BUCKETS = 1 << 12
 """A power of two. With far fewer, unequal lists would often be compared; far more would leave the cache."""
 SCAN_COST = 30

@@ -24,7 +24,9 @@ WIDEST = 48
 """The most pivots in one supernode. The rows of a much wider one would not stay in the cache, and much
 narrower ones would be updated entry by entry."""
 STIFF = 1e6
-"""The ratio of the largest entry to the least, from which a matrix is stiff."""
+"""The ratio of the largest entry to the least, from which a matrix is stiff. With a much lower one, graphs
+that iterate well would get the larger budget, and be factorised slowly. With a much higher one, iterations
+would be left to stall."""
 DENSE_SIZE = 256
 """Up to this many nodes the factor is dense, which saves the ordering. Its cost grows as the cube."""
 MOST_ENTRIES = 1.5e8
@@ -189,6 +191,7 @@ def _pattern_of_factor(matrix: sp.csr_array, ordering: Ordering) -> SymbolicFact
 
 
 _PARENT, _LAST_STEP = 0, 1
+"""The columns of `tree` in `_trace`."""
 
 
 @kernel

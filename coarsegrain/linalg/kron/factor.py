@@ -1,9 +1,11 @@
 """What an elimination leaves behind: a partial factor, and the sweeps that use it.
 
-Each step removed one node v, whose links had the sum `pivot`, and gave its neighbours u the shares
-s(v, u) = w(v, u) / pivot. With K̃ the matrix that the steps factorise exactly, K̃ z = r is solved in three
-parts. The forward sweep passes each removed node's load on by its shares. The nodes that are left solve
-their own, smaller problem. The backward sweep then sets z(v) = r(v) / pivot + Σ s(v, u) z(u).
+This is a partial Cholesky factor, and the sweeps are forward and backward substitution. A *load* is a
+right-hand side, or the current into each node, and a *panel* is `WIDTH` vectors side by side. Each step
+removed one node v, whose links had the sum `pivot`, and gave its neighbours u the shares s(v, u) = w(v, u) /
+pivot. With K̃ the matrix that the steps factorise exactly, K̃ z = r is solved in three parts. The forward
+sweep passes each removed node's load on by its shares. The nodes that are left solve their own, smaller
+problem. The backward sweep then sets z(v) = r(v) / pivot + Σ s(v, u) z(u).
 """
 
 from typing import NamedTuple
@@ -39,7 +41,17 @@ class Factor(NamedTuple):
 
 
 def extended(factor: Factor, values: np.ndarray) -> np.ndarray:
-    """The panel (n, WIDTH) with these values on the nodes that are left, and no load on any other."""
+    """Extend vectors from the nodes that are left to all nodes, so that no removed node has a load.
+
+    This is the harmonic extension: a removed node gets the mean of its neighbours, weighted by its shares.
+
+    Args:
+        factor: The steps from n nodes down to j.
+        values: (j, WIDTH) in single or double precision.
+
+    Returns:
+        (n, WIDTH) in the same precision.
+    """
     panel = aligned(factor.size, WIDTH, values.dtype)
     return solved(factor, panel, values, 0.0)
 
@@ -51,9 +63,16 @@ def passed_on(factor: Factor, loads: np.ndarray) -> np.ndarray:
 
 
 def solved(factor: Factor, swept: np.ndarray, values: np.ndarray, unit: float) -> np.ndarray:
-    """The backward sweep, in place, which turns the loads that `passed_on` has swept into potentials.
+    """The backward sweep, which turns loads into potentials.
 
-    `values` are the potentials of the nodes that are left, and `unit` is the unit of the loads.
+    Args:
+        factor: The steps from n nodes down to j.
+        swept: (n, WIDTH) loads after `passed_on`. It is overwritten.
+        values: (j, WIDTH) the potentials of the nodes that are left.
+        unit: The true loads are this times those in `swept`.
+
+    Returns:
+        `swept`, which now holds the potentials of all nodes.
     """
     swept[factor.left] = values
     _backward(*factor[:-1], unit, swept)
@@ -68,9 +87,14 @@ def swept_energies(factor: Factor, swept: np.ndarray, unit: float) -> np.ndarray
 
 
 def inherited(factor: Factor, labels: np.ndarray) -> np.ndarray:
-    """(n,) int32: the labels of the nodes that are left, and for any other the label with most of its shares.
+    """Extend labels from the nodes that are left: a removed node gets the label with most of its shares.
 
-    A node that had no neighbour but the ground gets −1, as may those that follow it.
+    Args:
+        factor: The steps from n nodes down to j.
+        labels: (j,) non-negative integers.
+
+    Returns:
+        (n,) int32. A node that had no neighbour but the ground gets −1, as may those that follow it.
     """
     found = np.full(factor.size, -1, np.int32)
     found[factor.left] = labels
@@ -81,7 +105,8 @@ def inherited(factor: Factor, labels: np.ndarray) -> np.ndarray:
 def longest_wait(factor: Factor, masses: np.ndarray) -> float:
     """The longest mean time that a walker takes to reach a node that is left, or the ground.
 
-    No mode that vanishes on the nodes that are left has a rate below the inverse of this time.
+    `masses` (n,) are the nodes' own, before any was passed on. No mode that vanishes on the nodes that are
+    left has a rate below the inverse of this time.
     """
     times = masses.copy()
     _waits(factor.order, factor.starts, factor.neighbours, factor.shares, factor.pivots, factor.left, times)

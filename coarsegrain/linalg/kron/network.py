@@ -44,7 +44,10 @@ def network_of(stiffness: sp.csr_array, masses: np.ndarray, ground: np.ndarray) 
 
 
 def link_matrix(tails: np.ndarray, heads: np.ndarray, weights: np.ndarray, size: int) -> sp.csr_array:
-    """(size, size) the symmetric matrix of these links. One from a node to itself counts twice."""
+    """(size, size) the symmetric matrix of the links with these ends and weights, each (e,).
+
+    Parallel links add up, and one from a node to itself counts twice.
+    """
     once = sp.csr_array((weights, (tails, heads)), shape=(size, size))
     return sp.csr_array(once + once.T)
 

@@ -23,9 +23,11 @@ STAGE = 4.0
 """The most that a network shrinks before it is packed again. Longer stages scatter the live rows in memory,
 and shorter ones pack more often."""
 SAMPLE = 256
-"""The nodes from which a sweep estimates its limit."""
+"""The nodes from which a sweep estimates the cost up to which it removes nodes. With far fewer that quantile
+is noise. They are sorted by insertion, so the time grows as the square."""
 SLACK = 1.05
-"""Elimination ends this near its goal, since the last few nodes would each take a sweep."""
+"""Elimination ends this near its goal, since the last few nodes would each take a sweep. Much more would
+leave the network well above the goal."""
 
 
 def reduced(network: Network, goal: int, kept: np.ndarray, seed: int) -> tuple[Factor, Network]:

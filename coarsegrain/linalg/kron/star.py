@@ -3,6 +3,9 @@
 With the neighbours sorted heaviest first, the exact clique joins each to all before it, and those links sum
 to its share of the pivot times their weight. Here that sum is split among a few draws, each of which picks an
 earlier neighbour in proportion to its weight. So the mean is exact, and the neighbours stay connected.
+
+The `EXACT` heaviest neighbours are joined exactly, without draws. In circuit theory the exact step is the
+star-mesh transform, and `reduction` gives the source of the sampled one.
 """
 
 from typing import NamedTuple

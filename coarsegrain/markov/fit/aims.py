@@ -1,8 +1,10 @@
 """The experiments of the verdict as smooth functions of a small chain's rates, each with its gradient.
 
-An aim is called with a `Trial`, and gives a `Misfit` in units of its limit for Faithful. Absolute values are
-rounded off near 0 (the pseudo-Huber loss), and a high norm over the times stands in for the worst time.
-Gradients of passage times and fates follow from δx = −A⁻¹ δA x, at one transposed solve.
+An *aim* is one term of the objective of `calibration`. It is called with a `Trial`, which is a candidate
+chain, and gives a `Misfit`: its error, over the largest that earns the best grade, Faithful. L-BFGS needs a
+smooth objective, which a worst absolute error is not. Absolute values are rounded off near 0 (the
+pseudo-Huber loss), and a high norm over the times stands in for the worst time. Gradients of passage times
+and fates follow from δx = −A⁻¹ δA x, at one transposed solve.
 """
 
 from collections.abc import Callable

@@ -6,9 +6,13 @@ Among the chains with the same links and masses (`flux_scaling.py`), calibration
     the sum of the experiments' errors, each over its limit for Faithful (`aims.py`),
     plus a price on each slow timescale that is off (`timescales.py`).
 
-No error may grow beyond plain lumping's, which a quadratic penalty sees to. The minimiser is L-BFGS (Liu and
-Nocedal 1989). The objective is a smooth stand-in for the verdict's measure, so the result
-is held to the measure itself at the end, and drawn back towards plain lumping if it does worse.
+A quadratic penalty keeps each error from growing beyond plain lumping's, unless it stays harmless (see
+`HARMLESS`). The minimiser is L-BFGS (Liu and Nocedal 1989). The objective is a smooth stand-in for the
+verdict's measure, so the result is held to the measure itself at the end, and drawn back towards plain
+lumping if it does worse.
+
+Where the trajectories that the full chain was counted from contradict it, the fit follows the trajectories.
+The timescales and that last test are then left out, since both trust the full chain.
 """
 
 from dataclasses import dataclass, field
@@ -62,7 +66,18 @@ class Calibration:
 
 
 def calibration(lumping: Lumping) -> Calibration:
-    """The fitted chain on the groups of the `lumping`. It may raise a `ConvergenceError`."""
+    """Fit the small chain.
+
+    Args:
+        lumping: The full chain, its m groups, and the experiments on them.
+
+    Returns:
+        The fitted matrix (m, m), on the links of the lumped one and with its stationary masses, and how well
+        the timescales were kept. The matrix is `lumping.matrix` itself if no fit did better.
+
+    Raises:
+        ConvergenceError: If an experiment cannot be run on the full chain, or on the lumped one.
+    """
     family = FluxScaling(lumping.lumped, lumping.matrix.diagonal())
     if not family.count:
         return Calibration(lumping.matrix)

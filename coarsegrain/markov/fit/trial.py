@@ -1,4 +1,10 @@
-"""One candidate chain during a fit: what its misfits share, and the gradient that they add up."""
+"""One candidate chain during a fit: what its misfits share, and the gradient that they add up.
+
+The terms of the objective all need the candidate's matrix, and several need its powers, so a `Trial` forms
+each once. A term returns a `Misfit`, which holds its value and a function that adds its gradient to the
+trial's. The gradient comes second because a term's factor in the objective depends on its value. Gradients
+are linear, so the costly pass back through the powers is made once for all the terms.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

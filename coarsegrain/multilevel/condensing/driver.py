@@ -1,7 +1,9 @@
-"""The driver's part: it joins what the shards leave, eliminates twice more, and solves the small problem.
+"""The main process's part in `slow_modes`: it joins what the shards leave, and solves the small problem.
 
-The first elimination leaves one node for each cell, and the second leaves the nodes on which the modes are
-found.
+The shards' remainders and the links between shards make one network, which is reduced twice more. The first
+reduction leaves one node for each cell, and the second leaves the `MODE_NODES` nodes on which an eigensolver
+finds the modes. Those are extended back to the joined network, and corrected there by one step of inverse
+iteration. The same two factors later solve for the residuals that the shards send.
 """
 
 import numpy as np
@@ -31,7 +33,8 @@ mesh are too rough for one correction. More slow the small eigen step down."""
 SINGLE_ROUNDING = 1e-14
 """The energy of the rounding in a single-precision vector of unit size, for each unit of weight."""
 NEGLIGIBLE = 1e-3
-"""Single precision is used if that rounding adds less than this share to every rate."""
+"""Single precision is used if that rounding adds less than this share to every rate. With much more, the
+rounding would show in the rates. With much less, more runs would take twice the memory for their vectors."""
 
 
 class Unsuited(Exception):

@@ -17,8 +17,10 @@ ROWS = 1 << 14
 """The most nodes of a shard. Larger shards leave the cache, and smaller ones have more nodes on their
 borders."""
 SAMPLE = 1000
-"""The nodes from which the share on borders is estimated."""
+"""The nodes from which the share on borders is estimated. So many give it to within a few points, which is
+enough to tell a mesh from a small world."""
 UNSEEN = -1
+"""The place of a node that no shard has taken yet."""
 
 
 class Layout(NamedTuple):

@@ -1,4 +1,9 @@
-"""Connected pieces and contraction, for a graph that is given as a list of links."""
+"""Connected pieces and contraction, for a graph that is given as a list of links.
+
+A shard needs both to form its cells. `multilevel/contraction.py` does the same for a CSR matrix, which a
+shard would first have to build. Here the pieces come from union-find, in one pass over the links. A second
+pass adds each link to the one between its ends' groups, which it looks up in a short linked list.
+"""
 
 from typing import NamedTuple
 

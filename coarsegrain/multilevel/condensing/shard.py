@@ -1,4 +1,4 @@
-"""One shard's part in the three rounds. These functions run on a thread or on a cluster's worker.
+"""One shard's part in the three rounds of `slow_modes`. It runs on a thread or on a cluster's worker.
 
 A shard holds the links between its own nodes. Its nodes with links to other shards are never eliminated, and
 those links go to the driver. So K is a plain sum of the shards' matrices and the driver's, and no shard ever

@@ -1,4 +1,4 @@
-"""The slow modes of a large map or mesh, without an eigensolver on the full graph.
+"""The slow modes of a large map or mesh, by elimination and one correction, in three rounds.
 
 1. Each shard eliminates most of its interior by randomised Kron reduction. The driver joins what is left,
    shrinks that further, finds the modes X of the small network that remains, and corrects them on the joined
@@ -8,9 +8,13 @@
    preconditioned inverse iteration (Knyazev and Neymeyr 2003), which about squares the error of X. They send
    Yᵀ K Y, Yᵀ diag(masses) Y, and the sums of Y over cells.
 
-Rayleigh–Ritz on Y then gives rates that are upper bounds on those of the full graph. A cell is a connected
-set of nodes that passed most of their mass to the same remaining node. Vectors on nodes exist only inside the
-shards that are at work, so memory does not grow with the number of modes.
+Rayleigh–Ritz on Y then gives upper bounds on the rates of the full graph. The size of the correction Z tells
+about how far too high they are. That estimate is taken off, so the rates that are returned may err either
+way. A cell is a connected set of nodes that passed most of their mass to the same remaining node. Vectors on
+nodes exist only inside the shards that are at work, so memory does not grow with the number of modes.
+
+Elimination keeps the slow modes because a removed node follows its neighbours far faster than they change.
+Where that does not hold, or the correction is large, the method raises `Unsuited`.
 """
 
 from typing import Any
@@ -46,7 +50,8 @@ COMMON_DOUBT, LEAST_DOUBT = 0.35, 1e-3
 the estimate gets right to this share. What faster modes have beyond that comes from moving the masses, and is
 doubted in full. The second number covers road maps, whose small errors the estimate falls short of."""
 WORST_ERROR = 0.02
-"""Beyond this estimated error of a kept rate, the estimate itself is no longer to be trusted."""
+"""Beyond this estimated error of a kept rate, the estimate itself is no longer to be trusted. A much lower
+limit would send graphs that the method serves well to the eigensolver."""
 LONGEST_WAIT = 1.5
 """The longest time to reach a remaining node, times the last kept rate. A mode can hide among the eliminated
 nodes only if this is over 1. The time bounds that mode's from above, by a wide margin, since it adds up the

@@ -1,8 +1,9 @@
 """Moving nodes out of overfull groups, at little cost in energy.
 
-A node that leaves its group takes on the field of the new one. That costs about its degree times the squared
-distance between the two in the field. So each node of an overfull group is offered to the nearest group with
-room, and the cheapest offers are taken, round after round. The new group need not be linked to the node.
+The *field* is the stand-in for the modes that is constant on each group (see `level`). A node that leaves its
+group takes on the field of the new one. That costs about its degree times the squared distance between the
+two in the field. So each node of an overfull group is offered to the nearest group with room, and the
+cheapest offers are taken, round after round. The new group need not be linked to the node.
 """
 
 from __future__ import annotations

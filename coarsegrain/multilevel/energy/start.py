@@ -1,8 +1,9 @@
 """The finest level: a pencil and its modes, in the units that the kernels work in.
 
 Weights are scaled to a mean degree of 1, and masses to a mean of 1, so that most graphs fit single precision.
-The ground is mostly in proportion to the masses. That shifts all eigenvalues alike, and leaves the modes as
-they are. A mode v of rate λ then has the loads (λ · masses + ground) v, which takes no product with K.
+The *ground* is the weak tie of each node to zero that makes the Laplacian definite (see `level`). It is
+mostly in proportion to the masses. That shifts all eigenvalues alike, and leaves the modes as they are. A
+mode v of rate λ then has the loads (λ · masses + ground) v, which takes no product with K.
 """
 
 from __future__ import annotations
@@ -37,6 +38,9 @@ def finest_level(pencil: Pencil, modes: Eigenpairs, nodes: np.ndarray | slice, c
 
     Raises:
         InputError: If the graph has too many edges, or would not fit in memory.
+
+    Returns:
+        The level, with the field at the modes themselves, so that its energy is k.
     """
     stiffness, masses = pencil.matrix, pencil.weights
     assert isinstance(stiffness, sp.csr_array)

@@ -1,7 +1,9 @@
 """Connected, compact groups: a multilevel search for a low cut, even volumes and flat slow modes.
 
-The search is of the Louvain kind: nodes join neighbouring clusters, the clusters are contracted, and single
-nodes move on the way back. It differs in meeting a given number of groups, and in its objective.
+The *cut* is the weight of the links between groups, and a group's *volume* is the sum of its degrees. A mode
+is *flat* if it varies little within each group. The search is of the Louvain kind (Blondel et al. 2008):
+nodes join neighbouring clusters, the clusters are contracted, and single nodes move on the way back. It
+differs in meeting a given number of groups, and in its objective.
 
 | Module | Step |
 |---|---|

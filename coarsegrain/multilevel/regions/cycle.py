@@ -1,9 +1,10 @@
 """The multilevel cycle: merge down to the quotas, refine on the way back, and mend what that disconnects.
 
-Merging follows links, so its groups are connected. It also finds the resolution at which the objective
-favours this many groups, which is that of its last merges. Refinement uses the same one, so it has no cause
-to grow or to empty groups. A move may cut a group in two. Each piece then becomes a group, and merging
-restores the size.
+A *quota* is the number of groups that a part of the graph is due, and the *resolution* is the factor in the
+objective that favours small groups (see `level`). Merging follows links, so its groups are connected. It also
+finds the resolution at which the objective favours this many groups, which is that of its last merges.
+Refinement uses the same one, so it has no cause to grow or to empty groups. A move may cut a group in two.
+Each piece then becomes a group, and merging restores the size.
 """
 
 import numpy as np

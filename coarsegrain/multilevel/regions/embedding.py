@@ -23,11 +23,13 @@ WARD = 12.0
 """The weight of smooth modes beside that of the volumes. Near 0 the groups ignore the modes; far above, they
 follow the modes' contours and are no longer compact."""
 SMOOTH = 0.15
-"""A smooth mode's mean square over its squared peak. A localised one has far less."""
+"""A smooth mode's mean square over its squared peak. A localised one has far less. It is the extent from
+which a mode counts in full, so a much smaller one would let localised modes shape all the groups."""
 WORTH = 3.0
 """Losing a whole mode costs this over size², which is about what a few groups fewer cost in modularity."""
 EMPHASIS = 30.0
-"""A mode's weight where only its accuracy is asked for, or where groups are too small to be communities."""
+"""A mode's weight where only its accuracy is asked for, or where groups are too small to be communities. Near
+0 the groups would follow the cut even then; far above, the cut would have no say."""
 GROUPS_PER_RESOLUTION = 20
 """Where the modes are smooth, the least resolution rises by 1 for this many groups. A higher resolution evens
 out the volumes, which stand in for the faster modes, at the price of a larger cut."""
@@ -66,7 +68,13 @@ def of_modes(vectors: np.ndarray, rates: np.ndarray, masses: np.ndarray, size: i
 
 
 def of_points(points: np.ndarray, masses: np.ndarray, size: int) -> Embedding:
-    """For any coordinates (n, d), which keep their proportions and count as smooth modes do."""
+    """Scale any coordinates for Ward's term. They keep their proportions, and count as smooth modes do.
+
+    Args:
+        points: (n, d) real.
+        masses: (n,) the nodes' masses.
+        size: The number of groups.
+    """
     squares, _ = _moments(points, masses)
     variance = (squares - (masses @ points / masses.sum()) ** 2).sum()
     scales = np.full(points.shape[1], np.sqrt(WARD * SMOOTH / variance) if variance > 0 else 0.0)

@@ -7,6 +7,10 @@ which merges come due, and stopping at the quota picks the resolution. No search
 Each round first finds every node's cheapest merge, on all threads. It sets a limit at a quantile of those
 prices. One serial pass then lets each node under the limit join a neighbouring cluster, at the price that
 holds by then. The clusters are contracted, and the next round begins.
+
+The price departs from that ratio in three ways. Below a resolution of 1 it is the merge's loss instead, or
+one giant group would grow. Tiny sets are made cheap to merge. And a term for the pair's relaxation time keeps
+loosely attached sets apart for longer. `_price` and `_relaxation` have the formulas.
 """
 
 from collections.abc import Iterator

@@ -26,9 +26,18 @@ def regions_of_cells(
     cap: float = np.inf,
     finer: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`regions` for the n nodes that the `cells` cover. The rows of the `embedding` belong to the cells.
+    """`regions` for the n nodes that c cells cover.
 
-    The `links` (n, n) may be sharded. They are read only where a rule cuts through a cell.
+    Args:
+        cells: Connected sets of nodes, with the links between them.
+        links: (n, n) the nodes' own links, local or sharded. They are read only where a cell must be cut.
+        masses: (n,) the nodes' masses.
+        embedding: The points of the cells, so its columns are (c, d). Without any, the groups are
+            communities.
+        parts, quotas, classes, cap, finer: As for `regions`. They concern the nodes, not the cells.
+
+    Returns:
+        (n,) int32 labels, which are −1 for the nodes that are left out.
     """
     pieces = _cut_to_rules(cells, links, masses, parts, quotas, classes, cap, finer)
     if embedding is not None:

@@ -1,9 +1,10 @@
 """Regions of a graph whose links lie on a cluster's workers.
 
-A graph that fits the driver is simply fetched. Otherwise the workers first merge their nodes into cells, by
-the local moves of the Louvain method (Blondel et al. 2008) under a limit on a cell's volume. The driver holds
-only the labels and the cells' volumes, and after each round it sends both out again. It then partitions the
-contracted graph. The workers refine those groups node by node, and the driver mends what that disconnects.
+A graph that fits the main process, the *driver*, is simply fetched. Otherwise the workers first merge their
+nodes into cells, by the local moves of the Louvain method (Blondel et al. 2008) under a limit on a cell's
+volume. The driver holds only the labels and the cells' volumes, and after each round it sends both out again.
+It then partitions the contracted graph. If the groups follow the links alone, the workers then refine them
+node by node, and the driver mends what that disconnects.
 
 All blocks move their nodes at once, each on the labels of the last round. Two neighbours could then swap
 groups for ever, so a node may only move in a round for which a hash of its number picks it.
@@ -32,7 +33,8 @@ and with far smaller ones the contracted graph would keep most of the links."""
 MERGING_ROUNDS, REFINING_ROUNDS = 10, 5
 """The most rounds of each kind. Later ones move under a hundredth of the nodes."""
 SETTLED = 0.002
-"""The rounds end early once no more than this share of the nodes moves."""
+"""The rounds end early once no more than this share of the nodes moves. Much lower only adds rounds, each of
+which sends all the labels to the workers."""
 
 
 def sharded_regions(
@@ -45,7 +47,11 @@ def sharded_regions(
     cap: float = np.inf,
     finer: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`regions`, with the same arguments and result, for a symmetric `matrix` that is sharded."""
+    """`regions` for a symmetric `matrix` (n, n) that is sharded. It takes the same arguments.
+
+    Returns:
+        (n,) int32 labels, as from `regions`. They are the very same only if the graph fits the driver.
+    """
     room = max(ENTRIES_PER_NODE * len(masses), LEAST_ENTRIES)
     if matrix.nnz <= room:
         return regions(gathered(matrix), masses, embedding, parts, quotas, classes, cap, finer)
