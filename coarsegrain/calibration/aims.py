@@ -2,6 +2,11 @@
 
 Each aim applies s loads, and scores the potentials that they set up. Its misfit is a relative squared error,
 so that aims of different kinds can be added.
+
+There are three. `Potentials` asks for the groups' potentials, which is also how a slow mode is kept: a mode v
+of rate λ is the potential under the load λ W v. `Flows` adds the current along each link. `Resistances` asks
+for the effective resistances between terminals. Each gives its misfit's derivative by the potentials, from
+which `fit.py` gets the gradient by the weights.
 """
 
 from dataclasses import dataclass

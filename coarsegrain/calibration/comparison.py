@@ -1,4 +1,11 @@
-"""The experiments on steady states: the same loads on the full network and on the small one."""
+"""The experiments on steady states: the same loads on the full network and on the small one.
+
+A *load* is a current into each node, and the small network gets its sum over each group. The potentials of a
+perfect model would be the groups' averages of the true ones, and its flows the true totals across each
+border. Both networks are linear, so a few random loads estimate the root mean square error under all loads of
+their kind. The loads are drawn apart from those of the fit. Here n counts nodes, m groups, e links between
+groups and s loads.
+"""
 
 from dataclasses import dataclass
 
@@ -37,7 +44,16 @@ class FlowComparison:
 def compared_flows(
     full: GroupedNetwork, small: Pencil, spread: sp.sparray, loads: np.ndarray
 ) -> FlowComparison:
-    """Apply the currents `spread` (n, j) @ `loads` (j, s) to the nodes, and their sums to the groups."""
+    """Apply the same loads to the nodes and to the groups.
+
+    Args:
+        full: The network and its groups.
+        small: The network of the m groups.
+        spread, loads: (n, j) and (j, s). Their product is the current into each node.
+
+    Returns:
+        Both networks' potentials (m, s) and flows (e, s), with the relative errors of each kind.
+    """
     true, quotient = full.steady_states(spread, loads), full.quotient
     found = potentials(small, balanced(small, true.sources))
     weights, between = np.zeros(len(quotient.tails)), ~quotient.to_ground
@@ -50,12 +66,12 @@ def compared_flows(
 
 
 def group_transfers(full: GroupedNetwork, seed: int) -> tuple[sp.sparray, np.ndarray]:
-    """Loads on whole groups, of the kind that the fit uses, as the `spread` and the `loads`."""
+    """Loads on whole groups, of the kind that the fit uses: the `spread` (n, m) and the `loads` (m, s)."""
     return full.means.T, group_loads(full, TEST_LOADS, np.random.default_rng([seed, 1]))
 
 
 def node_loads(full: GroupedNetwork, seed: int) -> tuple[sp.sparray, np.ndarray]:
-    """Loads that differ at random from node to node, which no fit sees, as the `spread` and the `loads`."""
+    """Random loads on single nodes, which no fit sees: the `spread` (n, n) and the `loads` (n, s)."""
     weights = full.pencil.weights
     signs = np.random.default_rng([seed, 2]).choice(np.array([-1, 1], np.int8), (len(weights), TEST_LOADS))
     return sp.diags_array(np.sqrt(weights / weights.mean())), signs
@@ -69,7 +85,15 @@ def lost_potentials(full: GroupedNetwork, seed: int) -> float:
 
 
 def compared_resistances(true: Resistances, small: Pencil) -> tuple[np.ndarray, np.ndarray]:
-    """The true resistance of each pair of terminals, and the `small` one, which may be infinite."""
+    """Measure the effective resistances between terminals on the small network.
+
+    Args:
+        true: Those of the full network, from `terminal_resistances`.
+        small: The network of the groups.
+
+    Returns:
+        The true resistances and the small network's, each (pairs,). A pair that it does not connect has ∞.
+    """
     found = true.measured(potentials(small, balanced(small, true.sources)))
     circuits = np.r_[circuits_of(small, true.groups), 0]
     pairs = np.triu(true.targets > 0)
@@ -77,7 +101,15 @@ def compared_resistances(true: Resistances, small: Pencil) -> tuple[np.ndarray, 
 
 
 def compared_potentials(true: Potentials, small: Pencil) -> tuple[np.ndarray, np.ndarray]:
-    """The `small` network's potentials (m, s) under the same loads, and the relative error of each (s,)."""
+    """Solve the small network under loads whose true potentials are known.
+
+    Args:
+        true: The s loads and the full network's response, from `smooth_responses`.
+        small: The network of the m groups.
+
+    Returns:
+        Its potentials (m, s), and the relative error under each load (s,).
+    """
     found = potentials(small, balanced(small, true.sources))
     misses, wholes = ((true.norms * each**2).sum(axis=0) for each in (found - true.targets, true.targets))
     return found, np.sqrt(misses / wholes)

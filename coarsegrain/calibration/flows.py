@@ -29,10 +29,16 @@ STEPS = 150
 
 
 def flow_weights(full: GroupedNetwork, alone: np.ndarray | None, seed: int) -> np.ndarray:
-    """The weights (e,) of the links of `full.quotient`.
+    """Fit the weights to the flows and the potentials under loads on whole groups.
 
-    A link between two of the nodes `alone` is one real line. It keeps its weight, even a negative one, and
-    so does such a node's link to ground. All other weights are positive.
+    Args:
+        full: The network and its groups.
+        alone: The nodes that are groups of their own, if any. A link between two of them is one real line. It
+            keeps its weight, even a negative one, and so does such a node's link to ground.
+        seed: For the loads, if the groups are too many to get one each.
+
+    Returns:
+        (e,) the weights of the links of `full.quotient`. All but those that were kept are positive.
     """
     quotient = full.quotient
     states = full.steady_states(full.means.T, group_loads(full, MOST_LOADS, np.random.default_rng(seed)))

@@ -1,4 +1,11 @@
-"""Loads on the full network of n nodes, and its responses to them as its m groups see them."""
+"""Loads on the full network of n nodes, and its responses to them as its m groups see them.
+
+A *load* is a current into each node, and the response is the potentials X with K X = load. The groups see
+three things of it: the sum of the currents into each, the average of its potentials, and the total flow
+across each border. Sums and flows obey Kirchhoff's current law on the groups exactly, so a small network can
+be asked to match them. They are the targets of a fit, and the truth in a test. Each load costs one solve of
+the full network.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -53,7 +60,9 @@ class GroupedNetwork:
     """The full network, and the group of each node."""
 
     pencil: Pencil
+    """The symmetric network of n nodes, with their masses and any links to ground."""
     labels: np.ndarray
+    """(n,) the group of each node, 0..m-1."""
 
     @cached_property
     def masses(self) -> np.ndarray:
@@ -123,11 +132,19 @@ class GroupedNetwork:
 
 
 def smooth_responses(full: GroupedNetwork, count: int, rng: np.random.Generator) -> Potentials | None:
-    """A grounded network's steady potentials under `count` smooth loads, each around a random node.
+    """A grounded network's steady potentials under smooth loads, each around a random node.
 
     The slowest modes of an uneven medium lie in its badly conducting pockets, and say nothing of the rest.
-    These loads reach every part, and each counts alike. There are none without a ground, or where they would
-    cost too much.
+    These loads reach every part, and each counts alike.
+
+    Args:
+        full: The network and its m groups.
+        count: The number of loads.
+        rng: Draws their centres.
+
+    Returns:
+        The groups' currents and mean potentials, each (m, count), as an aim. None without a ground, or where
+        the solves would cost too much.
     """
     pencil, weights = full.pencil, full.pencil.weights
     if pencil.ground is None or len(weights) > MOST_NODES_FOR_LOADS or not pencil.can_be_factored:
@@ -152,9 +169,16 @@ def circuits_of(pencil: Pencil, nodes: np.ndarray) -> np.ndarray:
 
 
 def terminal_resistances(full: GroupedNetwork, terminals: np.ndarray | None, seed: int) -> Resistances | None:
-    """The true effective resistances between `terminals`, and from each to the ground, if any.
+    """The true effective resistances between terminals, and from each to the ground, if any.
 
-    `terminals` are the indices of nodes that are groups of their own. Of very many, a random sample is taken.
+    Args:
+        full: The network and its groups.
+        terminals: (t,) the indices of nodes that are groups of their own.
+        seed: For the sample that is taken of more than `MOST_TERMINALS`.
+
+    Returns:
+        An aim whose targets are (t + 1, t + 1), with the ground last. None if there is no resistance to
+        measure.
     """
     if terminals is None or not len(terminals):
         return None

@@ -35,7 +35,7 @@ def walk_of(arcs: sp.csr_array, masses: np.ndarray | None = None) -> Pencil:
 
 
 def relaxation_time(arcs: sp.csr_array, rates: np.ndarray) -> float:
-    """About the walk's slowest relaxation time, in steps, from the `rates` of the Laplacian of A + Aᵀ."""
+    """About the slowest relaxation time, in steps, from the `rates` (k,) of the Laplacian of A + Aᵀ."""
     return float(2 * row_sums(arcs).mean() / rates[0]) if len(rates) else 1.0
 
 

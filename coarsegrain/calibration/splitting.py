@@ -4,7 +4,8 @@ The small network treats each group as one junction, as if the lines inside it h
 weights make up for that where such a line is in series with a border. They cannot where current passes
 through a group by several separate routes. So the fit's remaining error is traced back to the lines inside
 the groups, and the worst groups are cut at their worst lines. That is adaptive refinement by the
-dual-weighted residual, as in finite elements.
+dual-weighted residual, as in finite elements (Becker and Rannacher 2001, "An optimal control approach to a
+posteriori error estimation in finite element methods").
 
 The blame of line (u, v) with the weight w is w (x_u − x_v) (z_u − z_v), summed over the loads. Here x are the
 full network's potentials under a load, and z those under the adjoint load, which is the remaining error fed
@@ -73,7 +74,13 @@ def count_by_part(parts: np.ndarray, count: int) -> np.ndarray:
 
 
 def zones_for_flows(pencil: Pencil, budget: Budget, seed: int) -> np.ndarray:
-    """Connected groups (n,) of a symmetric network, between which fitted weights give accurate flows."""
+    """Connected groups (n,) of a symmetric network, between which fitted weights give accurate flows.
+
+    Args:
+        pencil: The network, of n nodes.
+        budget: How many groups each part gets, and the regions to begin with.
+        seed: For the random loads.
+    """
     rng = np.random.default_rng(seed)
     start = np.maximum(np.ceil(FLOW_START * budget.quotas).astype(int), np.maximum(budget.least, LEAST_START))
 
@@ -88,6 +95,12 @@ def regions_for_terminals(pencil: Pencil, budget: Budget, terminals: np.ndarray,
 
     Where plain regions do not allow that, more and more of the groups are set aside for splits, up to two
     thirds of those that are free.
+
+    Args:
+        pencil: A symmetric network of n nodes.
+        budget: How many groups each part gets, and the regions to begin with.
+        terminals: (t,) the indices of nodes that those regions leave alone.
+        seed: For the sample that is taken of very many terminals.
     """
     labels = renumbered(budget.regions(budget.quotas))
     true = terminal_resistances(GroupedNetwork(pencil, labels), terminals, seed)

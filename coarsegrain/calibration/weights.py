@@ -1,4 +1,14 @@
-"""Weights for diffusion: the small network gets the full one's slow modes, and its terminals' resistances."""
+"""Weights for diffusion: the small network gets the full one's slow modes, and its terminals' resistances.
+
+This is an inverse eigenvalue problem on a fixed pattern of links. A mode v of rate λ is the steady potential
+under the load λ W v, where W holds the masses. So the weights are first fitted by least squares, to make the
+small network answer each such load with the mode's group averages (`fit.py`). That needs solves but no
+eigenvectors, and is smooth even where rates cross. Newton steps then correct the rates themselves
+(`rates.py`).
+
+*Terminals* are nodes that the user named, and that stay groups of their own. Their resistances join the fit
+as a further aim. The Newton steps are then left out, since they would spoil those.
+"""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -110,11 +120,18 @@ def _with_resistances(network: Network, aims: list[Aim], resistances: Resistance
 
 
 def rescaled_where_idle(full: GroupedNetwork, averages: np.ndarray, seed: int) -> Network | None:
-    """The quotient, with one factor on each component that no kept mode reaches. None if there is none.
+    """The network of the groups, with one factor on the weights of each component that no kept mode reaches.
 
     The modes of a batch of graphs all lie on a few of them. Each of the others is scaled by how much too
     stiffly it responds to random loads, which are smoothed by two solves so that groups can follow them.
-    `averages` (m, k) are the group averages of the modes.
+
+    Args:
+        full: The network and its m groups.
+        averages: (m, k) the group averages of the kept modes.
+        seed: For the loads.
+
+    Returns:
+        `full.quotient` with new summed weights, or None if there is no such component.
     """
     pencil, quotient = full.pencil, full.quotient
     parts = quotient.parts

@@ -16,6 +16,7 @@ from coarsegrain.io import Load
 from coarsegrain.stages.partition.constraints import Constraints
 
 WIDTH = 100
+"""The characters in a line, which fit a wide terminal."""
 _TYPE_WORDS = {
     "int": "integer",
     "float": "number",

@@ -13,10 +13,11 @@ import yaml
 from coarsegrain._util.errors import ConfigError
 
 MOST_BYTES = 4 << 20
+"""A longer file is no config, and would only be slow to refuse."""
 MOST_DEPTH = 32
+"""Of nesting. A config needs a few levels, and far more would overflow the parser's stack."""
 MOST_VALUES = 200_000
-"""The limits of a config. Values count with aliases expanded, since a few lines of those can stand for
-billions. Much more depth would overflow the parser's stack."""
+"""Values count with aliases expanded, since a few lines of those can stand for billions."""
 
 Key = tuple[str | int, ...]
 """The way to a value: the names and list positions from the top down."""

@@ -35,7 +35,10 @@ class Allocation:
 
 
 def carriers(parts: np.ndarray, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each part, whether one of the modes (n, k) lives on it."""
+    """(p,) whether one of the modes lives on each part.
+
+    `vectors` (n, k) are the modes, and `weights` (n,) are the masses under which their norms are taken.
+    """
     carries = np.zeros(parts.max() + 1, bool)
     if isinstance(vectors, CellValues):
         parts, weights, vectors = (

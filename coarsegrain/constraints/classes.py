@@ -37,6 +37,7 @@ class Parts:
 
 
 def is_chain(system: System) -> bool:
+    """Whether the system's structure is a Markov chain, so that its parts are closed classes."""
     return features.CHAIN in system.structure.provided()
 
 

@@ -21,7 +21,17 @@ with far more, the search tree that finds near groups would be no faster than tr
 
 
 def merged_down(task: Task, labels: np.ndarray, classes: np.ndarray, quotas: Quotas | int) -> np.ndarray:
-    """The groups merged within classes, until no part has more than its quota. A number is the whole size."""
+    """Merge groups by Ward's cost, until no part has more than its quota.
+
+    Args:
+        task: Its geometry gives the nodes' points and weights.
+        labels: (n,) the groups so far.
+        classes: (n,) only groups of one class merge.
+        quotas: The most groups in each part, or one number for all the nodes.
+
+    Returns:
+        (n,) the new labels.
+    """
     if not isinstance(quotas, Quotas):
         quotas = Quotas(np.zeros(len(labels), np.int32), np.array([quotas]))
     parts = of_groups(quotas.parts, labels)
@@ -55,7 +65,10 @@ def under_cap(task: Task, labels: np.ndarray, classes: np.ndarray, size: int) ->
 
 
 def links_between(task: Task) -> sp.csr_array:
-    """A symmetric matrix whose entries off the diagonal are the links. A cluster's links stay there."""
+    """A symmetric matrix (n, n) whose entries off the diagonal are the links of the task's graph.
+
+    It is empty if the graph is sharded, since those links stay on the cluster.
+    """
     pencil = task.system.pencil
     matrix = pencil.matrix if pencil.conserving else task.system.flux
     if not is_local(matrix):

@@ -81,7 +81,13 @@ class GroupHeat:
 
 
 def diffusion_error(full: GroupHeat, small: GroupHeat, time: float, seed: int) -> float:
-    """‖H − H̃‖ / ‖H − H∞‖ at this time. It is 1 if the groups show nothing of the diffusion."""
+    """‖H − H̃‖ / ‖H − H∞‖ at one time. It is 1 if the groups show nothing of the diffusion.
+
+    Args:
+        full, small: H and H̃, on the same m groups.
+        time: Positive, in the unit of the reciprocal rates.
+        seed: For the random probes that estimate the norms where m is large.
+    """
     size, times = len(full.roots), np.array([time])
 
     def run(probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -108,7 +114,17 @@ def diffusion_error(full: GroupHeat, small: GroupHeat, time: float, seed: int) -
 def cooling_curves(
     full: GroupHeat, small: GroupHeat, groups: np.ndarray, time: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Times (T,) around `time`, and on both networks (k, T) the share of its heat that each group holds."""
+    """How fast some groups lose their heat, on both networks.
+
+    Args:
+        full, small: H and H̃, on the same groups.
+        groups: (k,) the groups that are heated, each in a run of its own.
+        time: The curves span at most a factor of 4 on each side of it.
+
+    Returns:
+        The times (T,), and for the full and the small network (k, T) the share of its heat that each group
+        holds.
+    """
     times = time * np.geomspace(1 / 4, 4, 9)
     if full.modes_suffice(time):  # then a picture is not worth a run of the full network
         times = times[[full.modes_suffice(each) for each in times]]

@@ -12,7 +12,10 @@ from coarsegrain._util.memory import require_memory
 from coarsegrain._util.run_log import note
 
 MOST_NODES = 2**31 - 1
+"""Nodes are numbered by 32-bit integers."""
 BYTES_PER_NODE = 100
+"""The memory that a node is taken to need, so that an absurd count in a header is refused before it is
+used."""
 BYTES_PER_ENTRY = 60
 """The peak memory of reading. With much less, too large a file would end in a crash, not a refusal."""
 NEIGHBOUR_GRAPH = (

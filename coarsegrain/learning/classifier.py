@@ -25,6 +25,7 @@ DEPTHS = (0, 1, 2, 4, 8, 16)
 PENALTIES = (1e-5, 1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
 """In units of the features' total variance: from nearly least squares to nearly the nearest class mean."""
 MOST_SCORES = 1 << 15
+"""Bounds the labels times the classes on which settings are compared, and so the time that each takes."""
 FEWEST_TESTED = 256
 """Settings are compared on this many labels, or on more while labels times classes stay under `MOST_SCORES`.
 With far fewer the choice is noise; with far more it takes longer than the propagation."""

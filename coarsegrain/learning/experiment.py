@@ -33,6 +33,7 @@ SHRINKAGE = 0.01
 """Added to the covariance's diagonal, as a share of the nodes' total variance. With none, a few groups give a
 singular covariance; with much more, both models only compare class means, which any pure groups keep."""
 MOST_CLUSTERS = 10
+"""The clusters stand for broad kinds of node. Many more would cut through those, and test chance borders."""
 GROUPS_PER_CLUSTER = 5
 """Without labels there is a cluster for this many groups, and at most `MOST_CLUSTERS`. With about as many
 clusters as groups, the test would only ask whether two runs of k-means agree."""
@@ -65,6 +66,19 @@ def broad_clusters(rows: np.ndarray, groups: int, seed: int) -> Classes:
 
     They are the clusters of k-means, with the probabilities of a mixture of equal, round Gaussians. So a
     node counts for little on a border that merely cuts one dense cloud in two.
+
+    Parameters
+    ----------
+    rows : (n, d)
+        What a model sees of each node.
+    groups
+        The number of groups to be tested, which sets the number of clusters.
+    seed
+        For the sample and for k-means.
+
+    Returns
+    -------
+    Each node's cluster (n,), a sample of s nodes, and their probabilities (s, c).
     """
     sample = sampled_nodes(len(rows), MOST_CLUSTERS, seed)
     chosen = rows[np.random.default_rng(seed).permutation(sample)[:CLUSTERED]].astype(float)

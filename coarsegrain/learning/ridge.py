@@ -4,8 +4,8 @@ Each class weighs the same in the fit. For a row x with leverage h, the fit with
 (ŷ − h y) / (1 − h), where ŷ is the prediction of the fit with it (Allen's PRESS identity). One
 eigendecomposition of the covariance therefore gives every penalty's held-out scores.
 
-Scores become probabilities by temperature scaling: softmax(factor · scores + log priors), with the factor
-that has the least cross-entropy on the held-out scores.
+Scores become probabilities by temperature scaling (Guo, Pleiss, Sun and Weinberger 2017): softmax(factor ·
+scores + log priors), with the factor that has the least cross-entropy on the held-out scores.
 """
 
 import numpy as np

@@ -118,7 +118,7 @@ def csr_view(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, columns:
 
 
 def row_block(matrix: sp.csr_array, rows: slice) -> sp.csr_array:
-    """Those consecutive `rows` of a matrix (n, d), sharing its entries. The slice needs a start and a stop."""
+    """Consecutive `rows` of a matrix (n, d), sharing its entries. The slice needs a start and a stop."""
     first, last = matrix.indptr[rows.start], matrix.indptr[rows.stop]
     indptr = matrix.indptr[rows.start : rows.stop + 1] - first
     return csr_view(matrix.data[first:last], matrix.indices[first:last], indptr, matrix.shape[1])
@@ -167,7 +167,7 @@ def map_rows(
 
 
 def sum_rows(matrix: Matrix, function: Callable[..., Any], *shared: Any, by_row: Sequence[Any] = ()) -> Any:
-    """The sum of the results of `map_rows` for the same arguments. A cluster forms it where the blocks are."""
+    """The sum of `map_rows` with the same arguments, which a cluster can form where the blocks are."""
     if isinstance(matrix, Sharded):
         return matrix.sum_rows(function, *shared, by_row=by_row)
     return reduce(add, map_rows(matrix, function, *shared, by_row=by_row))

@@ -63,7 +63,7 @@ def frame_counts(runs: Sequence[np.ndarray], size: int) -> np.ndarray:
 
 
 def relabelled(runs: Sequence[np.ndarray], labels: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The runs with each state replaced by its entry of `labels` (n,), as int32. Unassigned frames stay so."""
+    """The runs with each state replaced by its entry of `labels` (n,). Unassigned frames stay so."""
     table = np.r_[labels, UNASSIGNED].astype(np.int32)
     return tuple(table[run] for run in runs)
 

@@ -43,7 +43,7 @@ def implied_timescales(runs: Sequence[np.ndarray], size: int, seed: int) -> dict
 
 
 def level_lag(timescales: dict[int, np.ndarray]) -> int | None:
-    """The shortest lag at which the slowest of the `implied_timescales` has stopped growing, if there is one."""
+    """The shortest lag at which the slowest of the `implied_timescales` stops growing, if there is one."""
     lags, slowest = list(timescales), [each.max(initial=0) for each in timescales.values()]
     level = (
         lag for lag, here, there in zip(lags, slowest, slowest[1:], strict=False) if there <= LEVEL * here

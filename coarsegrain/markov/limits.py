@@ -24,8 +24,8 @@ TIMESCALE = (0.2, 0.5, 2.0)
 """The longer of the two chains' slowest relaxation times over the shorter, less 1. Rough allows a factor of
 3."""
 PASSAGE = (0.25, 0.5, 2.0)
-"""The relative error of the worst mean time between two groups. Nobody named those, and no fit aims at
-them."""
+"""The error of the worst time to settle in another group, or of the time to absorption, over the shorter of
+the two chains' times. Nobody asked about these, so the limits are wide."""
 TRAJECTORY = (0.04, 0.06, 0.15)
 """Wider than `MISPLACED`, since the frames are noisy."""
 HELD_OUT = (0.05, 0.08, 0.15)
@@ -35,5 +35,5 @@ GROWTH = (0.1, 0.25, 1.0)
 
 
 def of_course(has_start: bool) -> tuple[float, float, float]:
-    """The limits for the probability that is misplaced on the way from the user's start, or from an even one."""
+    """The limits for the probability misplaced on the way from the user's start, or from an even one."""
     return MISPLACED if has_start else MISPLACED_FROM_EVEN

@@ -51,7 +51,7 @@ class Descent:
 
 @dataclass(frozen=True, eq=False)
 class Lumping:
-    """A chain of n states with its m groups. Each experiment is a property, which runs when it is first read."""
+    """A chain of n states with its m groups. Each experiment is a property that runs when first read."""
 
     full: Chain
     labels: np.ndarray

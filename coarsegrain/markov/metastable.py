@@ -64,7 +64,7 @@ although most of the course is over long before that matters; at 0 the fates cou
 
 @dataclass(frozen=True, eq=False)
 class MetastableSets:
-    """The groups of one chain of n states. Call it with a size m for the labels (n,), from 0 to at most m − 1."""
+    """The groups of one chain of n states. Call it with a size for the labels (n,), numbered from 0."""
 
     chain: Chain
     modes: Eigenpairs

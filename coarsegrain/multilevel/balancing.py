@@ -53,7 +53,7 @@ def capped(links: sp.csr_array, labels: np.ndarray, classes: np.ndarray, cap: in
 
 
 def fewest_groups(members: np.ndarray, cap: int) -> np.ndarray:
-    """(c,) the groups of at most `cap` nodes that each class needs, for the classes' numbers of `members` (c,)."""
+    """(c,) the groups of at most `cap` nodes that each class needs, given its `members` (c,)."""
     return -(members // -cap)  # division that rounds up
 
 

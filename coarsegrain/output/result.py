@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_MEMBERSHIP_COLUMNS = 100
+"""Up to this many groups, the table of nodes has a column for each membership. They are dense, so many more
+would take much memory."""
 
 
 class Result(Record):

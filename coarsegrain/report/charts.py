@@ -9,8 +9,11 @@ from coarsegrain.core.charts import Chart, Style
 from coarsegrain.report.svg import GRID, INK, PALETTE, Canvas, Figure
 
 WIDTH, HEIGHT = 480, 300
+"""Of a chart, in pixels."""
 LEFT, RIGHT, TOP, BOTTOM = 68, WIDTH - 20, 32, HEIGHT - 44
+"""The edges of the plot, which leave room for the axes' labels."""
 LEGEND_TOP, LEGEND_LINE = 12.0, 15
+"""In pixels: where the legend begins, and the height of each of its lines."""
 MOST_MARKS = 60
 """A line with more points gets no dots, which would run together."""
 

@@ -15,6 +15,7 @@ from coarsegrain.report.layout import backbone, gathered, medians, spread_out, s
 from coarsegrain.report.svg import INK, MUTED, Canvas, Figure
 
 WIDTH, MARGIN = 980, 48
+"""In pixels. The margin leaves room for circles and names at the edge."""
 LEAST_HEIGHT, USUAL_HEIGHT, MOST_HEIGHT = 300, 620, 860
 """In pixels. Only a map with coordinates may be higher than usual."""
 MOST_CIRCLES = 300

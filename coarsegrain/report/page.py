@@ -15,8 +15,9 @@ from coarsegrain.report.summary import FITTED, account, chosen_line, input_line,
 from coarsegrain.report.svg import Figure
 
 MOST_GROUPS_LISTED, MOST_MEMBERS_LISTED, MOST_CONFIG_CHARACTERS = 200, 6, 20_000
+"""These keep the page small. The folder's other files have everything."""
 MOST_ATTRIBUTES_LISTED = 2
-"""These keep the page small and its table narrow. The folder's other files have everything."""
+"""More would make the table of groups too wide."""
 
 
 def page(report: Mapping[str, Any], groups: Groups, figures: Mapping[str, Figure], config: str) -> str:

@@ -17,6 +17,7 @@ GRADE_MEANINGS = {
     "Ungraded": "The test for that did not run, so it is not known how well the model does it.",
 }
 WIDTH = 100
+"""The characters in a line, which fit a wide terminal."""
 
 
 def opening(verdict: Mapping[str, Any]) -> str:

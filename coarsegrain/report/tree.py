@@ -10,6 +10,7 @@ from coarsegrain.report.svg import INK, PALETTE, Canvas, Figure
 MOST_BRANCHES = 16
 """The labels of more would overlap."""
 LEFT, RIGHT, TOP, BOTTOM = 16, WIDTH - 84, 12, HEIGHT - 44
+"""The edges of the plot in pixels, which leave room for the labels."""
 
 
 def draw_tree(tree: Tree) -> Figure:

@@ -1,4 +1,10 @@
-"""The experiment for spreading: the same outbreaks on the nodes and on the groups."""
+"""The experiment for spreading: the same outbreaks on the nodes and on the groups.
+
+The SIR model of `outbreak.py` runs on both, from the same first cases. It is not linear, so no one run speaks
+for all. Four are made: a slow and a fast one, each from cases spread evenly and from cases in one community.
+Their rates and communities differ from those that placed the nodes, so the groups were not fitted to them.
+Two errors are taken: between the curves of the infected, and in which groups the cases end up.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,6 +58,9 @@ def compared_outbreaks(
         small: (m, m). Entry (a, b) is the contact from one member of a into all of b.
         critical_rate: The full network's threshold.
         seed: Chooses the communities of the local starts.
+
+    Returns:
+        Four comparisons: the slow and the fast outbreak from the even start, and then from local ones.
     """
     count, sizes = len(labels), np.bincount(labels)
     exposure = sp.csr_array(contacts.T)

@@ -10,8 +10,8 @@ enough:
 
     r' = 1 − r − s₀ ∘ exp(−β E r).
 
-This is Kermack and McKendrick's reduction. It is also far less stiff: a hub's s falls at β times its degree,
-and here that fall is inside the exponential.
+This is the reduction of Kermack and McKendrick (1927). It is also far less stiff: a hub's s falls at β times
+its degree, and here that fall is inside the exponential.
 """
 
 from dataclasses import dataclass

@@ -16,7 +16,7 @@ from coarsegrain.linalg.eigen.shift_invert import slowest
 
 
 def dense(problem: Eigenproblem) -> Solution:
-    """Every non-trivial mode of the `problem`, whatever its count: rates (k,) by rising |μ|, and vectors (n, k)."""
+    """Every non-trivial mode, whatever the count: rates (k,) by rising |μ|, and their vectors (n, k)."""
     array, noise = problem.dense(), ROUNDING * problem.radius
     if problem.pencil.hermitian:
         found = Solution.of("dense", np.linalg.eigh(array), noise)

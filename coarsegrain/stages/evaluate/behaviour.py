@@ -18,9 +18,15 @@ from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Eigenpairs, Pencil, Selection
 
 DIFFUSION_LIMITS = (0.03, 0.1, 0.3)
+"""The diffusion errors that just earn Faithful, Close and Rough. Like all such limits they are a judgement:
+wider ones would pass models that mislead, and narrower ones would fail models that serve."""
 NEXT_MODE_LIMITS = (0.05, 0.15, 1.0)
+"""The same for the mean shift of the modes after the fitted ones. Those are faster and matter less, so the
+limits are wider."""
 LOST_SHARE_LIMITS = (0.1, 0.25, 0.5)
+"""The same for the share of a kept mode that group averages lose."""
 MOST_CURVES = 3
+"""The groups whose cooling is drawn. Each has two lines, so more would crowd the chart."""
 
 
 class Behaviour(Evaluator):

@@ -16,6 +16,8 @@ from coarsegrain.linalg.components import components
 from coarsegrain.multilevel.contraction import connected_pieces
 
 CONNECTED_LIMITS = (0.95, 0.5, 0.0)
+"""The shares of connected groups that just earn Faithful, Close and Rough. The last is 0, so groups in pieces
+are never Coarse for that alone."""
 
 
 class Groups(Evaluator):

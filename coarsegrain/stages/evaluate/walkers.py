@@ -20,7 +20,10 @@ STAYS = 8 * np.geomspace(1 / 300, 1, 16)
 RELAXATION_TIMES = np.geomspace(1 / 4, 2, 7)
 """Much earlier, walkers are still inside their first region. Much later, they have all settled."""
 LIMITS = (0.05, 0.1, 0.2)
+"""The shares of misplaced walkers that just earn Faithful, Close and Rough. They are a judgement: wider ones
+would pass models that mislead, and narrower ones would fail models that serve."""
 MOST_CURVES = 4
+"""The heaviest groups, this many, are drawn. More would crowd the chart."""
 
 
 class Walkers(Evaluator):

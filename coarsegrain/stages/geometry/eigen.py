@@ -25,6 +25,8 @@ from coarsegrain.stages.geometry.cache import cached_modes
 MOST_DEFAULT_MODES = 20
 """Further modes take longer to find, and hardly change the groups."""
 MODES_WITHOUT_A_SIZE = 10
+"""The modes that are found if no size says how many. Far fewer tell few groups apart, and more take
+longer."""
 MODES_OF_A_DRIFT = 4
 """There each mode costs a factorisation, and says nothing of most states. Fewer leave the rest too few
 groups."""

@@ -42,6 +42,7 @@ REVERSIBLE = 1e-6
 UNREACHED = 1e-20
 """The share of the start that is spread over all states, so that each has a positive weight."""
 LISTED = 20
+"""The heaviest closed classes, this many, are described. There may be thousands."""
 
 
 class ChainStructure(Oriented):

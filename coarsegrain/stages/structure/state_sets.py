@@ -17,6 +17,8 @@ from coarsegrain.io.nodes import node_indices, node_labels, node_values
 from coarsegrain.io.options import checked_node_values
 
 MOST_TARGETS = 1000
+"""Each target costs a solve and a dense column of fates. Far more are likely a column of names, given by
+mistake."""
 
 
 def _checked_states(spec: Any) -> Any:
