@@ -33,7 +33,8 @@ LEAST_PROFILE = 1e-3
 MOST_NEIGHBOURING_GROUPS = 256
 """A node that links to more groups passes walkers on to none in particular, and would cost their square."""
 SCALING_SWEEPS = 10
-"""These bring each group's total within about a per cent of its aim."""
+"""These bring each group's total within about a per cent of its aim. Each further one is a pass over the
+links between groups, for a change that no longer matters."""
 
 
 def exit_links(pencil: Pencil, labels: np.ndarray) -> sp.csr_array:

@@ -25,7 +25,8 @@ POTENTIAL_EMPHASIS = 0.4
 """The weight of the potentials' misfit beside that of the flows. Near 0, the potentials are several times off
 for a little gain in the flows. Far above 1, the flows are hardly better than with summed weights."""
 STEPS = 150
-"""The fit has levelled off by then on grids of up to a few hundred groups."""
+"""The fit has levelled off by then on grids of up to a few hundred groups. Far fewer would stop it early, and
+more cost time in proportion."""
 
 
 def flow_weights(full: GroupedNetwork, alone: np.ndarray | None, seed: int) -> np.ndarray:

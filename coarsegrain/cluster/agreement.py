@@ -16,7 +16,15 @@ import scipy.sparse as sp
 
 
 def agreement(groups: np.ndarray, known: np.ndarray) -> dict[str, Any]:
-    """`ari`, `nmi`, `purity` and the number of known `classes`, for two labellings (n,) by 0, 1, ..."""
+    """Compare a partition with known classes.
+
+    Args:
+        groups, known: (n,) each, labels from 0.
+
+    Returns:
+        The adjusted Rand index `ari`, the normalised mutual information `nmi`, the `purity`, and the number
+        of known `classes`. The first three are 1 for equal partitions.
+    """
     count = len(groups)
     table = sp.csr_array((np.ones(count), (groups, known)))
     cells, group_sizes, class_sizes = table.data, table.sum(axis=1), table.sum(axis=0)

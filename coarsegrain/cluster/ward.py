@@ -89,9 +89,15 @@ def _one_round(
 
 
 def near_pairs(centres: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The two ends of pairs of one class that may be cheap to merge, for centres (m, d) in the unit cube.
+    """Pairs of centres of one class that may be cheap to merge.
 
-    Every centre that is not alone in its class is in a pair.
+    Args:
+        centres: (m, d) in the unit cube.
+        classes: (m,) integers.
+
+    Returns:
+        The first and the second end of each pair, each (pairs,). A pair may be listed more than once, and
+        every centre that is not alone in its class is in one.
     """
     count, dimensions = centres.shape
     # One more coordinate sets the classes further apart than any two points of the unit cube.

@@ -26,7 +26,8 @@ PROBES = 16
 """The width of each of the three blocks that estimate a norm. With half as many, the estimate of a
 many-sided error is a tenth off."""
 MOST_EXACT_GROUPS = 400
-"""Up to this many groups, a kernel that is known by its modes is formed whole."""
+"""Up to this many groups, a kernel that is known by its modes is formed whole. It is dense, so a much higher
+limit costs time and memory as the square. Beyond it the error is only estimated."""
 
 
 class GroupHeat:

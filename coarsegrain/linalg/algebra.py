@@ -14,7 +14,8 @@ from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.blocks import MOST_BLOCKS, Matrix, csr_view, is_local, stack_rows, sum_rows, transform
 
 FEW_ENTRIES = 100_000
-"""With fewer, SciPy is done before a kernel is loaded."""
+"""With fewer, SciPy is done before a kernel is loaded. With a much higher limit, large matrices would miss
+the kernels, which need fewer passes."""
 
 
 def product(matrix: Matrix, dense: np.ndarray) -> np.ndarray:

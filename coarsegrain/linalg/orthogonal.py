@@ -31,7 +31,8 @@ SAFE = 1e-2
 SAFE_FOR_LANCZOS = 0.5
 """The same for a pass over the latest rows alone, whose errors add up from step to step."""
 LOCAL_FOR_LANCZOS = 1e-4
-"""Below this, the rounding errors along the older rows matter too."""
+"""Below this, the rounding errors along the older rows matter too. With a much smaller share the basis would
+lose its orthogonality, and with a much larger one most steps would read all of it."""
 ROUNDING = 1e-14
 """Below this, nothing is left but rounding."""
 

@@ -151,7 +151,7 @@ def aligned(rows: int, columns: int, dtype: Any = np.float64) -> np.ndarray:
 
 
 def aligned_zeros(rows: int, columns: int) -> np.ndarray:
-    """float32 zeros, widened to whole lanes. Each set of lanes fills one cache line."""
+    """(rows, columns) float32 zeros, widened to a multiple of `LANES`, so that lanes fill cache lines."""
     table = aligned(rows, -(-columns // LANES) * LANES, np.float32)
     table.fill(0)  # lazy zeros would fault twice: read, then written
     return table

@@ -58,7 +58,7 @@ def block_counts(before: np.ndarray, after: np.ndarray, shape: tuple[int, ...], 
 
 
 def frame_counts(runs: Sequence[np.ndarray], size: int) -> np.ndarray:
-    """(size,) the number of frames in each state."""
+    """(size,) how many frames of the `runs` are in each state. Unassigned frames do not count."""
     return np.bincount(np.concatenate(runs) - UNASSIGNED, minlength=size + 1)[1:]
 
 

@@ -36,7 +36,9 @@ TOLERANCE = 1e-3
 """A time has converged once further vectors move less probability than this. The verdict's finest limit is
 twenty times as large."""
 WORST_TOLERATED = 0.02
-"""A sharp front far from the start never converges. It is passed if the readings move by less than this."""
+"""A sharp front far from the start never converges. It is passed if the readings move by less than this. That
+is the verdict's finest limit, so much more could decide a grade. With much less, chains under drift would be
+refused."""
 LOOKAHEAD = 4
 """τ, over the time that has passed. Much less makes the late times converge slowly, and more the next."""
 

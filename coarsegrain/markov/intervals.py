@@ -30,7 +30,8 @@ RESAMPLES = 200
 FEWEST_BLOCKS, MOST_BLOCKS = 10, 100
 """With fewer blocks the intervals are too narrow; more would only cost memory."""
 BLOCK_LAGS, BLOCK_TIMESCALES = 10, 2
-"""A block is at least this many lags and slowest timescales long, or blocks would not be independent."""
+"""A block is at least this many lags and slowest timescales long, or blocks would not be independent. Much
+longer blocks would be too few to resample."""
 CELLS = 40
 """Far fewer lose the slow modes, and the time grows with the cube."""
 MOST_RESAMPLED_GROUPS = 100

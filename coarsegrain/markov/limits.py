@@ -31,7 +31,8 @@ TRAJECTORY = (0.04, 0.06, 0.15)
 HELD_OUT = (0.05, 0.08, 0.15)
 """Wider again, since the figure rests on a third of the frames."""
 GROWTH = (0.1, 0.25, 1.0)
-"""Of the slowest timescale with the lag, beyond its noise."""
+"""Of the slowest timescale with the lag, beyond its noise. It shows that the lag is too short, and by how
+much the timescales then fall short."""
 
 
 def of_course(has_start: bool) -> tuple[float, float, float]:

@@ -45,15 +45,19 @@ MOST_CORNERS = 24
 """States in transit are placed by their chance of entering each group of the core, up to this many groups.
 Beyond, that takes too many solves, and the mean place of entry serves."""
 ANCHOR = 100.0
-"""A group of the core weighs this many times all states in transit, so that it stays where it is."""
+"""A group of the core weighs this many times all states in transit, so that it stays where it is. Near 1,
+k-means would pull it towards them, or join it to another."""
 FURTHER_MODES = 12
 """Found to replace modes on states that a trajectory hardly visited. With few, those too may all be such."""
 SWEEPS = 50
-"""Of k-means within a class. It has nearly always settled by then."""
+"""Of k-means within a class. It has nearly always settled by then. With only a few, the groups would stay as
+the cut along the classes left them."""
 WIDEST_GAP, LEAST_SCALE = 100, 1e-5
 """Bounds on the ratio of successive timescales, and on a mode's scale, against rounding in k-means."""
 DYING = 3.0
-"""A mode of transient states counts in full if it lasts for 1 / this of the time to absorption."""
+"""A mode of transient states counts in full if it lasts for 1 / this of the time to absorption. One that dies
+sooner is scaled down in proportion. With a much larger number, such modes would take groups from the
+fates."""
 JOURNEY_TAILS = 0.01
 """From a start, this much weight is clipped off each end of a mode. Modes grow wild on states that are hardly
 visited, and would take most groups; clipping far more merges the rare ends of a lineage."""

@@ -29,7 +29,8 @@ EVEN_RATES = 30
 """Strides serve if the fastest state is at most this much faster than the median. Beyond that, most steps
 move nothing, and iterative solves cost less."""
 LONGEST_PERIOD, LONGEST_FACTORED_PERIOD = 65, 4
-"""A longer period than the first is not looked for. P to a longer one than the second fills in."""
+"""A longer period than the first is not looked for. P to a longer one than the second fills in. A much higher
+first limit would lengthen the strides, which must be whole periods."""
 POWER_GROWTH, POWER_SLACK, POWER_FACTOR_WORK = 20, 10**6, 1e3
 """A power of P is formed if each product has at most growth · entries + slack terms, and factorised if that
 takes at most so many operations an entry. Hubs exceed both, and strides are then cheaper."""

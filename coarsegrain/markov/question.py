@@ -20,7 +20,8 @@ from coarsegrain.markov.passage import passage_times
 from coarsegrain.markov.powers import time_grid
 
 FIRST_JUMPS = 0.01
-"""A course begins when this share of the walks has moved. An earlier start only adds times."""
+"""A course begins when this share of the walks has moved. An earlier start only adds times. A much later one
+would miss errors in the first moves."""
 LONGEST_COURSE = 1024
 """It lasts for this many slowest timescales at least, so that a small chain which lingers shows. A fit that
 keeps a transit may be dozens of times slower than the full chain's slowest mode."""

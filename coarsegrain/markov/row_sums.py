@@ -31,7 +31,8 @@ KERNEL_ERROR = 2e-3
 """A symmetric matrix whose sums are further off may be a normalised kernel. Far less refuses rounded
 chains."""
 COARSE_UNIT, FINE_UNIT = 0.2, 0.02
-"""Entries in units above the first say nothing of their sum. Above the second, too little to show a chain."""
+"""Entries in units above the first say nothing of their sum. Above the second, too little to show a chain.
+Much larger limits would take matrices of small, round weights for chains."""
 LEAKY_STATES = 10
 """So many rows that all lose, and none that gains, are a real loss. A few might be rounding by chance."""
 

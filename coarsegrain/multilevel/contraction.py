@@ -17,7 +17,7 @@ from coarsegrain.linalg.blocks import csr_view
 from coarsegrain.linalg.chunks import spans
 
 ROWS_PER_TASK = 1 << 14
-"""The fewest rows that are worth handing to a thread."""
+"""The fewest rows that are worth handing to a thread. Far more would leave middling graphs to one thread."""
 MOST_TASKS = 8
 """The most threads that can help. Each task of `quotient` fills a table as long as the result."""
 

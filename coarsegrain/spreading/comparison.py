@@ -21,7 +21,8 @@ from coarsegrain.spreading.profiles import largest_communities
 RATES = (2.5, 6.0)
 """A slow and a fast outbreak, as multiples of the threshold. No trial outbreak of the geometry uses them."""
 FIRST_CASES, LOCAL_FIRST_CASES = 1e-3, 1e-2
-"""The share of the population, or of one community, that is infected at time 0."""
+"""The share of the population, or of one community, that is infected at time 0. Much more would skip the
+early growth, in which the hubs matter most, and much less would only lengthen it."""
 COMMUNITIES = 15
 """A local outbreak starts in one of so many. With far fewer, it would hardly differ from an even one."""
 TIMES = 200

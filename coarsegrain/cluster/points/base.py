@@ -27,7 +27,8 @@ from coarsegrain.linalg.blocks import map_rows, sum_rows
 MOST_SOFT = 96
 """The most groups for which every point holds a membership of each. Time and memory grow in proportion."""
 _ALWAYS_SOFT, _MOST_SHARES = 32, 1 << 26
-"""Above so many groups, memberships and centres must also fit in this many numbers."""
+"""Above so many groups, memberships and centres must also fit in this many numbers. A much larger number
+would let the memberships of a large graph fill the memory."""
 _DENSE_BLOCK = 1 << 14
 """The dense points in one task for a thread: enough to outweigh the cost of starting it."""
 _DISTANCES_AT_ONCE = 1 << 21

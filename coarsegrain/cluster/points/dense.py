@@ -21,7 +21,8 @@ from coarsegrain.linalg.neighbours import roughly_nearest
 _LEAST_CANDIDATES = 16
 """The groups that a point tries, at least. With far fewer it misses better groups; each one costs time."""
 _CANDIDATE_WORK = 1 << 21
-"""Small inputs try more groups, until a sweep reads this many coordinates."""
+"""Small inputs try more groups, until a sweep reads this many coordinates. With much more, middling inputs
+would be slowed; with much less, small ones would miss moves that cost nothing to find."""
 _ALL_PAIRS_WORK = 1 << 18
 """All pairs of centres are compared up to this value of m² d, which is also the memory that it takes."""
 _CACHED_CENTRES = 1500

@@ -47,7 +47,8 @@ _WORTHWHILE, _WORTHWHILE_ENTRIES = 1e-3, 5e6
 """The same for the share that the last sweep really saved."""
 _DENSE, _FAINT = 0.1, 0.02
 """Rows that are this full, and whose distortion is under this share of their magnitude, differ by too little
-for kernels in single precision."""
+for kernels in single precision. They go to the general point set, which is far slower, so much wider limits
+would slow ordinary graphs."""
 
 
 @dataclass(eq=False)

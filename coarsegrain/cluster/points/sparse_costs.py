@@ -28,7 +28,8 @@ _TOP_ENTRIES = 48
 """The search reads at most this many of a column's largest entries. Without a limit, a hub would cost m for
 each of its neighbours. With far fewer, rows miss their best groups."""
 _SEARCH_WORK = 1 << 24
-"""Small inputs read more of each column, until a search reads this many entries."""
+"""Small inputs read more of each column, until a search reads this many entries. With much more, middling
+inputs would be slowed; with much less, small ones would miss groups that cost nothing to find."""
 _AHEAD = np.uint64(8)
 """How many entries ahead a column is prefetched. Too few arrive late, and too many are evicted unread."""
 _LEAST_REST = 1e-7

@@ -19,7 +19,8 @@ WORST_RESIDUAL = 1e-5
 third of it, since its rates are off by the square. A larger limit would pass vectors that are visibly
 wrong."""
 CHECKED_ENTRIES = 1 << 25
-"""The vectors are checked in blocks of about this many entries, so that the check needs at most 256 MB."""
+"""The vectors are checked in blocks of about this many entries, so that the check needs at most 256 MB. Much
+smaller blocks would read the matrix more often."""
 
 
 def assembled(

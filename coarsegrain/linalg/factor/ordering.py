@@ -36,7 +36,8 @@ CHEAP_OPERATIONS, CHEAP_PER_ENTRY = 1e8, 1.5e4
 """The budget of a cheap factor, which stands for the cost of iterating instead. With much more, solid meshes
 would be factorised slowly; with much less, large planar ones would be left to a slower iteration."""
 STIFF_OPERATIONS, MOST_STIFF_ENTRIES = 1e10, 1e7
-"""Iterations stall on a stiff matrix, so a symmetric one of moderate size gets this budget to start with."""
+"""Iterations stall on a stiff matrix, so a symmetric one of moderate size gets this budget to start with.
+With much less it would be left to stall, and with much more its factor would take minutes."""
 TRIAL_OPERATIONS, TRIAL_PER_ENTRY = 1e9, 100
 """The budget for a sparse graph with a wide level. A near tree needs far less, and an expander far more."""
 FEASIBLE_OPERATIONS, FEASIBLE_PER_ENTRY = 3e10, 1e5

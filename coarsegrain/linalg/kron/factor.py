@@ -57,7 +57,7 @@ def extended(factor: Factor, values: np.ndarray) -> np.ndarray:
 
 
 def passed_on(factor: Factor, loads: np.ndarray) -> np.ndarray:
-    """The forward sweep of a panel of loads (n, WIDTH), in place. Returns the rows that are `left`."""
+    """The forward sweep of loads (n, WIDTH), in place. Returns those on the j nodes left, (j, WIDTH)."""
     _forward(factor.order, factor.starts, factor.neighbours, factor.shares, loads)
     return loads[factor.left]
 

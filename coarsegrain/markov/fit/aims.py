@@ -27,7 +27,8 @@ ROUNDING = 0.005
 """Absolute values are rounded off within this share of the true value. Much more blurs a Faithful figure;
 much less leaves kinks, at which the fit stalls."""
 ROUNDED_SHARE = 0.05
-"""In later rounds they are rounded off within this share of the error that is left, if that is less."""
+"""In later rounds they are rounded off within this share of the error that is left, if that is less. Near 1
+the rounding would hide that error from the fit, and near 0 the kinks return."""
 PERSISTENCE = 0.3
 """What the error from the start counts at each time, beside the worst one. At 0 the fates give way to the
 first few steps; near 1 the worst time is neglected."""

@@ -19,7 +19,9 @@ RESOLVED = 0.5
 """A mode is fitted if group averages keep this share of its squared norm. With less, the small chain's mode
 of that rank is another one."""
 BLURRED = 0.02
-"""A mode counts for less the more than this share of it is lost: at ten times as much, a third."""
+"""A mode counts for less the more than this share of it is lost: at ten times as much, a third. With a much
+larger share, modes that the groups hardly hold would pull as hard as the others. With a much smaller one,
+hardly any would count."""
 FASTEST_DECAY = 3.0
 """A mode that a single step shrinks by more than e to this power has no timescale worth fitting."""
 FLIPPING = 0.1

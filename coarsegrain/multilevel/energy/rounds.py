@@ -21,14 +21,16 @@ from coarsegrain._util.threads import parallel_map
 from coarsegrain.multilevel.energy.level import Level, pieces
 
 EDGES_TRIED = 24
-"""A hub tries about this many of its links. The neighbours that it skips can still propose to it."""
+"""A hub tries about this many of its links. The neighbours that it skips can still propose to it. Far more
+would let hubs take most of a round's time, and far fewer would make ordinary nodes skip links too."""
 APART = 0.6
 """The share of a node's other edges that conducts once its neighbours give way too. At 1 the neighbours would
 count as held still, which overprices unlinked pairs; at 0 such pairs would be free."""
 NO_PARTNER = 1e300
 """The cost of a node that has no partner. Kernels with fast arithmetic cannot rely on infinity."""
 DRAWS = 1 << 10
-"""The random numbers that the tree uses, in a cycle. A power of two."""
+"""The random numbers that the tree uses, in a cycle. A power of two. With far fewer, the same few cuts would
+recur."""
 
 
 class Proposals(NamedTuple):

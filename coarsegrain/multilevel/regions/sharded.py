@@ -26,7 +26,8 @@ from coarsegrain.multilevel.regions.on_cells import regions_of_cells
 from coarsegrain.multilevel.regions.start import regions
 
 ENTRIES_PER_NODE, LEAST_ENTRIES = 2, 1 << 21
-"""What fits the driver. Partitioning takes about 50 bytes for each entry."""
+"""What fits the driver. Partitioning takes about 50 bytes for each entry. Much more would need a driver as
+large as the graph. With much less, most links between cells would be sampled away."""
 CELLS_PER_GROUP = 4
 """No cell grows beyond the volume of the mean group over this. Larger cells would leave the driver no choice,
 and with far smaller ones the contracted graph would keep most of the links."""
