@@ -21,7 +21,7 @@ from coarsegrain.stages.structure.chains import Generator
 from tests.benchmarks.harness import timed
 from tests.chains import four_wells
 from tests.graphs import DATA, from_edges, grid, planted
-from tests.linalg import families
+from tests.linalg.eigen import families
 
 SIZE = 200_000
 TOLERANCE = 1e-5
