@@ -38,10 +38,13 @@ infinite."""
 PRIORITY = 8
 """Observables and named passages count this many times, so that they are kept where they conflict with the
 other aims. At 1 they are traded for the shape of a distribution; far above, the other aims hardly count."""
-FATE_LIMIT, TRANSIT_LIMIT = 0.01, 0.01
-"""What a group's fates and its time of transit are measured against. They are errors of the group's mean, so
-they lie well below the verdict's limits on single states. Looser ones give way to the even start, and leave
-the time to empty a queue a tenth short; tighter ones cost accuracy at equilibrium."""
+FATE_LIMIT = 0.01
+"""What a group's fates are measured against. It is an error of the group's mean, so it lies well below the
+verdict's limit on single states. A much looser one gives way to the timescales."""
+LONG_TRANSIT_LIMIT, BRIEF_TRANSIT_LIMIT = 0.01, 0.2
+"""The same for its time of transit, where that is as long as the slowest timescale, and where it is far
+shorter. A loose first leaves the time to empty a queue a tenth short, and a tight second costs accuracy at
+equilibrium."""
 
 
 def rounded_abs(gaps: np.ndarray, widths: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
@@ -184,6 +187,8 @@ class Fates:
         sizes = members.sum(axis=1)
         self.fates, self.times = members @ descent.fates / sizes[:, None], members @ descent.times / sizes
         self.shares = sizes / lumping.full.size
+        length = min(self.times.max() / lumping.slowest, 1) if lumping.slowest else 1
+        self.time_limit = 1 / (length / LONG_TRANSIT_LIMIT + (1 - length) / BRIEF_TRANSIT_LIMIT)
 
     def first_guess(self, lumped: Trial) -> np.ndarray:
         """(p,) a setting under which each group is about as slow as its time of transit calls for.
@@ -205,11 +210,11 @@ class Fates:
         fates, times = solved[passing, :-1], solved[passing, -1]
         fate_gaps, fate_signs = rounded_abs(fates - self.fates, ROUNDING)
         time_gaps, time_signs = rounded_abs(np.log(times / self.times), ROUNDING)
-        value = self.shares @ (fate_gaps.sum(axis=1) / 2 / FATE_LIMIT + time_gaps / TRANSIT_LIMIT)
+        value = self.shares @ (fate_gaps.sum(axis=1) / 2 / FATE_LIMIT + time_gaps / self.time_limit)
 
         def add_gradient(scale: float) -> None:
             slopes = np.zeros(solved.shape)
-            slopes[passing] = np.c_[fate_signs / 2 / FATE_LIMIT, time_signs / times / TRANSIT_LIMIT]
+            slopes[passing] = np.c_[fate_signs / 2 / FATE_LIMIT, time_signs / times / self.time_limit]
             slopes[passing] *= self.shares[:, None]
             trial.add_slopes(-scale * factor.solve(slopes, transpose=True), solved)
 

@@ -34,7 +34,7 @@ NOTABLE_MEMORY = 0.01
 is noise; much more leaves timescales that the frames refute."""
 SLACKS = (0.3, 0.05, 0.009)
 """The fit runs in rounds, which hold the timescales ever more tightly. Tight from the first, it crawls. The
-first round also measures the course from the start by its entropy."""
+first round also measures the course from the user's start by its entropy."""
 FEWEST_TRIALS, MOST_TRIALS, WORK = 4, 60, 3e4
 """A round tries as many chains as the work, over the number of links, allows. Twice as many gain a few per
 cent of the error, and take twice as long."""
@@ -117,9 +117,9 @@ class Objective:
     def __call__(self, setting: np.ndarray, slack: float) -> tuple[float, np.ndarray]:
         """The value and its gradient (p,), with timescales held to the relative error `slack`."""
         scaled = self.family.scaled(setting)
-        trial, total = self.trial(scaled.rates), 0.0
+        trial, total, has_start = self.trial(scaled.rates), 0.0, self.lumping.question.has_start
         for aim, ceiling in zip(self.aims, self.ceilings, strict=True):
-            if slack == SLACKS[0] and isinstance(aim, aims.CourseShares):
+            if slack == SLACKS[0] and isinstance(aim, aims.CourseShares) and has_start:
                 misfit, ceiling = aim.entropy(trial), np.inf
             else:
                 misfit = aim(trial)

@@ -53,6 +53,9 @@ class Eigenvalues(Evaluator):
         }
         if (growth := _growth(reduction, modes)) is not None:
             findings["stability"] = {"stays_stable": not growth, "growth": growth}
+        if reduction.lumping is not None:
+            # A chain's calibration lets the modes go that its groups cannot hold. `kinetics` grades it.
+            findings["graded"] = False
         if reduction.matrix is not reduction.lumped:
             final = final_shifts(reduction, modes)
             caution = "These are fitted or corrected by the reducer, so they say nothing about the groups."
@@ -62,8 +65,6 @@ class Eigenvalues(Evaluator):
                 "largest_shift": largest_shift(modes, final),
                 "caution": caution,
                 "enforced": reduction.enforced,
-                # A chain's calibration lets the modes go that its groups cannot hold. `kinetics` grades it.
-                "graded": reduction.lumping is None,
             }
         return _rounded(findings, modes.error) if modes.error else findings
 
@@ -82,7 +83,7 @@ class Eigenvalues(Evaluator):
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
         final, checks = findings.get("fitted", findings), []
         is_lost = len(final["shift"]) and np.isinf(final["largest_shift"])
-        if final.get("graded", True) and (np.isfinite(final["shift"]).any() or is_lost):
+        if findings.get("graded", True) and (np.isfinite(final["shift"]).any() or is_lost):
             question = "How far do the kept eigenvalues move?"
             is_as_fitted = final is not findings and not final["enforced"]
             fitted_by = features.FITTED_WEIGHTS if is_as_fitted else None
