@@ -45,8 +45,7 @@ over a quarter. Multigrid is wasted on the second kind, and a polynomial is slow
 SHARDED_STEPS = 1000
 """Without multigrid a mesh needs more steps than LOBPCG's default, and on shards nothing can take over."""
 STEPS_BESIDE_A_FACTOR = 100
-"""Krylov is given up early if a small factor is to be had, whose search takes about as long as so many
-steps."""
+"""Krylov is given up early if a small factor is to be had, whose search costs about so many steps."""
 
 
 class Choice(NamedTuple):
