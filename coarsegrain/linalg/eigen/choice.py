@@ -90,7 +90,15 @@ def choose(problem: Eigenproblem) -> Choice:
 
 
 def automatic(problem: Eigenproblem) -> Solution:
-    """The modes by the chosen method. If that falls short, shift-invert takes over where it can."""
+    """The modes by the chosen method. If that falls short, shift-invert takes over where it can.
+
+    Args:
+        problem: One connected piece of n nodes, and which of its modes are wanted.
+
+    Returns:
+        k rates and their vectors (n, k), with estimates of their errors. Some may be missing or unconverged,
+        which `problem.trusted` tells.
+    """
     choice = choose(problem)
     found = _run(problem, choice)
     if _shortfall(problem, found) and _can_hand_over(problem, choice):
