@@ -42,7 +42,8 @@ def with_rates(
         partners = np.sort(np.argsort(-nearness, kind="stable")[:count])
         wanted = np.maximum(found, rates[-1])
         wanted[partners] = rates[: len(partners)]
-        misfit = np.sqrt(np.sum(np.log(wanted / found) ** 2) / count)
+        # A link may have become so faint that a rate is lost in rounding.
+        misfit = np.sqrt(np.sum(np.log(wanted / found) ** 2) / count) if found.min() > 0 else np.inf
         if not misfit < least:  # too long a step: go back half the way
             weights = np.sqrt(weights) * np.sqrt(best)
             continue
