@@ -16,12 +16,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
 from coarsegrain._util.threads import parallel_map
-from coarsegrain.linalg.algebra import diagonal, plus_diagonal, product, scaled
-from coarsegrain.linalg.blocks import csr_view, gathered, is_local, transform
+from coarsegrain.linalg.algebra import diagonal, magnitudes, plus_diagonal, product, scaled
+from coarsegrain.linalg.blocks import gathered, is_local
 from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.linalg.potentials import potentials
@@ -117,16 +116,12 @@ def fastest_rate(pencil: Pencil) -> float:
     if not own_rates.any():
         return 1.0
     trial = np.maximum(own_rates / own_rates.max(), 1e-3)  # the floor keeps slow nodes from setting the bound
-    magnitudes = transform(pencil.matrix, _magnitudes)
+    moduli = magnitudes(pencil.matrix)
     for _ in range(POWER_STEPS):
-        images = product(magnitudes, trial) / pencil.weights
+        images = product(moduli, trial) / pencil.weights
         bound = float((images / trial).max())
         trial = np.maximum(images / images.max(), 1e-12)
     return bound
-
-
-def _magnitudes(block: sp.csr_array, start: int) -> sp.csr_array:
-    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1])
 
 
 def _chebyshev_coefficients(values: np.ndarray, accuracy: float) -> np.ndarray:

@@ -162,7 +162,9 @@ def _by_periods(
     found = np.empty((len(times), readout.shape[0], signals.shape[1]))
     for rest in np.unique(rests):
         start = _stepped(chain, signals, np.array([rest]))[1]
-        found[rests == rest] = by_inverses(power, start, readout, np.maximum(counts[rests == rest], 1))
+        found[(rests == rest) & (counts == 0)] = readout @ start
+        if (later := (rests == rest) & (counts > 0)).any():
+            found[later] = by_inverses(power, start, readout, counts[later])
     return found
 
 

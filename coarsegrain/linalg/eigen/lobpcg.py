@@ -14,14 +14,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.algebra import product, scaled
-from coarsegrain.linalg.blocks import Matrix, csr_view, transform
+from coarsegrain.linalg.algebra import magnitudes, product, scaled
+from coarsegrain.linalg.blocks import Matrix, csr_view
 from coarsegrain.linalg.chunks import each
 from coarsegrain.linalg.eigen.both_ends import both_ends, side_of
 from coarsegrain.linalg.eigen.chebyshev import Chebyshev
 from coarsegrain.linalg.eigen.lobpcg_iteration import Estimates, Iteration
 from coarsegrain.linalg.eigen.multigrid import Multigrid
-from coarsegrain.linalg.eigen.problem import BLURRED, ROUNDING, Eigenproblem, Solution, absolute, leading_run
+from coarsegrain.linalg.eigen.problem import BLURRED, ROUNDING, Eigenproblem, Solution, leading_run
 from coarsegrain.linalg.eigen.slow_rates import from_differences
 
 ACCURACY = 1e-7
@@ -77,7 +77,7 @@ def _beyond(problem: Eigenproblem, limit: float, steps: int) -> Solution:
 
 def _may_exceed(problem: Eigenproblem, limit: float) -> bool:
     """False if no |μ| is above `limit`: |K| x < limit · W x for a positive x (Collatz and Wielandt)."""
-    moduli, vector = transform(problem.pencil.matrix, absolute), np.ones(problem.size)
+    moduli, vector = magnitudes(problem.pencil.matrix), np.ones(problem.size)
     for sweep in range(BOUND_SWEEPS):
         image = product(moduli, vector) / problem.weights
         doubtful = np.mean(image >= limit * vector)

@@ -20,8 +20,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.memory import require_memory
-from coarsegrain.linalg.algebra import diagonal, product, scaled
-from coarsegrain.linalg.blocks import Matrix, csr_view, gathered, is_local, stack_rows, transposed
+from coarsegrain.linalg.algebra import diagonal, magnitudes, product, scaled
+from coarsegrain.linalg.blocks import Matrix, gathered, is_local, stack_rows, transposed
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.linalg.teleportation import Teleportation
 
@@ -340,10 +340,5 @@ def _levels(keys: np.ndarray) -> np.ndarray:
     return np.r_[0, np.cumsum(rises)][np.argsort(order)]
 
 
-def absolute(block: sp.csr_array, start: int) -> sp.csr_array:
-    """The moduli of a row block's entries."""
-    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1])
-
-
 def _absolute_sums(block: sp.csr_array, start: int) -> np.ndarray:
-    return absolute(block, start) @ np.ones(block.shape[1])
+    return magnitudes(block) @ np.ones(block.shape[1])

@@ -11,7 +11,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.algebra import entry_rows
 from coarsegrain.linalg.simd import add_product, aligned, load, store, zeros
 
 WIDTH = 32
@@ -33,14 +32,6 @@ class Network(NamedTuple):
     """(n,) non-negative."""
     ground: np.ndarray
     """(n,) non-negative: each node's link to a potential of zero."""
-
-
-def network_of(stiffness: sp.csr_array, masses: np.ndarray, ground: np.ndarray) -> Network:
-    """The network whose links are the negative entries above the diagonal of a symmetric matrix (n, n)."""
-    rows = entry_rows(stiffness)
-    upper = (rows < stiffness.indices) & (stiffness.data < 0)
-    tails, heads = rows[upper].astype(np.int32), stiffness.indices[upper].astype(np.int32)
-    return Network(tails, heads, -stiffness.data[upper], masses, ground)
 
 
 def link_matrix(tails: np.ndarray, heads: np.ndarray, weights: np.ndarray, size: int) -> sp.csr_array:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components, laplacian
 
 from coarsegrain.linalg.kron.factor import extended, longest_wait, passed_on, solved, swept_energies
-from coarsegrain.linalg.kron.network import WIDTH, gram_matrices, link_matrix, network_of, residuals
+from coarsegrain.linalg.kron.network import WIDTH, Network, gram_matrices, link_matrix, residuals
 from coarsegrain.linalg.kron.reduction import reduced
 from tests.graphs import cycle, from_edges, grid, random_graph, star
 
@@ -17,7 +17,9 @@ from tests.graphs import cycle, from_edges, grid, random_graph, star
 def network(links, seed=0, grounded=0.0):
     rng, size = np.random.default_rng(seed), links.shape[0]
     ground = rng.random(size) * (rng.random(size) < grounded)
-    return network_of(sp.csr_array(laplacian(links)), 0.5 + rng.random(size), ground)
+    upper = sp.triu(links, 1).tocsr().tocoo()
+    tails, heads = upper.row.astype(np.int32), upper.col.astype(np.int32)
+    return Network(tails, heads, upper.data, 0.5 + rng.random(size), ground)
 
 
 def stiffness(network):
