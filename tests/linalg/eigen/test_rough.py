@@ -60,8 +60,8 @@ def test_a_mode_that_emerges_late_is_not_skipped():
 
 
 def test_the_report_shows_only_digits_that_hold(tmp_path):
-    links = sp.block_diag([grid(130, 101), path(3)], "csr")
-    true = np.sort(np.add.outer(path_rates(130), path_rates(101)).ravel())[1:11]
+    links = sp.block_diag([grid(26, 23, 21), path(3)], "csr")  # a flat mesh is solved to all digits
+    true = np.sort(sum(np.ix_(*map(path_rates, (26, 23, 21)))).ravel())[1:11]
     for _ in range(2):  # the second run reads the cache
         report = cg.coarsen(links, size=50, partition="regions", geometry={"cache": tmp_path}).report
         assert report["geometry"]["accuracy"] <= 5e-5
