@@ -108,13 +108,17 @@ def test_a_malformed_result_names_the_plugin(labels, duty):
 
 def built_in_checks():
     labels, graph = {"labels": list(np.arange(24) % 4)}, sample_inputs()[:1]
+    own_samples = {  # these evaluators have nothing to say of the usual ones
+        "resistances": (graph[0], {"constraints": {"alone": [0, 9]}}),
+        "steady": sp.diags_array(graph[0].sum(axis=1) + np.arange(24) % 2) - graph[0],
+    }
     for stage in HOOKS.keys() - {"load"}:
         for component in components(stage):
             required = [name for name, field in component.model_fields.items() if field.is_required()]
             if not is_built_in(provider_of(component)) or component.name == "default":  # which never runs
                 continue
-            if component.name == "resistances":
-                yield from checks_for(component, [(graph[0], {"constraints": {"alone": [0, 9]}})])
+            if component.name in own_samples:
+                yield from checks_for(component, [own_samples[component.name]])
             else:
                 yield from checks_for(component(**labels), graph) if required else checks_for(component)
 

@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import scipy.linalg as la
 import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
 
 
 def _spider(n, rng):
@@ -82,11 +83,14 @@ def misplaced(full, small, masses, labels, times):
     """The worst total variation between the joint laws of the groups at 0 and at t, for two Laplacians."""
     groups = np.eye(len(small))[labels]
     starts = groups.T * masses / masses.sum()
-    return max(
-        abs(starts @ la.expm(-t * full) @ groups - starts.sum(axis=1)[:, None] * la.expm(-t * small)).sum()
-        / 2
-        for t in times
-    )
+    with threadpool_limits(1):  # on such small matrices, BLAS's threads only wait for each other
+        return max(
+            abs(
+                starts @ la.expm(-t * full) @ groups - starts.sum(axis=1)[:, None] * la.expm(-t * small)
+            ).sum()
+            / 2
+            for t in times
+        )
 
 
 def misplaced_walkers(links, result):
