@@ -40,20 +40,6 @@ labels = cg.coarsen(graph, size=size, **settings).labels
 print(time.perf_counter() - start)
 np.save(sys.argv[2], labels)
 """
-PROTOTYPE = """
-import sys, time, numpy as np, scipy.sparse as sp
-sys.path.insert(0, sys.argv[5])
-from anneal import anneal
-rows = sp.load_npz(sys.argv[1])
-rows = sp.hstack([rows, rows.T], format="csr") if sys.argv[4] == "both" else rows
-strengths = rows.sum(axis=1)
-rows = sp.diags_array(1 / np.maximum(strengths, 1)) @ rows
-anneal(rows[:300], strengths[:300], 3)
-start = time.perf_counter()
-labels = anneal(rows, strengths, int(sys.argv[3]))
-print(time.perf_counter() - start)
-np.save(sys.argv[2], labels)
-"""
 
 
 def real(paths):
@@ -161,8 +147,6 @@ def million(seed):
         "both links (the default), 2 threads": (OURS, "both", 2),
         "both links, 1 thread": (OURS, "both", 1),
         "out-links, 1 thread": (OURS, "out", 1),
-        "prototype, both links, 1 thread": (PROTOTYPE, "both", DATA.parent / "prototypes"),
-        "prototype, out-links, 1 thread": (PROTOTYPE, "out", DATA.parent / "prototypes"),
     }
     return in_processes(*planted(10**6, 10**7, 16, 0.5, seed), 16, runs)
 
