@@ -62,6 +62,8 @@ class Graph:
     """(n,) each node's link to ground, if the input was a Laplacian plus a diagonal: a grounded system."""
     negated: bool = False
     """The input was the negative of such a matrix, and the reduced one gets that sign too."""
+    joining_weight: float | None = field(default=None, kw_only=True)
+    """The weight that stands for a length of 0, if the input had such links."""
     sides: np.ndarray | None = None
     """(n,) 0 or 1, for a graph that is declared bipartite. No group mixes the two."""
     features: np.ndarray | sp.csr_array | None = None

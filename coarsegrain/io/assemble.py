@@ -84,8 +84,9 @@ def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, op
         duplicates: The number of entries that repeated an earlier pair.
         options: The user's options.
     """
+    joining_weight = None
     if reading.facts.get("weights") == "lengths":
-        arcs, reverse = with_finite_strengths(arcs, reverse)
+        arcs, reverse, joining_weight = with_finite_strengths(arcs, reverse)
         if arcs.dtype.kind != "c":
             reading = replace(reading, kind=reading.kind or "graph")  # whatever the inverses sum to
     # Mirroring doubles the sum, and a Laplacian's diagonal doubles it again.
@@ -135,6 +136,7 @@ def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, op
         laplacian=is_laplacian,
         sides=reading.sides[1].astype(int) if reading.bipartite and reading.sides else None,
         trajectories=reading.trajectories,
+        joining_weight=joining_weight,
     )
 
 

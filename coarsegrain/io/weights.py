@@ -47,14 +47,14 @@ def as_strengths(reading: Reading, options: ReadOptions) -> Reading:
     return with_facts(replace(reading, matrix=inverted), weights="lengths")
 
 
-def with_finite_strengths(arcs: Matrix, reverse: Matrix) -> tuple[Matrix, Matrix]:
-    """A matrix and its transpose, in which the links of length 0 are far stronger than all others."""
+def with_finite_strengths(arcs: Matrix, reverse: Matrix) -> tuple[Matrix, Matrix, float | None]:
+    """A matrix and its transpose with very strong links for those of length 0, and that strength if any."""
     counts, largest = zip(*map_rows(arcs, _infinite_count_and_largest_finite), strict=True)
     if not sum(counts):
-        return arcs, reverse
+        return arcs, reverse, None
     note(f"The ends of each link of length 0 ({sum(counts):,} in all) were joined by a very strong link.")
     strength = ZERO_LENGTH_FACTOR * (max(largest) or 1)
-    return transform(arcs, _bounded, strength), transform(reverse, _bounded, strength)
+    return transform(arcs, _bounded, strength), transform(reverse, _bounded, strength), strength
 
 
 def entry_text(nodes: np.ndarray, row: int, column: int, value: complex) -> str:

@@ -54,3 +54,15 @@ def test_spare_groups_are_not_spent_on_a_few_nodes_each():
     result = cg.coarsen(nx.powerlaw_cluster_graph(5000, 2, 0.7, seed=0), size=200)
     assert result.report["verdict"]["purpose"] == "communities"
     assert np.mean(result.masses < 5) <= 0.1
+
+
+def test_links_of_length_0_join_their_ends_and_leave_the_communities():
+    rng = np.random.default_rng(0)
+    edges = nx.to_pandas_edgelist(nx.planted_partition_graph(6, 100, 0.1, 0.003, seed=0))
+    edges["length"] = 1 + rng.random(len(edges))
+    joins = rng.choice(np.flatnonzero(edges.source // 100 == edges.target // 100), 25)
+    edges.loc[joins, "length"] = 0
+    groups = cg.coarsen(edges, size=6).to_frame().group.sort_index().to_numpy()
+    assert np.array_equal(groups[edges.source[joins]], groups[edges.target[joins]])
+    counts = np.array([np.bincount(block, minlength=6) for block in groups.reshape(6, 100)])
+    assert counts.max(axis=0).min() >= 97

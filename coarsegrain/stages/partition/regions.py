@@ -13,6 +13,7 @@ from coarsegrain.linalg.algebra import crossed, of_groups
 from coarsegrain.linalg.blocks import is_local
 from coarsegrain.linalg.cells import CellValues
 from coarsegrain.multilevel.regions.embedding import Embedding, of_modes, of_points
+from coarsegrain.multilevel.regions.joins import without_joins
 from coarsegrain.multilevel.regions.on_cells import regions_of_cells
 from coarsegrain.multilevel.regions.sharded import sharded_regions
 from coarsegrain.multilevel.regions.start import regions
@@ -79,7 +80,11 @@ class Regions(Partitioner):
             return regions_of_cells(points.cells, task.system.flux, masses, embedding, *rules) + 1
         if not is_local(task.system.flux):
             return sharded_regions(task.system.flux, masses, _embedding(task, size), *rules) + 1
-        return regions(links_between(task), masses, _embedding(task, size), *rules) + 1
+        graph, coordinates = task.system.graph, _embedding(task, size)
+        if coordinates is None and graph.joining_weight is not None:
+            ties, joined = without_joins(graph.matrix, graph.joining_weight)
+            return regions(ties, masses, None, *rules[:-1], joined if task.finer is None else task.finer) + 1
+        return regions(links_between(task), masses, coordinates, *rules) + 1
 
 
 def _quotas(task: Task, size: int) -> Quotas:
