@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.linalg.blocks import Matrix, csr_view, is_local, map_rows, stack_rows, transform
+from coarsegrain.linalg.algebra import magnitudes
+from coarsegrain.linalg.blocks import Matrix, is_local, map_rows, stack_rows, transform
 
 MOST_DENSE_STATES = 1500
 """Up to this size a power is formed by dense squaring, whose cost grows as the cube."""
@@ -62,7 +63,7 @@ def _side_by_side(block: sp.csr_array, start: int, *others: sp.csr_array) -> sp.
 
 
 def _absolute_sums(block: sp.csr_array, start: int) -> np.ndarray:
-    return csr_view(np.abs(block.data), block.indices, block.indptr, block.shape[1]).sum(axis=1)
+    return magnitudes(block).sum(axis=1)
 
 
 def _least(block: sp.csr_array, start: int) -> float:
