@@ -27,7 +27,7 @@ CHEAP_WORK = 2_000_000
 """Columns times entries that cost a few milliseconds. A small network is followed for more groups, or all."""
 BORROWED = 0.02
 """The share of all mass that hubs may borrow. It halves the work on a social graph, and moves the figure by
-up to 0.4 points. That error grows with this share, and the work falls only as its square root."""
+under a tenth of a point. That error grows with this share, and the work falls only as its square root."""
 ACCURACY = 3e-3
 """Of the shares that are followed. The figure is shown to a tenth of a point, and is seldom under 3%."""
 
