@@ -40,6 +40,8 @@ def catalogue():
 
 @pytest.mark.parametrize(("path", "nodes", "edges", "directed", "components", "quirks"), list(catalogue()))
 def test_counts(path, nodes, edges, directed, components, quirks):
+    if path.suffix == ".h5ad":
+        pytest.importorskip("anndata")
     options = Load(path=path, **OPTIONS.get(path.name, {}))
     if path.name in REFUSED:
         with pytest.raises(InputError, match=REFUSED[path.name]):
