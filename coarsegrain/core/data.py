@@ -31,6 +31,16 @@ Kind = Literal["graph", "transitions", "counts", "rates", "matrix"]
 
 
 @dataclass(frozen=True, eq=False)
+class FixedNodes:
+    """The nodes of a grounded system whose equation involves no other node, as on a Dirichlet boundary."""
+
+    nodes: np.ndarray
+    """(f,) their indices."""
+    diagonal: np.ndarray
+    """(f,) their entries in the input, which the reduced matrix keeps. `Graph.ground` has others."""
+
+
+@dataclass(frozen=True, eq=False)
 class Graph:
     """The input as it was understood."""
 
@@ -62,6 +72,8 @@ class Graph:
     """(n,) each node's link to ground, if the input was a Laplacian plus a diagonal: a grounded system."""
     negated: bool = False
     """The input was the negative of such a matrix, and the reduced one gets that sign too."""
+    fixed: FixedNodes | None = field(default=None, kw_only=True)
+    """The nodes of such a matrix that have no links, if there are any."""
     joining_weight: float | None = field(default=None, kw_only=True)
     """The weight that stands for a length of 0, if the input had such links."""
     sides: np.ndarray | None = None

@@ -10,8 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain._util.run_log import note
-from coarsegrain.core.data import Graph
+from coarsegrain.core.data import FixedNodes, Graph
 from coarsegrain.io.assemble import first_signed, tally
+from coarsegrain.io.equations import Equations, symmetric_form
 from coarsegrain.linalg.algebra import (
     diagonal,
     entry_rows,
@@ -21,8 +22,7 @@ from coarsegrain.linalg.algebra import (
     row_sums,
     scaled,
 )
-from coarsegrain.linalg.blocks import Matrix, sum_rows, transposed
-from coarsegrain.linalg.symmetry import asymmetry
+from coarsegrain.linalg.blocks import Matrix, sum_rows
 
 FEW_NEGATIVE = 0.05
 """The share of a list's links that may be negative. Grids have under 1%. Networks of friends and foes have a
@@ -41,15 +41,17 @@ ROUNDING = 1e-4
 
 
 def as_network(graph: Graph, any_signs: bool = False) -> Graph:
-    """The network that a signed, symmetric matrix stands for, or else `graph` itself.
+    """The network that a signed matrix stands for, or else `graph` itself.
 
     With `any_signs`, the entries are known to be the weights of links, however many are negative.
     """
-    if not graph.signed or graph.laplacian or graph.directed or graph.matrix.dtype.kind == "c":
+    if not graph.signed or graph.laplacian or graph.matrix.dtype.kind == "c":
         return graph
     centre = diagonal(graph.matrix)
-    if centre.any() and (grounded := _as_grounded(graph, centre)):
+    if centre.any() and (grounded := _as_grounded(graph)):
         return grounded
+    if graph.directed:
+        return graph
     is_list = "weights" in graph.source
     if centre.any() and not (is_list and centre.min() >= 0) and not any_signs:
         return graph
@@ -70,42 +72,73 @@ def as_network(graph: Graph, any_signs: bool = False) -> Graph:
 
 
 def as_negated_laplacian(rates: Graph) -> Graph:
-    """The network whose Laplacian is the negative of a symmetric rate matrix. Any other stays as it is."""
-    if asymmetry(rates.matrix, transposed(rates.matrix)) > 1e-12:
-        return rates
-    links = _links_of(rates.matrix, -1.0)
-    return _with_links(replace(rates, directed=False, transposed=False), links, None, negated=True)
+    """The network whose Laplacian is the negative of a rate matrix, if it has a symmetric form."""
+    links = plus_diagonal(rates.matrix, -diagonal(rates.matrix))
+    generator = plus_diagonal(links, -row_sums(links))
+    return _as_grounded(replace(rates, matrix=generator, directed=True)) or rates
 
 
 def is_stiffness(graph: Graph) -> bool:
-    """Whether a general matrix is symmetric, with a positive diagonal, and most of its rows sum to 0.
+    """Whether a general matrix has a positive diagonal, and hardly resists a smooth motion.
 
-    Such a matrix, as from elasticity, does not resist a uniform motion. Its smallest eigenvalues matter most.
+    Either most of its rows sum to 0, as in elasticity, or no entry off the diagonal is positive, as in
+    convection with diffusion and in a normalised Laplacian. Its smallest eigenvalues then matter most.
     """
-    if graph.directed or graph.matrix.dtype.kind == "c":
+    if graph.matrix.dtype.kind == "c" or (centre := diagonal(graph.matrix)).min() <= 0:
         return False
-    centre = diagonal(graph.matrix)
-    return bool(centre.min() > 0 and np.mean(np.abs(row_sums(graph.matrix)) <= ROUNDING * centre) > 0.5)
+    positive, negative = sum_rows(graph.matrix, _link_counts)
+    is_mostly_balanced = np.mean(np.abs(row_sums(graph.matrix)) <= ROUNDING * centre) > 0.5
+    return bool(is_mostly_balanced or (negative > 0 and positive == 0))
 
 
-def _as_grounded(graph: Graph, centre: np.ndarray) -> Graph | None:
-    """If the matrix is a Laplacian plus a non-negative diagonal, or the negative of one."""
-    sign = 1.0 if centre.sum() > 0 else -1.0
-    links = _links_of(graph.matrix, sign)
+def _as_grounded(graph: Graph) -> Graph | None:
+    """If the symmetric form is a Laplacian plus a non-negative diagonal, or the negative of one."""
+    form = symmetric_form(graph.matrix, not graph.directed)
+    if form is None or (form.masses is not None and graph.node_weights is not None):
+        return None
+    matrix = form.symmetric
+    sign = 1.0 if diagonal(matrix).sum() > 0 else -1.0
+    links = _links_of(matrix, sign)
     positive, negative = sum_rows(links, _link_weights)
-    sizes = row_sums(magnitudes(graph.matrix)) / 2  # a negative link can cancel the diagonal
-    ground = _without_rounding(sign * row_sums(graph.matrix), sizes)
+    sizes = row_sums(magnitudes(matrix)) / 2  # a negative link can cancel the diagonal
+    ground = _without_rounding(sign * row_sums(matrix), sizes)
     drained, fed = ground[ground > 0].sum(), -ground[ground < 0].sum()
     if not negative < MOST_NEGATIVE_WEIGHT * positive or fed > MOST_NEGATIVE_GROUND * drained:
         return None
-    if negative and _has_several_fields(graph.matrix, sizes):
+    if negative and _has_several_fields(matrix, sizes):
         return None
+
     what = "a Laplacian with links to ground" if ground.any() else "a Laplacian"
     note(
         f"The input was read as {what if sign > 0 else f'the negative of {what}'}; "
         "load.kind: matrix keeps it as a general matrix."
     )
+    if form.masses is not None:
+        note("Its rows had been divided by masses, which were worked out from the matrix.")
+        graph = replace(graph, node_weights=form.masses)
+    if form.is_fixed.any():
+        graph, ground = _with_fixed_nodes(graph, form, sizes, ground)
     return _with_links(graph, links, ground if ground.any() else None, sign < 0)
+
+
+def _with_fixed_nodes(
+    graph: Graph, form: Equations, sizes: np.ndarray, ground: np.ndarray
+) -> tuple[Graph, np.ndarray]:
+    """The graph with a record of its fixed nodes, and the links to ground (n,) with theirs.
+
+    The number on a fixed node's diagonal has no unit and any sign, and must not pass for the slowest rate.
+    So the network gives such a node the rate of a typical one, and the result gets the number back.
+    """
+    fixed = np.flatnonzero(form.is_fixed)
+    masses = np.ones(graph.size) if graph.node_weights is None else graph.node_weights
+    is_typical = (sizes > 0) & (masses > 0)
+    ground = np.where(form.is_fixed, masses * np.median(sizes[is_typical] / masses[is_typical]), ground)
+    if graph.directed:
+        note(
+            f"The rows of {len(fixed):,} nodes fix their values, and were read as a boundary that is held at "
+            "0. Any other value acts as a load on the node's neighbours, which you must add."
+        )
+    return replace(graph, fixed=FixedNodes(fixed, diagonal(graph.matrix)[fixed])), ground
 
 
 def _has_several_fields(matrix: Matrix, sizes: np.ndarray) -> bool:
@@ -150,6 +183,7 @@ def _with_links(graph: Graph, links: Matrix, ground: np.ndarray | None, negated:
         graph,
         matrix=links,
         kind="graph",
+        directed=False,
         laplacian=True,
         ground=ground,
         negated=negated,

@@ -44,7 +44,7 @@ def infer_kind(
 
     kind: Kind = "graph"
     sums = None
-    if "transitions" in possible and low >= -dust * high:
+    if "transitions" in possible and (low >= 0 or (low >= -dust * high and _negatives_are_dust(arcs, dust))):
         kind, sums = "transitions", _chain_sums(arcs, reverse, noise, (low, high), bool(declared))
     elif low < 0 and "rates" in possible and least_link >= -dust * max(most_link, 0):
         kind, sums = "rates", zero_sums(arcs, reverse, noise)
@@ -92,6 +92,19 @@ def _chain_sums(
     misses = abs(row_sums(reverse if sums.in_columns else arcs) - 100)
     are_counts = all(map_rows(arcs, _are_whole)) and np.median(misses) > 1
     return None if are_counts else sums
+
+
+def _negatives_are_dust(arcs: Matrix, dust: float) -> bool:
+    """Whether most negative entries are negligible in their own rows, and not only beside a huge one."""
+    negligible, negative = sum_rows(arcs, _negative_counts, dust)
+    return bool(2 * negligible >= negative)
+
+
+def _negative_counts(block: sp.csr_array, start: int, dust: float) -> np.ndarray:
+    """The numbers of negative entries that are negligible in their rows, and of all negative entries."""
+    is_negative = block.data < 0
+    limits = dust * abs(block).sum(axis=1)[entry_rows(block)[is_negative]]
+    return np.array([np.count_nonzero(-block.data[is_negative] <= limits), len(limits)])
 
 
 def _hardly_ever_leaves(arcs: Matrix, reverse: Matrix, noise: float, span: tuple[float, float]) -> bool:

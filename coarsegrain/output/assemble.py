@@ -43,7 +43,7 @@ def level_result(
     """
     system, partition, projector = reduction.system, reduction.partition, reduction.projector
     source, labels = system.graph, partition.labels
-    matrix, left, right = reduction.matrix, projector.L, projector.R
+    matrix, left, right = _with_fixed_rows(reduction), projector.L, projector.R
     if system.transposed:
         matrix, left, right = matrix.T, right.conj(), left.conj()
     between = flux_between(system, labels)
@@ -76,6 +76,18 @@ def level_result(
         predictions=reduction.geometry.predictions,
         charts=_charts(plan, reduction, findings),
     )
+
+
+def _with_fixed_rows(reduction: Reduction) -> sp.csr_array:
+    """The reduced matrix, in which each group of fixed nodes has the diagonal that the input gave them."""
+    fixed, labels = reduction.system.graph.fixed, reduction.partition.labels
+    if fixed is None:
+        return reduction.matrix
+    size, groups = reduction.partition.size, labels[fixed.nodes]
+    is_all_fixed = np.bincount(groups, minlength=size) == np.bincount(labels)
+    given = np.bincount(groups, fixed.diagonal, size) / np.bincount(labels, reduction.system.weights)
+    others = sp.diags_array(np.where(is_all_fixed, 0.0, 1.0)) @ reduction.matrix
+    return others + sp.diags_array(np.where(is_all_fixed, given, 0.0))
 
 
 def _undirected_edges(between: sp.csr_array, matrix: Matrix, labels: np.ndarray) -> sp.csr_array:

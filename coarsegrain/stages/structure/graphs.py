@@ -62,8 +62,8 @@ class GeneralMatrix(Adjacency):
     prefers = {"geometry": ["eigen"], "partition": ["kmeans"]}
 
     leading: Literal["largest", "smallest"] = "largest"
-    """The end of the spectrum that comes first. `smallest` is chosen for a symmetric matrix with a positive
-    diagonal, most of whose rows sum to 0, such as a stiffness matrix."""
+    """The end of the spectrum that comes first. `smallest` is chosen for a matrix with a positive diagonal
+    whose rows mostly sum to 0, or whose other entries are all negative, such as a stiffness matrix."""
 
     def pencil(self, matrix: Matrix, weights: np.ndarray, hermitian: bool) -> Pencil:
         return replace(super().pencil(matrix, weights, hermitian), leading=self.leading)
