@@ -1,8 +1,8 @@
 """Links of length 0, whose two ends are one place.
 
 Such a link has a weight far above all others, which makes a circuit treat its ends as one. Modularity would
-read that weight as a great many ties, and the few joined nodes would outweigh whole communities. So for
-communities the ends are merged beforehand, and the link counts as an ordinary one.
+read that weight as a great many ties, and the few joined nodes would outweigh whole communities. So the
+ends are merged beforehand, and the link counts as an ordinary one.
 """
 
 import numpy as np

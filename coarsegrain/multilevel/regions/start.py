@@ -29,6 +29,9 @@ SMALLEST_COMMUNITY = 5
 COMMUNITY_MASS = 2.5
 """Without modes, masses only set the relaxation time in a merge's cost. At 1, spare groups go to cuts
 through the core, which cost up to a tenth of the modularity. At 5, most groups have under ten nodes."""
+HEAVIEST_LINK = 0.25
+"""The most that a link counts in regions, as a share of a mean group's volume. Above a few, the objective would
+cut a near short circuit to even out the volumes, and near 1 its two ends would fill a group by themselves."""
 
 
 class Contracted(NamedTuple):
@@ -76,7 +79,7 @@ def regions(
     require_memory(need, "finding regions", "lower `geometry.count`")
     nodes = None if parts.min() >= 0 else np.flatnonzero(parts >= 0)
     inside = slice(None) if nodes is None else nodes
-    level = _finest(matrix, masses[inside], embedding, parts, nodes, contracted)
+    level = _finest(matrix, masses[inside], embedding, parts, nodes, contracted, int(quotas.sum()))
     if not level.points.size:
         level = _for_communities(level, int(quotas.sum()))
     kinds = level.parts if classes is None else classes[inside]
@@ -99,6 +102,7 @@ def _finest(
     parts: np.ndarray,
     nodes: np.ndarray | None,
     contracted: Contracted | None,
+    size: int,
 ) -> Level:
     """The level of these `nodes`, or of all. Its spread is scaled so that the least resolution becomes 1."""
     if nodes is not None:
@@ -109,6 +113,8 @@ def _finest(
     if contracted:
         counts = contracted.counts if nodes is None else contracted.counts[nodes]
         degrees += matrix.diagonal() / contracted.mean_link
+    elif len(embedding.scales) and (capped := _without_short_circuits(links, size)) is not links:
+        links, degrees = _links(capped, parts, None)
     degrees[degrees == 0] = 1
     totals = np.empty((len(parts), 3))
     shares = embedding.resolution / np.bincount(parts, degrees).clip(FAINTEST)
@@ -117,6 +123,16 @@ def _finest(
     totals[:, COUNT] = counts
     points = points_of(embedding, nodes, np.sqrt(embedding.resolution * (degrees.sum() / counts.sum())))
     return Level(links, totals, points, parts)
+
+
+def _without_short_circuits(links: sp.csr_array, size: int) -> sp.csr_array:
+    """The links, with a cap on those few that would each outweigh one of `size` groups."""
+    weights, others = links.data, links.nnz - 2 * size  # each link is stored twice
+    if others <= 0 or weights.max() <= HEAVIEST_LINK * weights.sum(dtype=float) / size:
+        return links
+    ordinary = np.partition(weights, others - 1)[:others]
+    cap = max(HEAVIEST_LINK * ordinary.sum(dtype=float) / size, ordinary[-1])
+    return csr_view(np.minimum(weights, np.float32(cap)), links.indices, links.indptr, links.shape[1])
 
 
 def _for_communities(level: Level, size: int) -> Level:

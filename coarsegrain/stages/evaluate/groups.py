@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from coarsegrain.core import features
 from coarsegrain.core.data import Reduction, System
@@ -11,7 +12,7 @@ from coarsegrain.core.lumping import flux_between
 from coarsegrain.core.stages import Evaluator
 from coarsegrain.core.verdict import Check
 from coarsegrain.linalg.algebra import FEW_ENTRIES, crossed, of_groups, within_classes
-from coarsegrain.linalg.blocks import is_local
+from coarsegrain.linalg.blocks import is_local, map_rows
 from coarsegrain.linalg.components import components
 from coarsegrain.multilevel.contraction import connected_pieces
 
@@ -45,10 +46,12 @@ class Groups(Evaluator):
         else:  # merging along links puts at least this many inside groups
             inner_links = len(labels) - len(sizes)
         inner_share = min(inner_links / max(system.graph.matrix.nnz / 2, 1), 1)
+        # Chance is at least that of even groups, and that of a group which holds only the heaviest link.
+        least_chance = max(1 / len(sizes), min(2 * _heaviest_link(system) / total, 1) ** 2)
         is_bipartite = system.graph.sides is not None  # then no link lies inside a group
         return {
             "modularity": between.diagonal().sum() / total - chance,
-            "attainable_modularity": 0.0 if is_bipartite else (1 - 1 / len(sizes)) * inner_share,
+            "attainable_modularity": 0.0 if is_bipartite else (1 - least_chance) * inner_share,
             "count": len(sizes),
             "median_nodes": np.median(sizes),
             "largest_share": sizes.max() / len(labels),
@@ -70,6 +73,14 @@ class Groups(Evaluator):
             question = "What share of the groups is connected?"
             checks.append(Check(question, connected, CONNECTED_LIMITS, fitted_by=features.REGIONS))
         return checks
+
+
+def _heaviest_link(system: System) -> float:
+    return max(map_rows(system.flux, _largest_entry))
+
+
+def _largest_entry(block: sp.csr_array, start: int) -> float:
+    return float(block.data.max(initial=0))
 
 
 def _connected_share(system: System, labels: np.ndarray) -> float:

@@ -81,9 +81,10 @@ class Regions(Partitioner):
         if not is_local(task.system.flux):
             return sharded_regions(task.system.flux, masses, _embedding(task, size), *rules) + 1
         graph, coordinates = task.system.graph, _embedding(task, size)
-        if coordinates is None and graph.joining_weight is not None:
-            ties, joined = without_joins(graph.matrix, graph.joining_weight)
-            return regions(ties, masses, None, *rules[:-1], joined if task.finer is None else task.finer) + 1
+        if graph.joining_weight is not None:
+            ties, joined = without_joins(abs(graph.matrix), graph.joining_weight)
+            finer = joined if task.finer is None else task.finer
+            return regions(ties, masses, coordinates, *rules[:-1], finer) + 1
         return regions(links_between(task), masses, coordinates, *rules) + 1
 
 
