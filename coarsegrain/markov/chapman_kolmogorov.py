@@ -19,12 +19,14 @@ import scipy.sparse as sp
 from coarsegrain.linalg.algebra import indicator, scaled
 from coarsegrain.markov.chain import Chain
 from coarsegrain.markov.powers import time_grid
-from coarsegrain.markov.propagation import horizon, period_of, propagated
+from coarsegrain.markov.propagation import horizon, is_squared_densely, period_of, propagated
 
 AFFORDABLE_ENTRIES = 1 << 17
 """Groups are followed while groups × states stays below this. The time of the test grows in proportion."""
 FEWEST_FOLLOWED, MOST_FOLLOWED = 12, 128
 """With a smaller sample the error is no longer right to a fifth; a larger one is slow on the small chain."""
+MOST_PROJECTED = 36
+"""The most that are followed in a Krylov space. With twice as many, it fills up before it has converged."""
 PROBES = 12
 """With fewer, errors in different groups cancel more often. Each costs as much as a group that is
 followed."""
@@ -169,6 +171,8 @@ def _span(full: Chain, lumped: Chain, relaxation: float) -> tuple[float, float]:
 def _followed(masses: np.ndarray, states: int) -> tuple[np.ndarray, np.ndarray]:
     """All groups, or a sample in proportion to mass, with the weights that make it unbiased."""
     count = int(np.clip(AFFORDABLE_ENTRIES // states, FEWEST_FOLLOWED, MOST_FOLLOWED))
+    if not is_squared_densely(states, min(len(masses), count + PROBES)):
+        count = min(count, MOST_PROJECTED)
     if len(masses) <= count + PROBES:
         return np.arange(len(masses)), np.ones(len(masses))
     groups, chances = _systematic_sample(masses, np.argsort(-masses, kind="stable"), count)

@@ -26,6 +26,9 @@ EXACTING_BLOCKS = 8
 small chain follows closely, so its last digits decide nothing."""
 LARGEST_BASIS, BASIS_BYTES = 600, 1 << 30
 """The search gives up at so many vectors, or so much memory. Its time grows with the square of the basis."""
+LAST_TOLERANCE = 0.02
+"""Many signals fill the basis in few blocks, so the tolerance also grows with the cube of its fill, up to this.
+It is the verdict's finest limit. With much less, chains under drift would go without a grade."""
 SHIFT_SHARE = 1 / 256
 """τ, over the last time of a window. Much more resolves the first times slowly, and much less the last."""
 WIDEST_SPAN = 2.0**26
@@ -109,12 +112,13 @@ def projected(
     while not space.full:
         readings.append(readout @ (space.basis[space.used : space.used + width] / roots).T)
         space.step()
-        if (blocks := len(readings)) < next_check:
+        if (blocks := len(readings)) < next_check and not space.full:
             continue
         amplitudes = np.pad(space.start[:, :columns], ((0, space.used - width), (0, 0)))
         before, found = found, stable_readings(np.hstack(readings), step(space.square), amplitudes, counts)
         change = np.abs(found - before).sum(axis=(1, 2)).max()
-        if change < TOLERANCE * max(1, blocks / EXACTING_BLOCKS) ** 3 * scale:
+        tolerance = TOLERANCE * max(1, blocks / EXACTING_BLOCKS) ** 3
+        if change < scale * max(tolerance, LAST_TOLERANCE * (space.used / capacity) ** 3):
             return found
         next_check = blocks + 1 + blocks // 5
     raise ConvergenceError("following the chain over long times did not converge")

@@ -54,7 +54,7 @@ def propagated(
     Raises:
         ConvergenceError: If a Krylov space or an iterative solve does not converge.
     """
-    if chain.size <= max(DENSE_SIZE, DENSE_COLUMNS * signals.shape[1]):
+    if is_squared_densely(chain.size, signals.shape[1]):
         return np.stack([readout @ each for each in powers(chain.dense(), signals, times, chain.continuous)])
     pace, strides = chain.pace, takes_strides(chain, period)
     steps = (
@@ -73,6 +73,11 @@ def propagated(
     else:
         late = _by_strides(chain, signals, readout, times[early:])
     return np.concatenate([found, late])
+
+
+def is_squared_densely(states: int, signals: int) -> bool:
+    """Whether so many signals on a chain of so many states are propagated by powers of the whole matrix."""
+    return states <= max(DENSE_SIZE, DENSE_COLUMNS * signals)
 
 
 def horizon(chain: Chain, period: int) -> float:

@@ -17,12 +17,17 @@ Indices are cast to unsigned types in inner loops, which spares numba's check fo
 import numpy as np
 
 from coarsegrain._util.jit import kernel
-from coarsegrain.linalg.factor.ordering import SymbolicFactor
+from coarsegrain.linalg.factor.ordering import WIDEST, SymbolicFactor
 from coarsegrain.linalg.simd import add_product, item, load, store, zeros
 
 STRIP = 32
 """The columns that one update sums in registers. Many more would not fit there. An update may read this far
 past a block's end, so the entries are padded by as many."""
+TILE_ROWS, TILE = 4, 8
+"""The rows and columns that a tile of updates sums in registers. `_update_tile` is written out for this many
+rows. With more columns they would not fit, and with fewer the arithmetic would wait for its operands."""
+SCRATCH = TILE_ROWS * (TILE + WIDEST)
+"""The numbers that `eliminate` needs beside the factors."""
 LEAST_PIVOT = 1e-307
 """The reciprocal of a smaller one may overflow, so its node is held at 0."""
 PANEL = 4
@@ -78,7 +83,7 @@ def eliminate(
     """Turn the assembled links into the factors, in place, and fill `pivots` (n,).
 
     If K is `symmetric`, `lower` is the same array as `upper`. `work` is (4, n) integers that start at −1, and
-    `scratch` has room for `STRIP` numbers and the pivots of one block.
+    `scratch` is (`SCRATCH`,).
     """
     # A finished block waits in a linked list for the next block that it updates. The list of block b starts
     # at waiting[b] and goes on by `following`. `reached` is how many of a block's columns are dealt with.
@@ -102,7 +107,15 @@ def eliminate(
         while source >= 0:
             next_source, place = following[source], reached[source]
             source_start, source_end = plan.starts[source], plan.starts[source + 1]
-            while source_start + place < source_end and plan.columns[source_start + place] < high:
+            end = place
+            while source_start + end < source_end and plan.columns[source_start + end] < high:
+                end += 1
+            while place + TILE_ROWS <= end:
+                _update_tile(plan, source, place, lower, upper, block, pivots, position, scratch)
+                if not symmetric:
+                    _update_tile(plan, source, place, upper, lower, block, pivots, position, scratch)
+                place += TILE_ROWS
+            while place < end:
                 row = plan.offsets[block] + (plan.columns[source_start + place] - low) * length
                 _update_row(plan, source, place, lower, upper, row, pivots, position, scratch)
                 if not symmetric:
@@ -111,7 +124,7 @@ def eliminate(
             wait(source, place)
             source = next_source
 
-        _eliminate_block(plan, block, lower, upper, symmetric, leak, pivots)
+        _eliminate_block(plan, block, lower, upper, symmetric, leak, pivots, scratch)
         wait(block, high - low)
 
 
@@ -145,6 +158,52 @@ def _update_row(
             along[np.uint64(row + target)] += scratch[lane]
 
 
+@kernel(_nrt=False)
+def _update_tile(
+    plan: SymbolicFactor,
+    source: int,
+    place: int,
+    across: np.ndarray,
+    along: np.ndarray,
+    block: int,
+    pivots: np.ndarray,
+    position: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """`_update_row` for the four rows of `block` that belong to the source's columns from `place` on.
+
+    Each entry of the source is read once for all four. The later rows also get sums left of their diagonal,
+    where nothing is ever read.
+    """
+    origin, start, low = plan.offsets[source], plan.starts[source], plan.first[source]
+    length, depth = plan.starts[source + 1] - start, plan.first[source + 1] - low
+    factors = TILE_ROWS * TILE  # they lie behind the tile's sums
+    for k in range(depth):
+        for member in range(TILE_ROWS):
+            link = across[np.uint64(origin + k * length + place + member)]
+            scratch[np.uint64(factors + TILE_ROWS * k + member)] = link * pivots[low + k]
+
+    width = plan.starts[block + 1] - plan.starts[block]
+    base, steps = plan.offsets[block] - plan.first[block] * width, plan.columns[start + place :]
+    rows = base + steps[0] * width, base + steps[1] * width, base + steps[2] * width, base + steps[3] * width
+    for strip in range(place + 1, length, TILE):
+        a = b = c = d = zeros(along, TILE)
+        for k in range(depth):
+            entries, at = load(along, origin + k * length + strip, TILE), factors + TILE_ROWS * k
+            a = add_product(a, item(scratch, at), entries)
+            b = add_product(b, item(scratch, at + 1), entries)
+            c = add_product(c, item(scratch, at + 2), entries)
+            d = add_product(d, item(scratch, at + 3), entries)
+        store(scratch, 0, a)
+        store(scratch, TILE, b)
+        store(scratch, 2 * TILE, c)
+        store(scratch, 3 * TILE, d)
+        for lane in range(min(TILE, length - strip)):
+            target = position[np.uint32(plan.columns[np.uint64(start + strip + lane)])]
+            for member in range(TILE_ROWS):
+                along[np.uint64(rows[member] + target)] += item(scratch, member * TILE + lane)
+
+
 @kernel(inline="always")
 def _eliminate_block(
     plan: SymbolicFactor,
@@ -154,12 +213,16 @@ def _eliminate_block(
     symmetric: bool,
     leak: np.ndarray,
     pivots: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     """Dense elimination of a block's own pivots, once all earlier blocks have updated it."""
     low, start = plan.first[block], plan.starts[block]
     depth, length = plan.first[block + 1] - low, plan.starts[block + 1] - start
     for k in range(depth):
         row = plan.offsets[block] + k * length
+        _update_within(plan, block, k, lower, upper, pivots, scratch)
+        if not symmetric:
+            _update_within(plan, block, k, upper, lower, pivots, scratch)
         pivot = leak[low + k]
         for place in range(k + 1, length):
             pivot += upper[np.uint64(row + place)]
@@ -177,18 +240,30 @@ def _eliminate_block(
         if leak[low + k]:
             for place in range(k + 1, length):
                 leak[plan.columns[start + place]] += lower[row + place] * leak[low + k]
-        for later in range(k + 1, depth):
-            first, end, shift = row + later + 1, row + length, (later - k) * length
-            _add_shifted(upper, first, end, shift, lower[row + later] * pivot)
-            if not symmetric:
-                _add_shifted(lower, first, end, shift, upper[row + later] * pivot)
 
 
 @kernel(inline="always")
-def _add_shifted(entries: np.ndarray, first: int, end: int, shift: int, factor: float) -> None:
-    """entries[first + shift : end + shift] += factor * entries[first:end]."""
-    for place in range(first, end):
-        entries[np.uint64(place + shift)] += factor * entries[np.uint64(place)]
+def _update_within(
+    plan: SymbolicFactor,
+    block: int,
+    k: int,
+    across: np.ndarray,
+    along: np.ndarray,
+    pivots: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Add the links that lead through the first k pivots of a block to its own row k."""
+    origin, length = plan.offsets[block], plan.starts[block + 1] - plan.starts[block]
+    for earlier in range(k):
+        scratch[STRIP + earlier] = across[origin + earlier * length + k] * pivots[plan.first[block] + earlier]
+    for strip in range(k + 1, length if k else 0, STRIP):
+        total = zeros(along, STRIP)
+        for earlier in range(k):
+            entries = load(along, origin + earlier * length + strip, STRIP)
+            total = add_product(total, item(scratch, STRIP + earlier), entries)
+        store(scratch, 0, total)
+        for lane in range(min(STRIP, length - strip)):
+            along[np.uint64(origin + k * length + strip + lane)] += item(scratch, lane)
 
 
 @kernel

@@ -18,8 +18,8 @@ from coarsegrain._util.memory import require_memory
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.linalg.chunks import spans
 from coarsegrain.linalg.components import heaviest
-from coarsegrain.linalg.factor.elimination import PANEL, STRIP, assemble, eliminate, substitute
-from coarsegrain.linalg.factor.ordering import WIDEST, Sparsity, SymbolicFactor
+from coarsegrain.linalg.factor.elimination import PANEL, SCRATCH, STRIP, assemble, eliminate, substitute
+from coarsegrain.linalg.factor.ordering import Sparsity, SymbolicFactor
 from coarsegrain.linalg.simd import aligned
 
 LIGHTEST_PIN = 1e-6
@@ -134,7 +134,7 @@ def factorise(
         upper = lower = assembled(False)
     else:
         upper, lower = parallel_map(assembled, [False, True])
-    pivots, work, scratch = np.empty(size), np.full((4, size), -1, np.int32), np.empty(STRIP + WIDEST)
+    pivots, work, scratch = np.empty(size), np.full((4, size), -1, np.int32), np.empty(SCRATCH)
     eliminate(plan, lower, upper, bool(symmetric), leaks, pivots, work, scratch)
     return Factor(sparsity, plan, lower, upper, pivots, pinned, matrix[pinned], np.ones(size))
 
