@@ -27,8 +27,8 @@ small chain follows closely, so its last digits decide nothing."""
 LARGEST_BASIS, BASIS_BYTES = 600, 1 << 30
 """The search gives up at so many vectors, or so much memory. Its time grows with the square of the basis."""
 LAST_TOLERANCE = 0.02
-"""Many signals fill the basis in few blocks, so the tolerance also grows with the cube of its fill, up to this.
-It is the verdict's finest limit. With much less, chains under drift would go without a grade."""
+"""Many signals fill the basis in few blocks, so the tolerance also grows with the cube of its fill, up to
+this. It is the verdict's finest limit. With much less, chains under drift would go without a grade."""
 SHIFT_SHARE = 1 / 256
 """τ, over the last time of a window. Much more resolves the first times slowly, and much less the last."""
 WIDEST_SPAN = 2.0**26

@@ -30,8 +30,9 @@ COMMUNITY_MASS = 2.5
 """Without modes, masses only set the relaxation time in a merge's cost. At 1, spare groups go to cuts
 through the core, which cost up to a tenth of the modularity. At 5, most groups have under ten nodes."""
 HEAVIEST_LINK = 0.25
-"""The most that a link counts in regions, as a share of a mean group's volume. Above a few, the objective would
-cut a near short circuit to even out the volumes, and near 1 its two ends would fill a group by themselves."""
+"""The most that a link counts in regions, as a share of a mean group's volume. Above a few, the objective
+would cut a near short circuit to even out the volumes, and near 1 its two ends would fill a group by
+themselves."""
 
 
 class Contracted(NamedTuple):
