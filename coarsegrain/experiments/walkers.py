@@ -33,6 +33,8 @@ ACCURACY = 3e-3
 
 
 class Walks(NamedTuple):
+    times: np.ndarray
+    """(T,) the times of the comparison, which may be rounded."""
     groups: np.ndarray
     """(k,) the groups that were followed."""
     misplaced: np.ndarray
@@ -58,13 +60,16 @@ def compared_walks(full: Pencil, small: Pencil, labels: np.ndarray, times: np.nd
     targets = np.zeros((len(shares), len(groups)))
     targets[groups, np.arange(len(groups))] = 1
 
-    if full.hermitian and len(groups) < len(shares):
+    if not full.hermitian:  # whole numbers of a common stride share one Krylov space
+        mantissas, exponents = np.frexp(times)
+        times = np.ldexp(np.round(16 * mantissas) / 16, exponents)
+    elif len(groups) < len(shares):
         full = _with_slower_hubs(full, labels)
     true = _chances_of_arrival(full, labels, targets, times)
     predicted = _chances_of_arrival(small, np.arange(len(shares)), targets, times)
     misplaced = (shares @ np.abs(true - predicted)) @ (1 / chances) / 2
     own = np.s_[:, groups, np.arange(len(groups))]
-    return Walks(groups, np.minimum(misplaced, 1), true[own], predicted[own])
+    return Walks(times, groups, np.minimum(misplaced, 1), true[own], predicted[own])
 
 
 def _with_slower_hubs(pencil: Pencil, labels: np.ndarray) -> Pencil:

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from coarsegrain._util.jit import kernel
 from coarsegrain.linalg.blocks import MOST_BLOCKS, Matrix, csr_view, is_local, stack_rows, sum_rows, transform
+from coarsegrain.linalg.spmm import whole_product
 
 FEW_ENTRIES = 100_000
 """With fewer, SciPy is done before a kernel is loaded. With a much higher limit, large matrices would miss
@@ -149,6 +150,9 @@ def of_groups(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _product(block: sp.csr_array, start: int, dense: np.ndarray) -> np.ndarray:
+    is_panel = dense.ndim == 2 and dense.shape[1] > 1 and block.dtype == dense.dtype == np.float64
+    if is_panel and block.nnz > FEW_ENTRIES:
+        return whole_product(block, start, dense)
     return block @ dense
 
 

@@ -31,10 +31,17 @@ Terms = Callable[[np.ndarray], Iterator[np.ndarray]]
 """From a block x (n, 16) to T₀(S) x, T₁(S) x, ... without end. A term is overwritten two steps later."""
 
 MOST_PRODUCTS = 400
-"""The longest series in W⁻¹K. A longer one costs more than the solves, and its single precision shows."""
+"""The longest series in W⁻¹K where there is a factor. A longer one costs more than the solves, and needs
+double precision."""
+MOST_PRODUCTS_WITHOUT_A_FACTOR = 6000
+"""The same where each solve is an iteration. A much longer one costs more than those, and with a much shorter
+one a social graph whose weights span several decades takes ten times as long."""
 SAMPLES = 1024
-"""The points at which the exponential is sampled. Under twice `MOST_PRODUCTS`, the coefficients alias. More
+"""The fewest points at which the exponential is sampled. Under twice the terms, the coefficients alias. More
 only lengthen the Fourier transform."""
+TERMS_AT_ONCE = 32
+"""The terms whose group averages are held until they are added up. Fewer mean more calls, and more take
+memory."""
 POWER_STEPS = 3
 """These tighten the bound on the fastest rate by a fifth on a social graph. More cost what they would
 save."""
@@ -62,12 +69,15 @@ def heat_in_groups(
         (T, m, k) the groups' mass-weighted mean temperatures.
     """
     fastest = fastest_rate(pencil)
-    is_stiff = fastest * times[-1] * np.log(1 / accuracy) > MOST_PRODUCTS**2
+    length = np.sqrt(fastest * times[-1] * np.log(1 / accuracy))
+    is_long = length > MOST_PRODUCTS
+    is_stiff = is_long and (length > MOST_PRODUCTS_WITHOUT_A_FACTOR or pencil.can_be_factored)
     if len(labels) <= DENSE_NODES and not is_stiff:
         return _by_all_modes(pencil, labels, starts, times)
-    points = np.cos(np.pi * (np.arange(SAMPLES) + 0.5) / SAMPLES)
+    samples = SAMPLES if is_stiff else SAMPLES * int(np.ceil(length / MOST_PRODUCTS))
+    points = np.cos(np.pi * (np.arange(samples) + 0.5) / samples)
     if not is_stiff:
-        terms = _terms_by_products(pencil, fastest)
+        terms = _terms_by_products(pencil, fastest, np.float64 if is_long else np.float32)
         rates = fastest * (1 - points) / 2
     else:
         shift = SHIFT / np.sqrt(times[0]) / np.sqrt(times[-1])
@@ -80,10 +90,13 @@ def heat_in_groups(
         width = columns.stop - columns.start
         block = np.zeros((len(starts), WIDE))
         block[:, :width] = starts[:, columns]
-        averages = np.zeros((coefficients.shape[1], len(starts), WIDE))
-        for sums, term in zip(averages, terms(block[labels]), strict=False):
-            _add_up(np.ascontiguousarray(term), labels, shares, sums)
-        return np.tensordot(coefficients, averages[:, :, :width], 1)
+        series, total = terms(block[labels]), np.zeros((len(times), len(starts), width))
+        for some in spans(coefficients.shape[1], TERMS_AT_ONCE):
+            averages = np.zeros((some.stop - some.start, len(starts), WIDE))
+            for sums in averages:
+                _add_up(np.ascontiguousarray(next(series)), labels, shares, sums)
+            total += np.tensordot(coefficients[:, some], averages[:, :, :width], 1)
+        return total
 
     panels = spans(starts.shape[1], WIDE)
     found = parallel_map(follow, panels) if is_local(pencil.matrix) else [follow(each) for each in panels]
@@ -129,20 +142,21 @@ def _chebyshev_coefficients(values: np.ndarray, accuracy: float) -> np.ndarray:
 
     Each series is scaled to be 1 at the rate 0, so that no heat is lost by cutting it short.
     """
-    mirrored = np.fft.rfft(np.hstack([values, values[:, ::-1]]))[:, :SAMPLES]
-    coefficients = (mirrored * np.exp(-0.5j * np.pi * np.arange(SAMPLES) / SAMPLES)).real / SAMPLES
+    count = values.shape[1]
+    mirrored = np.fft.rfft(np.hstack([values, values[:, ::-1]]))[:, :count]
+    coefficients = (mirrored * np.exp(-0.5j * np.pi * np.arange(count) / count)).real / count
     coefficients[:, 0] /= 2
     tails = np.cumsum(np.abs(coefficients[:, ::-1]), axis=1).max(axis=0)
     kept = coefficients[:, : np.count_nonzero(tails > accuracy)]
     return kept / kept.sum(axis=1, keepdims=True)
 
 
-def _terms_by_products(pencil: Pencil, fastest: float) -> Terms:
+def _terms_by_products(pencil: Pencil, fastest: float, dtype: type) -> Terms:
     """The terms for S = I − 2 W⁻¹K / fastest."""
-    sweep = Sweep(scaled(pencil.matrix, 2 / (fastest * pencil.weights)))
+    sweep = Sweep(scaled(pencil.matrix, 2 / (fastest * pencil.weights)), dtype=dtype)
 
     def terms(start: np.ndarray) -> Iterator[np.ndarray]:
-        before, now = aligned(len(start), WIDE, np.float32), aligned(len(start), WIDE, np.float32)
+        before, now = aligned(len(start), WIDE, dtype), aligned(len(start), WIDE, dtype)
         before[:] = start
         yield before
         sweep(before, now, own=1.0)

@@ -47,7 +47,7 @@ _ROLES: dict[Role, str] = {
     # A larger number is a weaker tie. The length of a border, a call or an overlap is a stronger one.
     "length": r"(edge|link|line|branch|road|street|segment|arc|path|route|pipe|cable|total|shape)?"
     rf"len(gths?)?{_UNIT}|(?!inv).*(distance|resistance|reactance|impedance)s?{_UNIT}|dist{_UNIT}"
-    r"|km|miles|(kilo)?met(er|re)s|[xr](pu|ohms?(perkm)?)|br[xr]"
+    r"|(edge|link|arc|travel)?costs?|km|miles|(kilo)?met(er|re)s|[xr](pu|ohms?(perkm)?)|br[xr]"
     r"|.*(travel|trip|walk|walking|drive|driving|transit|freeflow|journey)time.*",
     # Usual in the header of a node table.
     "node": r"(node|vertex|state|cell|id|name|label|index)(s|id|name)?|group|cluster|community|type|mass",

@@ -122,25 +122,31 @@ def osborne(problem: Eigenproblem, links: sp.csr_array) -> np.ndarray:
     The sum is convex. Its gradient is each node's inflow less its outflow, and its Hessian is the Laplacian
     of the flows in both directions.
     """
-    rows, columns, size = entry_rows(links), links.indices, problem.size
+    columns, size = links.indices, problem.size
     sizes, logs = np.log(np.maximum(links.data, 1e-320)), np.zeros(size)
+    degrees = np.diff(links.indptr)
 
-    def entries(logs: np.ndarray) -> np.ndarray:
-        return np.exp(np.clip(sizes + logs[columns] - logs[rows], -600, 600))
+    def differences(values: np.ndarray) -> np.ndarray:
+        return values[columns] - np.repeat(values, degrees)
 
-    def out_and_in(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.bincount(rows, data, size), np.bincount(columns, data, size)
+    def entries(exponents: np.ndarray) -> sp.csr_array:
+        return csr_view(np.exp(np.clip(exponents, -600, 600)), columns, links.indptr, size)
+
+    def out_and_in(flows: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
+        return flows @ np.ones(size), np.ones(size) @ flows
 
     for _ in range(SWEEPS):
-        outflow, inflow = out_and_in(entries(logs))
+        outflow, inflow = out_and_in(entries(sizes + differences(logs)))
         logs += (np.log(outflow) - np.log(inflow)) / 4  # half of Osborne's step, since all nodes move at once
     lengths = 2.0 ** np.arange(-6, 4)
     for _ in range(NEWTON_STEPS):
-        data = entries(logs)
-        step = _newton_step(problem, csr_view(data, columns, links.indptr, size), *out_and_in(data))
+        exponents = sizes + differences(logs)
+        flows = entries(exponents)
+        step = _newton_step(problem, flows, *out_and_in(flows))
         if not 0.1 < np.ptp(step) < np.inf:
             break
-        sums = [entries(logs + length * step).sum() for length in lengths]
+        direction = differences(step)
+        sums = [entries(exponents + length * direction).data.sum() for length in lengths]
         logs += lengths[np.argmin(sums)] * step
     return logs
 

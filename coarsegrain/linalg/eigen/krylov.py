@@ -15,14 +15,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg as la
 
-from coarsegrain._util.threads import parallel_map
-from coarsegrain.linalg.algebra import FEW_ENTRIES, plus_diagonal, product, scaled
-from coarsegrain.linalg.blocks import Matrix, is_local, row_ranges
+from coarsegrain.linalg.algebra import plus_diagonal, product, scaled
+from coarsegrain.linalg.blocks import Matrix
 from coarsegrain.linalg.eigen.inverses import with_trivial_part
 from coarsegrain.linalg.eigen.krylov_schur import Effort, Operator, Ritz, conditions, krylov_schur, two_sided
 from coarsegrain.linalg.eigen.problem import BLURRED, ROUNDING, Eigenproblem, Solution
 from coarsegrain.linalg.eigen.slow_rates import from_differences
-from coarsegrain.linalg.spmm import products
 from coarsegrain.linalg.teleportation import Teleportation
 
 WIDTH, DEPTH = 2, 20
@@ -152,15 +150,9 @@ def _raised(problem: Eigenproblem, power: Power) -> Operator:
 
 def _multiply(matrix: Matrix, jumps: Teleportation, times: int, block: np.ndarray) -> None:
     """Overwrite each row of the block with its image under `matrix` − `jumps`, applied so many times."""
-    columns, width = np.column_stack(list(block)), len(block)
-    has_kernel = is_local(matrix) and matrix.dtype == float and width in (2, 4, 8, 16)
-    ranges = row_ranges(matrix) if has_kernel and matrix.nnz > FEW_ENTRIES else None
+    columns = np.column_stack(list(block))
     for _ in range(times):
-        if ranges is None:
-            images = product(matrix, columns)
-        else:
-            images = np.concatenate(parallel_map(products(matrix, columns, slice(0, width)), ranges))
-        columns = jumps.subtracted_from(images, columns)
+        columns = jumps.subtracted_from(product(matrix, columns), columns)
     block[:] = columns.T
 
 

@@ -51,7 +51,7 @@ class Walkers(Evaluator):
         return {
             "misplaced": walks.misplaced.max(),
             "sampled": len(walks.groups) < reduction.partition.size,
-            "times": times,
+            "times": walks.times,
             "misplaced_by_time": walks.misplaced,
             "groups": walks.groups[shown],
             "full": walks.full_stay[:, shown].T,
@@ -62,6 +62,8 @@ class Walkers(Evaluator):
         return {f"{self.label}.misplaced": findings["misplaced"]}
 
     def checks(self, findings: Mapping[str, Any]) -> Sequence[Check]:
+        if len(findings["groups"]) == 1:  # one group has no wrong place, so nothing was tested
+            return []
         question = "What share of random walkers is in the wrong group, at the worst time?"
         return [Check(question, findings["misplaced"], LIMITS)]
 
