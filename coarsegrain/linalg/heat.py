@@ -175,7 +175,9 @@ def _terms_by_solves(pencil: Pencil, shift: float) -> Terms:
     shifted = replace(pencil, matrix=plus_diagonal(pencil.matrix, leak), conserving=False, ground=ground)
 
     def step(block: np.ndarray) -> np.ndarray:
-        return 2 * potentials(shifted, leak[:, None] * block) - block
+        image, is_used = -block, block.any(axis=0)
+        image[:, is_used] += 2 * potentials(shifted, leak[:, None] * block[:, is_used])
+        return image
 
     def terms(start: np.ndarray) -> Iterator[np.ndarray]:
         yield start
@@ -184,5 +186,5 @@ def _terms_by_solves(pencil: Pencil, shift: float) -> Terms:
             yield now
             before, now = now, 2 * step(now) - before
 
-    step(np.zeros((len(leak), 1)))  # factorises once, before several threads ask for the factor
+    potentials(shifted, np.zeros((len(leak), 1)))  # factorises before several threads ask for the factor
     return terms

@@ -6,21 +6,27 @@ and its potentials are known only up to a constant, which is chosen to make thei
 
 Where the factor of K is small, one node of each floating component is held at 0 and the rest are solved for
 directly. Elsewhere, conjugate gradients are used. They need only products with K, and they converge although
-K is singular, because the currents have no part along its null space.
+K is singular, because the currents have no part along its null space. They are preconditioned by K's
+diagonal. Where the weights span many decades, the preconditioner also keeps the links of a maximum spanning
+tree (Vaidya 1991), so that it knows which nodes are all but short-circuited.
 
 Negative links can make a pivot vanish, so a network that has any is factorised by SuperLU, which exchanges
 rows.
 """
 
 from collections.abc import Callable
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from coarsegrain._util.errors import ConvergenceError
-from coarsegrain.linalg.algebra import diagonal, indicator, product
+from coarsegrain.linalg.algebra import diagonal, indicator, product, row_sums, without_diagonal
+from coarsegrain.linalg.blocks import Matrix, is_local
 from coarsegrain.linalg.components import heaviest
+from coarsegrain.linalg.factor.laplacian import factorise
 from coarsegrain.linalg.pencil import Pencil
 
 Solve = Callable[[np.ndarray], np.ndarray]
@@ -32,7 +38,8 @@ MOST_STEPS = 20_000
 """Networks that need more steps are ones that can be factorised, so reaching this means a singular matrix."""
 
 _solvers: WeakKeyDictionary[Pencil, Solve] = WeakKeyDictionary()
-"""The fit and the experiment solve with the same factor. It is kept for as long as its pencil lives."""
+"""The fit and the experiment solve with the same factor or preconditioner. It is kept for as long as its
+pencil lives."""
 
 
 def potentials(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
@@ -45,10 +52,8 @@ def potentials(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
     Returns:
         X, (n, k), with a weighted mean of 0 on each such component.
     """
-    if not pencil.can_be_factored:
-        return centred(pencil, _conjugate_gradients(pencil, currents))
     if pencil not in _solvers:
-        _solvers[pencil] = _direct_solver(pencil)
+        _solvers[pencil] = _direct_solver(pencil) if pencil.can_be_factored else _iterative_solver(pencil)
     return centred(pencil, _solvers[pencil](currents))
 
 
@@ -130,27 +135,43 @@ def _direct_solver(pencil: Pencil) -> Solve:
     return (pencil.grounded if pencil.conserving else pencil.factorise(pencil.ground, pins)).solve
 
 
-def _conjugate_gradients(pencil: Pencil, currents: np.ndarray) -> np.ndarray:
-    """With Jacobi's preconditioner, on all columns in one product a step."""
-    degrees = diagonal(pencil.matrix)[:, None]
-    inverse = 1 / np.where(degrees != 0, np.abs(degrees), 1)
+def _iterative_solver(pencil: Pencil) -> Solve:
+    if is_local(pencil.matrix) and pencil.sparsity.is_stiff and not pencil.signed:
+        return partial(_conjugate_gradients, pencil.matrix, _tree_solver(pencil))
+    degrees = np.abs(diagonal(pencil.matrix))[:, None]
+    inverse = 1 / np.where(degrees != 0, degrees, 1)
+    return partial(_conjugate_gradients, pencil.matrix, partial(np.multiply, inverse))
+
+
+def _tree_solver(pencil: Pencil) -> Solve:
+    """Solves with K's diagonal and the links of its heaviest spanning tree, whose factor does not fill in."""
+    negated_links = without_diagonal(pencil.matrix)
+    tree = minimum_spanning_tree(sp.triu(negated_links))
+    tree = sp.csr_array(tree + tree.T)
+    leak = row_sums(tree - negated_links) + (0 if pencil.ground is None else pencil.ground)
+    return factorise(tree, leak, symmetric=True).solve
+
+
+def _conjugate_gradients(matrix: Matrix, precondition: Solve, currents: np.ndarray) -> np.ndarray:
+    """On all columns in one product a step."""
     found, residuals = np.zeros_like(currents), currents.copy()
-    directions = inverse * currents
+    directions = np.ascontiguousarray(precondition(currents))
     squares = np.einsum("ik,ik->k", residuals, directions)
     small_enough = RESIDUAL**2 * squares
     for _ in range(MOST_STEPS):
         active = squares > small_enough  # a column that has converged takes steps of length 0
         if not active.any():
             return found
-        images = product(pencil.matrix, directions)
+        images = product(matrix, directions)
         curvatures = np.einsum("ik,ik->k", directions, images)
         lengths = np.divide(squares, curvatures, out=np.zeros_like(squares), where=active)
         found += lengths * directions
         residuals -= lengths * images
 
-        scaled = inverse * residuals
+        scaled = precondition(residuals)
         new_squares = np.einsum("ik,ik->k", residuals, scaled)
         momentum = np.divide(new_squares, squares, out=np.zeros_like(squares), where=active)
-        directions = scaled + momentum * directions
+        directions *= momentum
+        directions += scaled
         squares = new_squares
     raise ConvergenceError(f"the potentials had not converged after {MOST_STEPS:,} steps")

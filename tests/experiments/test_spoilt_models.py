@@ -145,3 +145,8 @@ def test_roles_that_suit_only_a_few_heavy_nodes():
     good, spoilt = (on_groups(arcs, np.r_[0, 1, 2, 3 + each], "roles") for each in (light, 0 * light))
     assert check(spoilt, "tells the nodes apart")["grade"] == "Faithful"
     assert_falls(good, spoilt, "light nodes", "Coarse")
+
+
+def test_one_community_is_not_graded():
+    result = cg.coarsen(nx.karate_club_graph(), size=1, purpose="communities")
+    assert result.report["verdict"]["grade"] == "Ungraded"

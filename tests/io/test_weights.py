@@ -16,7 +16,7 @@ GRID = list(nx.convert_node_labels_to_integers(nx.grid_2d_graph(12, 12)).edges)
     [
         *[
             (title, 0.25)
-            for title in ("reactance", "Resistance (ohm)", "length_km", "distance", "x_pu", "km")
+            for title in ("reactance", "Resistance (ohm)", "length_km", "distance", "x_pu", "km", "cost")
         ],
         *[(title, 4) for title in ("weight", "susceptance", "inverse_distance", "border_length")],
     ],
