@@ -4,6 +4,7 @@ Every method takes a weight for a strength, such as a conductance. A length, suc
 therefore inverted. That happens before repeated pairs add up, so that parallel lines combine as resistors do.
 """
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,8 @@ from coarsegrain.io.source import ReadOptions
 from coarsegrain.io.tables.titles import plain, with_role
 from coarsegrain.linalg.blocks import Matrix, csr_view, map_rows, transform
 
+IMPEDANCE = re.compile(r"[xrz](\W.*)?", re.IGNORECASE)
+"""The symbol of a reactance, resistance or impedance, perhaps with a unit. It is one only between buses."""
 ZERO_LENGTH_FACTOR = 1e3
 """A link of length 0 is this many times as strong as the strongest other link.
 
@@ -92,7 +95,7 @@ def _holds_lengths(reading: Reading, options: ReadOptions) -> bool:
     columns = reading.facts.get("columns", {})
     title = columns.get("weight")
     name = title if isinstance(title, str) else reading.facts.get("key") or ""
-    if {plain(str(title)) for title in columns.values()} == {"bus0", "bus1", "x"}:  # PyPSA's reactance
+    if "bus" in plain(str(columns.get("source"))) and IMPEDANCE.fullmatch(str(name).strip()):
         return True
     return reading.lengths or bool(with_role([str(name)], "length"))
 

@@ -18,7 +18,14 @@ GRID = list(nx.convert_node_labels_to_integers(nx.grid_2d_graph(12, 12)).edges)
             (title, 0.25)
             for title in ("reactance", "Resistance (ohm)", "length_km", "distance", "x_pu", "km", "cost")
         ],
-        *[(title, 4) for title in ("weight", "susceptance", "inverse_distance", "border_length")],
+        *[
+            (title, 0.25)
+            for title in ("x_pu_eff", "Reactance X (pu)", "resistance_K_per_W", "euclidean_dist")
+        ],
+        *[
+            (title, 4)
+            for title in ("weight", "susceptance", "inverse_distance", "1/distance", "border_length", "r")
+        ],
     ],
 )
 def test_the_title_says_what_the_weights_are_unless_the_option_does(read, title, strength):
@@ -26,6 +33,13 @@ def test_the_title_says_what_the_weights_are_unless_the_option_does(read, title,
     assert read.arcs(text)["a", "b"] == strength
     assert read.arcs(text, weights="strengths")["a", "b"] == 4
     assert read.arcs(text, weights="lengths")["a", "b"] == 0.25
+
+
+@pytest.mark.parametrize(
+    "header", ["bus0,bus1,x", "from_bus,to_bus,x", "fbus,tbus,r", "From Bus,To Bus,X (p.u.)"]
+)
+def test_the_symbol_of_an_impedance_between_buses(read, header):
+    assert read.arcs(f"{header}\na,b,4\nb,c,2\n")["a", "b"] == 0.25
 
 
 def test_formats_and_attributes_that_hold_lengths(read):

@@ -38,7 +38,7 @@ _ARROWS = re.compile(
 
 _WHEN = r"(date)?time(stamp|step)?|date|year|month|week|day|hour|frame|step|epoch|period|ts?|when|created.*"
 _DURATION = r"(travel|trip|walk|driv|transit|run|total|contact|freeflow|ride|journey|avg|mean|base)"
-_UNIT = r"((in)?(k?m|[cmun]m|mi|miles?|(kilo)?met(er|re)s?|ft|feet|pu|ohms?(perkm)?))?"
+_UNIT = r"((in)?(k?m|[cmun]m|mi|miles?|(kilo)?met(er|re)s?|ft|feet|pu|ohms?(perkm)?|k(per)?w))?"
 _ROLES: dict[Role, str] = {
     "source": rf"{_FILLER}({_SOURCE_WORDS}){_FILLER}",
     "weight": r"(edge|link)?(weights?|wt|wgt)|w",
@@ -46,8 +46,10 @@ _ROLES: dict[Role, str] = {
     "amount": r"values?|val|counts?|strength|rate|rating|prob(ability)?|freq(uency)?|flow|n|(combined)?score",
     # A larger number is a weaker tie. The length of a border, a call or an overlap is a stronger one.
     "length": r"(edge|link|line|branch|road|street|segment|arc|path|route|pipe|cable|total|shape)?"
-    rf"len(gths?)?{_UNIT}|(?!inv).*(distance|resistance|reactance|impedance)s?{_UNIT}|dist{_UNIT}"
-    r"|(edge|link|arc|travel)?costs?|km|miles|(kilo)?met(er|re)s|[xr](pu|ohms?(perkm)?)|br[xr]"
+    rf"len(g|gths?)?{_UNIT}"
+    rf"|(?!inv|1|oneover|recip).*(dist(ance)?|(resistance|reactance|impedance)[xrz]?)s?{_UNIT}"
+    r"|(edge|link|arc|travel)?costs?|km|miles|mileage|(kilo)?met(er|re)s|latency(ms)?|dissimilarity"
+    r"|[xr](pu(eff)?|ohms?(perkm)?)|br[xr]|rth"
     r"|.*(travel|trip|walk|walking|drive|driving|transit|freeflow|journey)time.*",
     # Usual in the header of a node table.
     "node": r"(node|vertex|state|cell|id|name|label|index)(s|id|name)?|group|cluster|community|type|mass",
