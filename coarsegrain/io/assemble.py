@@ -14,6 +14,7 @@ from coarsegrain._util.errors import InputError
 from coarsegrain._util.run_log import note
 from coarsegrain._util.threads import parallel_map
 from coarsegrain.core.data import Graph, Kind
+from coarsegrain.io.cancellation import without_cancelled_entries
 from coarsegrain.io.checks import require_entries, require_nodes, require_square
 from coarsegrain.io.direction import oriented
 from coarsegrain.io.kinds import absolute_sum, cleaned, infer_kind
@@ -100,6 +101,8 @@ def settled(reading: Reading, arcs: Matrix, reverse: Matrix, duplicates: int, op
     if reading.bipartite:
         reading, arcs, reverse = two_sided(reading, arcs, reverse)
 
+    if reading.weighted and arcs.dtype.kind != "c" and options.kind != "matrix":
+        arcs, reverse = without_cancelled_entries(arcs, reverse)
     kind, sums = infer_kind(reading, arcs, reverse, options)
     if options.lag and kind not in ("transitions", "counts"):
         raise InputError(f"load.lag means nothing for the kind {kind}; remove it, or set load.kind")

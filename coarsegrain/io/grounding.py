@@ -31,8 +31,8 @@ MOST_NEGATIVE_WEIGHT = 0.6
 """Negative links over positive ones, by weight. A poor mesh stays below it, and a centred kernel is near
 1."""
 MOST_NEGATIVE_GROUND = 0.1
-"""The same for the links to ground, which an obtuse element at a boundary makes negative. A matrix that is
-shifted downwards, as for a wave, has far more."""
+"""The same for the links to ground, beyond the share of the other links. Obtuse and quadratic elements at a
+boundary make some negative. A matrix that is shifted downwards, as for a wave, has far more."""
 ARITHMETIC = 1e-14
 """Row sums below this share of the diagonal are what is left of an exact 0 after adding up a row."""
 ROUNDING = 1e-4
@@ -103,7 +103,9 @@ def _as_grounded(graph: Graph) -> Graph | None:
     sizes = row_sums(magnitudes(matrix)) / 2  # a negative link can cancel the diagonal
     ground = _without_rounding(sign * row_sums(matrix), sizes)
     drained, fed = ground[ground > 0].sum(), -ground[ground < 0].sum()
-    if not negative < MOST_NEGATIVE_WEIGHT * positive or fed > MOST_NEGATIVE_GROUND * drained:
+    if not negative < MOST_NEGATIVE_WEIGHT * positive:
+        return None
+    if fed > (MOST_NEGATIVE_GROUND + negative / positive) * drained:
         return None
     if negative and _has_several_fields(matrix, sizes):
         return None

@@ -62,6 +62,37 @@ def test_rates_into_an_absorbing_boundary_are_a_network_on_request():
     )
 
 
+def quadratic_elements(cells):
+    """The stiffness matrix of biquadratic elements on a square whose edge is held at 0."""
+    stiffness, mass = np.zeros((2, 2 * cells + 1, 2 * cells + 1))
+    for first in range(0, 2 * cells, 2):
+        own = np.s_[first : first + 3, first : first + 3]
+        stiffness[own] += np.array([[7, -8, 1], [-8, 16, -8], [1, -8, 7]]) / 3
+        mass[own] += np.array([[4, 2, -1], [2, 16, 2], [-1, 2, 4]]) / 30
+    stiffness, mass = stiffness[1:-1, 1:-1], mass[1:-1, 1:-1]
+    return sp.csr_array(np.kron(stiffness, mass) + np.kron(mass, stiffness))
+
+
+def test_quadratic_elements_are_a_network():
+    matrix = quadratic_elements(14)
+    result = cg.coarsen(matrix, size=80)
+    assert result.report["verdict"]["purpose"] == "diffusion"
+    assert solve_error(matrix, result, np.ones(matrix.shape[0])) < 0.08
+
+
+@pytest.mark.parametrize("matrix", [LAPLACIAN, LAPLACIAN + EDGE, INSIDE @ LAPLACIAN + EDGE])
+def test_what_cancellation_left_changes_nothing(matrix):
+    rng = np.random.default_rng(0)
+    residue = sp.diags_array([1e-16 * rng.normal(size=551) for _ in range(2)], offsets=[25, -25])
+    clean, noisy = (cg.coarsen(sp.csr_array(each), size=30) for each in (matrix, matrix + INSIDE @ residue))
+    assert np.array_equal(noisy.labels, clean.labels)
+
+
+def test_weak_links_of_one_sign_stay():
+    weak = sp.csr_array(laplacian(sp.diags_array([[1, 1e-15, 1]] * 2, offsets=[1, -1])))
+    assert cg.coarsen(weak, size=2).report["input"]["edges"] == 3
+
+
 def rotating_flow():
     """Upwind convection around the middle of the grid, which no masses explain."""
     tails, heads = LINKS.nonzero()
