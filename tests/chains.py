@@ -289,6 +289,30 @@ def tandem_queues(capacity):
     return sp.csr_array(links - sp.diags_array(links.sum(axis=1))), (first + second).astype(float)
 
 
+def polling(stations):
+    """The rates of a server that polls stations in turn, and each state's waiting jobs. State 0 is empty.
+
+    This is the cyclic server system of Ibe and Trivedi (1990). A state is the server's place, whether it is
+    serving, and a bit for each station that has a job.
+    """
+    states, numbers, arcs = [(0, False, 0)], {(0, False, 0): 0}, []
+    for number, (place, is_serving, jobs) in enumerate(states):
+        own, onward = 1 << place, (place + 1) % stations
+        moves = [((place, is_serving, jobs | 1 << each), 1 / stations) for each in range(stations)]
+        if is_serving:
+            moves.append(((onward, False, jobs & ~own), 1.0))
+        else:
+            moves.append(((place, True, jobs) if jobs & own else (onward, False, jobs), 200.0))
+        for state, rate in moves:
+            if numbers.setdefault(state, len(states)) == len(states):
+                states.append(state)
+            if numbers[state] != number:
+                arcs.append((number, numbers[state], rate))
+    links = from_edges(len(states), *map(np.array, zip(*arcs, strict=True)), directed=True)
+    waiting = np.array([jobs.bit_count() for _, _, jobs in states])
+    return sp.csr_array(links - sp.diags_array(links.sum(axis=1))), waiting
+
+
 def normalised(counts):
     counts = dense(counts)
     return sp.csr_array(counts / counts.sum(axis=1, keepdims=True))

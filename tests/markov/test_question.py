@@ -163,3 +163,13 @@ def test_a_class_is_named_by_its_attribute():
         BLOCKS, size=2, load={"nodes": {"down": np.arange(6) > 4}}, constraints={"within": "down"}
     )
     assert result.report["kinetics"]["named_passages"]["names"] == ["down = True"]
+
+
+def test_a_named_passage_is_kept_where_the_error_from_the_start_cannot_fall():
+    rates, waiting = chains.polling(8)
+    is_full = waiting >= 7
+    question = {"method": "generator", "start": 0}
+    result = cg.coarsen(rates, size=20, structure=question, constraints={"within": is_full})
+    true = chains.absorption(chains.dense(rates), [is_full])[1][0]
+    small = chains.absorption(chains.dense(result.matrix), [result.restrict(1.0 * is_full) > 0.5])[1]
+    assert small[result.labels[0]] == pytest.approx(true, rel=0.05)

@@ -23,6 +23,11 @@ Aim = Callable[[Trial], Misfit]
 
 NORM = 6
 """Over the times. A much lower one misses the worst time, and a much higher one slows the fit."""
+PEAK_NORM = 40
+"""For an error that is held under a ceiling. A much lower one lets its peak rise while its flanks fall."""
+MARGIN, PENALTY = 0.95, 200.0
+"""An error above this share of its ceiling is penalised, at this price for each squared share. A weak penalty
+lets the timescales push it past plain lumping's, and a far stronger one stalls the fit."""
 ROUNDING = 0.005
 """Absolute values are rounded off within this share of the true value. Much more blurs a Faithful figure;
 much less leaves kinks, at which the fit stalls."""
@@ -53,11 +58,17 @@ def rounded_abs(gaps: np.ndarray, widths: np.ndarray | float) -> tuple[np.ndarra
     return gaps * (gaps / (lengths + widths)), gaps / lengths
 
 
-def _worst(values: np.ndarray) -> tuple[float, np.ndarray]:
-    """The `NORM`-norm of non-negative `values`, and its slopes."""
+def penalty(error: float, ceiling: float) -> tuple[float, float]:
+    """The price of an error that nears its ceiling or exceeds it, and the slope of that price."""
+    excess = max(error / ceiling - MARGIN, 0)
+    return PENALTY * excess**2, 2 * PENALTY * excess / ceiling
+
+
+def _worst(values: np.ndarray, order: int = NORM) -> tuple[float, np.ndarray]:
+    """The norm of this order of non-negative `values`, and its slopes."""
     peak = values.max() + 1e-300
-    norm = peak * ((values / peak) ** NORM).sum() ** (1 / NORM)
-    return float(norm), (values / (norm + 1e-300)) ** (NORM - 1)
+    norm = peak * ((values / peak) ** order).sum() ** (1 / order)
+    return float(norm), (values / (norm + 1e-300)) ** (order - 1)
 
 
 class JointDistributions:
@@ -105,23 +116,37 @@ class CourseShares:
 
     From the user's start an error counts for more the longer it lasts, so that wrong fates are not the price
     of a passing error. Nobody asked about an even start, so below its limit that error hardly counts.
+    Either way its peak is held under plain lumping's worst figure, beyond which the fit would be thrown away.
     """
 
-    def __init__(self, course: Course, schedule: Schedule, has_start: bool) -> None:
-        self.steps, places = schedule.shared_with(course.times)
+    def __init__(self, course: Course, lumping: Lumping, lumped: Trial) -> None:
+        self.steps, places = lumped.schedule.shared_with(course.times)
+        has_start, plain = lumping.question.has_start, lumping.prediction(lumping.matrix)
         self.start, self.wanted = course.start[:, None], np.maximum(course.shares[places, :, None], 0)
         self.widths = ROUNDING * (self.wanted + 1 / len(self.start))
         self.limit = limits.of_course(has_start)[0]
         self.slack, self.persistence = (0.0, PERSISTENCE) if has_start else (1.0, 0.0)
+        # The smooth peak differs a little from the verdict's, so the ceiling is moved by as much.
+        offset = (
+            _worst(self._errors(lumped)[0], PEAK_NORM)[0] - course.distances(plain.shares).max() / self.limit
+        )
+        self.ceiling = max(plain.worst_figure + offset, 1.0)
 
     def __call__(self, trial: Trial) -> Misfit:
+        errors, pull_back = self._errors(trial)
+        worst, slopes = _worst(np.r_[errors, self.slack])
+        peak, peak_slopes = _worst(errors, PEAK_NORM)
+        price, price_slope = penalty(peak, self.ceiling)
+        slopes = slopes[:-1] + self.persistence + price_slope * peak_slopes
+        value = worst - self.slack + self.persistence * errors.sum() + price
+        return Misfit(value, lambda factor: pull_back(factor * slopes))
+
+    def _errors(self, trial: Trial) -> tuple[np.ndarray, Callable[[np.ndarray], None]]:
+        """(T,) the errors over their limit, and a function that pulls back slopes (T,) by them."""
         shares, pull_back = trial.stepper.followed(self.start, self.steps, forward=True)
         gaps, signs = rounded_abs(shares - self.wanted, self.widths)
-        errors = gaps.sum(axis=(1, 2)) / 2 / self.limit
-        worst, slopes = _worst(np.r_[errors, self.slack])
-        slopes = (slopes[:-1, None, None] + self.persistence) * signs / 2 / self.limit
-        value = worst - self.slack + self.persistence * errors.sum()
-        return Misfit(value, lambda factor: pull_back(factor * slopes))
+        unit = 2 * self.limit
+        return gaps.sum(axis=(1, 2)) / unit, lambda slopes: pull_back(slopes[:, None, None] * signs / unit)
 
     def entropy(self, trial: Trial) -> Misfit:
         """The root of the relative entropy, summed over the times.

@@ -40,9 +40,6 @@ FEWEST_TRIALS, MOST_TRIALS, WORK = 4, 60, 3e4
 cent of the error, and take twice as long."""
 PROGRESS = 1e-4
 """A round ends once a step lowers the objective by a smaller share. At 1e-3 it may end on a short step."""
-MARGIN, PENALTY = 0.95, 200.0
-"""An error above this share of plain lumping's is penalised, at this price for each squared share. A weak
-penalty lets the timescales push it past plain lumping's, and a far stronger one stalls the fit."""
 HARMLESS = 0.5
 """An error may rise to this share of its limit if the user's question gains. At 0 a start could not be fitted
 where plain lumping is all but exact at equilibrium."""
@@ -104,7 +101,7 @@ class Objective:
         self.joints = joints = aims.JointDistributions(lumping, lumped)
         self.memory = joints.memory if joints.memory > NOTABLE_MEMORY else 0.0
         self.timescales = Timescales(lumping)
-        self.aims: list[aims.Aim] = [joints, *_aims_of_the_question(lumping, self.schedule)]
+        self.aims: list[aims.Aim] = [joints, *_aims_of_the_question(lumping, lumped)]
         self.ceilings = np.maximum([aim(lumped).value for aim in self.aims], HARMLESS)
         guesses = [aim.first_guess(lumped) for aim in self.aims if isinstance(aim, aims.Fates)]
         self.first_setting = guesses[0] if guesses else np.zeros(family.count)
@@ -123,9 +120,9 @@ class Objective:
                 misfit, ceiling = aim.entropy(trial), np.inf
             else:
                 misfit = aim(trial)
-            excess = max(misfit.value / ceiling - MARGIN, 0)
-            total += misfit.value + PENALTY * excess**2
-            misfit.add_gradient(1 + 2 * PENALTY * excess / ceiling)
+            price, price_slope = aims.penalty(misfit.value, ceiling)
+            total += misfit.value + price
+            misfit.add_gradient(1 + price_slope)
         if len(self.timescales.modes) and not self.memory:
             misfit = self.timescales.misfit(trial, slack)
             total += misfit.value
@@ -145,11 +142,11 @@ class Objective:
         return prominence @ self.family.shares_of_exits() / limits.MISPLACED[0]
 
 
-def _aims_of_the_question(lumping: Lumping, schedule: Schedule) -> list[aims.Aim]:
+def _aims_of_the_question(lumping: Lumping, lumped: Trial) -> list[aims.Aim]:
     found: list[aims.Aim] = []
-    question = lumping.question
+    question, schedule = lumping.question, lumped.schedule
     if (course := lumping.course) and len(schedule.shared_with(course.times)[0]):
-        found.append(aims.CourseShares(course, schedule, question.has_start))
+        found.append(aims.CourseShares(course, lumping, lumped))
         if question.observables:
             found.append(aims.ExpectedValues(course, schedule))
     if lumping.passages:
