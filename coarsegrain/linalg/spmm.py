@@ -104,7 +104,7 @@ class Sweep:
     def _run(
         self, matrix: sp.csr_array, x: np.ndarray, out: np.ndarray, rhs: np.ndarray | None, values: tuple
     ) -> None:
-        factors = np.empty((4, x.shape[1]), self.dtype)
+        factors: np.ndarray = np.empty((4, x.shape[1]), self.dtype)
         factors[0], factors[1], factors[2], factors[3] = values
         keep, own, _, shift = factors
         reads_out, reads_own_row = bool(keep.any()), bool(own.any() or shift.any())

@@ -142,7 +142,8 @@ class Findings:
         in_doubt = bool(test and test["error"] > limits.MISPLACED[0])
         is_cheap = full.pencil.hermitian and full.can_be_factored
         most = GAP_FACTORED_ENTRIES if in_doubt and is_cheap else GAP_ENTRIES
-        if full.stiffness.nnz > most or full.classes.any() or self.is_exact:
+        is_costly = not (full.pencil.hermitian or full.can_be_factored or self.lumping.runs)
+        if full.stiffness.nnz > most or is_costly or full.classes.any() or self.is_exact:
             return None
         return self.both.gaps(expected=not in_doubt)
 

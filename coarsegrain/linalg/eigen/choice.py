@@ -13,8 +13,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from coarsegrain._util.errors import ConvergenceError
 from coarsegrain.linalg.eigen.dense import dense
 from coarsegrain.linalg.eigen.discs import can_place_discs
@@ -36,9 +34,6 @@ much larger, 3-D meshes would be factorised; if much smaller, road maps would be
 LONG = 200
 """A graph with more breadth-first levels than this is long. Both ends of its spectrum are crowded, and an
 iteration takes about as many products as there are levels, which costs more than a small factor."""
-STIFF = 100
-"""A chain is stiff if it leaves some states this many times faster than others. Krylov's steps grow with the
-root of that ratio, and here reach hundreds. A lower limit would factorise chains that mix fast."""
 MESH_LEVEL = 0.05
 """In a mesh no breadth-first level holds over this share of the nodes, while in a social graph one holds
 over a quarter. Multigrid is wasted on the second kind, and a polynomial is slow on the first."""
@@ -76,7 +71,7 @@ def choose(problem: Eigenproblem) -> Choice:
         return Choice("shift-invert", "the modes lie inside the spectrum")
     if _has_slow_modes_and_a_small_factor(problem):
         return Choice("shift-invert", "slow modes are wanted, and the factor is small")
-    if _is_stiff_and_directed(problem) and problem.pencil.sparsity.feasible_factor:
+    if problem.stiff_and_directed and problem.pencil.sparsity.feasible_factor:
         return Choice("shift-invert", "the links are directed and stiff, and a factor is feasible")
     if problem.symmetric and problem.wants_slow_modes and _is_a_mesh(problem):
         return Choice("lobpcg", "the graph is a mesh with a large factor", {"multigrid": True})
@@ -147,13 +142,6 @@ def _has_slow_modes_and_a_small_factor(problem: Eigenproblem) -> bool:
     if not multigrid_would_do or pencil.sparsity.is_stiff:
         return True
     return factor.operations() <= MULTIGRID_OPERATIONS * max(problem.count, 10) * pencil.matrix.nnz
-
-
-def _is_stiff_and_directed(problem: Eigenproblem) -> bool:
-    if problem.pencil.hermitian or not problem.wants_slow_modes:
-        return False
-    exit_rates = problem.diagonal / problem.weights
-    return bool(np.max(exit_rates) > STIFF * np.min(exit_rates))
 
 
 def _is_a_mesh(problem: Eigenproblem) -> bool:

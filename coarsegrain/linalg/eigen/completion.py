@@ -146,21 +146,27 @@ def _mirrors_the_one_before(rates: np.ndarray, vectors: np.ndarray, column: int)
 def _by_own_factor(
     problem: Eigenproblem, rate: complex, vector: np.ndarray, unknown: np.ndarray
 ) -> np.ndarray | None:
-    """A real right vector's values on the unknown nodes of a Laplacian, if their system is an M-matrix.
+    """A real right vector's values on the unknown nodes of a Laplacian, by the pencil's own ordering.
 
-    It is one if the walk leaves those nodes faster than the mode decays, which positive pivots show. The
-    pencil's own ordering then serves, with the other nodes pinned, in a quarter of SuperLU's time.
+    With the other nodes pinned, that takes a fraction of SuperLU's time. It exchanges no rows, which is safe
+    if the walk leaves the unknown nodes faster than the mode decays, and mostly harmless if not. So the
+    values are checked row by row.
     """
-    if rate.imag or vector.imag.any() or not (problem.laplacian and problem.pencil.can_be_factored):
+    if rate.imag or vector.imag.any() or not problem.laplacian or not problem.local or problem.teleportation:
+        return None
+    if not problem.pencil.sparsity.has_factor:
         return None
     known, is_known = vector.real.copy(), np.ones(problem.size, bool)
     known[unknown], is_known[unknown] = 0, False
     leak = 0 if problem.leak is None else problem.leak
     factor = problem.pencil.factorise(leak - rate.real * problem.weights, np.flatnonzero(is_known))
-    if np.count_nonzero(factor.pivots > 0) < len(unknown):
+    values = factor.solve(-(problem.matrix @ known))
+    if not np.abs(values).max() < LARGEST:
         return None
-    values = factor.solve(-(problem.matrix @ known))[unknown]
-    return values if np.abs(values).max() < LARGEST else None
+    whole, shifts = known + values, rate.real * problem.weights
+    errors = np.abs(problem.matrix @ whole - shifts * whole)
+    sizes = abs(problem.matrix) @ np.abs(whole) + np.abs(shifts * whole)
+    return values[unknown] if np.all(errors[unknown] <= NOISY * sizes[unknown]) else None
 
 
 def unbalanced_vectors(

@@ -6,6 +6,7 @@ steps grow with the root of the spectrum's width over the gap behind the last mo
 For the modes of largest modulus it iterates on a power of M instead. A power has the same vectors and wider
 gaps, so it takes more products but fewer steps, and a step's orthogonalising costs more than ten products.
 The rates then come from projecting the matrix itself on the vectors found (Rayleigh–Ritz).
+A stiff rate matrix gets the same treatment, as a chain in discrete time (uniformisation).
 """
 
 from dataclasses import replace
@@ -27,7 +28,10 @@ WIDTH, DEPTH = 2, 20
 """Of the basis. Two vectors are the fewest that notice a repeated eigenvalue. With fewer blocks, restarts
 lose what was learnt of crowded modes; with more, orthogonalising takes longer."""
 STEPS = 3000
-"""A stiff polling system takes 1,500. A problem that needs many more would need minutes."""
+"""A problem that needs many more would need minutes, and with far fewer, crowded modes would be left out."""
+SPARE = 3
+"""The further modes that are found of a uniformised chain. With fewer, the last that is wanted may be one of
+a conjugate pair whose rank stays in doubt."""
 EXPONENTS = (3, 7, 13, 31)
 """Primes, so that the modes of a periodic chain stay apart. Beyond the last, products are the main cost."""
 LEAST_SHARE = 1e-2
@@ -57,6 +61,8 @@ def krylov(problem: Eigenproblem, steps: int = STEPS) -> Solution:
     Returns:
         k rates and their vectors (n, k), converged or not, with estimates of their errors.
     """
+    if problem.aim == "smallest" and problem.stiff_and_directed and problem.local:
+        return _uniformised(problem, steps)
     power = None
     if problem.aim == "modulus" and problem.local:
         first_look = krylov_schur(problem, _standard_form(problem), Effort(WIDTH, DEPTH, FIRST_LOOK))
@@ -75,6 +81,20 @@ def krylov(problem: Eigenproblem, steps: int = STEPS) -> Solution:
     condition = conditions(problem.pencil.hermitian, right, left)
     found = Solution("krylov", right.values, vectors, errors + ROUNDING * problem.radius, condition)
     return _with_slow_rates(problem, found, right, left) if problem.laplacian else found
+
+
+def _uniformised(problem: Eigenproblem, steps: int) -> Solution:
+    """The slowest modes of a Laplacian A, as those of largest modulus of R − A, for a bound R on its rates.
+
+    R − |R − μ| is at most Re μ, and nearly equal unless the mode turns fast. So a mode that was not found has
+    a real part above the last such score, and the modes below that are surely the slowest.
+    """
+    pencil = replace(problem.pencil, origin=problem.radius, sign=-1.0, leading="modulus")
+    count = min(problem.count + SPARE, problem.size - 1)
+    chain = replace(problem, pencil=pencil, aim="modulus", count=count, most=max(problem.most, count))
+    found = krylov(chain, steps)
+    is_sure = (found.rates.real <= chain.scores(found.rates).max(initial=0)) | (count == problem.size - 1)
+    return replace(found, conditions=np.where(is_sure, found.conditions, np.nan))
 
 
 def rough_modes(problem: Eigenproblem, known: np.ndarray) -> Solution:

@@ -40,6 +40,9 @@ rates, or an eigenspace is cut in two, and below the promised accuracy, or disti
 SAME_KEY = 1e-10
 """Sorting keys that agree to this, relatively, count as equal, so that rounding does not decide an order. It
 lies above the rounding of converged rates, and far below any difference that is reported."""
+STIFF = 100
+"""A chain is stiff if it leaves some states this many times faster than others. Krylov's steps grow with the
+root of that ratio, and here reach hundreds. A lower limit would factorise chains that mix fast."""
 CHEAP = 10_000
 """Up to this many nodes a few more steps take no time that matters, so modes always converge fully."""
 SPARE_SLACK = 100
@@ -213,6 +216,15 @@ class Eigenproblem:
         return self.laplacian and (
             self.aim == "smallest" or (self.aim == "modulus" and self.pencil.origin != 0)
         )
+
+    @property
+    def stiff_and_directed(self) -> bool:
+        """Whether the slow modes are wanted of a directed Laplacian whose nodes are left at very uneven
+        rates."""
+        if self.pencil.hermitian or not self.wants_slow_modes:
+            return False
+        exit_rates = self.diagonal / self.weights
+        return bool(np.max(exit_rates) > STIFF * np.min(exit_rates))
 
     @cached_property
     def trivial(self) -> np.ndarray | None:

@@ -114,6 +114,11 @@ class Sparsity:
         """Whether iterating is cheaper than factorising."""
         return self.cheap_factor is None
 
+    @property
+    def has_factor(self) -> bool:
+        """Whether a factor is cheap, or a costlier one has been planned already."""
+        return not self.fills_in or vars(self).get("feasible_factor") is not None
+
     def _cheap_budget(self) -> float | None:
         """The operations that a cheap factor may take, or None if the graph's shape rules one out."""
         size, entries = self.matrix.shape[0], self.matrix.nnz

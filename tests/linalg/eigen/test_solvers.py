@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import coarsegrain as cg
 from coarsegrain._util.errors import ConvergenceError, InputError, PluginError
 from coarsegrain.core.eigensolver import Eigensolver
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Selection
 from coarsegrain.stages.geometry.eigensolvers import Dense, Krylov, Lobpcg, ShiftInvert
+from tests.chains import polling
 from tests.graphs import ROOT, cycle, grid, planted, random_graph, star
 from tests.pencils import assert_leading, laplacian_pencil, matrix_pencil, walk_pencil
 
@@ -124,3 +126,11 @@ def test_a_large_even_mesh_takes_multigrid():
 def test_modes_that_crowd_the_rim_of_the_spectrum():
     pencil = walk_pencil(random_graph(600, 6, directed=True))
     assert_leading(pencil, find_modes(pencil, Selection(count=12), Krylov()), 12)
+
+
+def test_krylov_finds_the_slowest_modes_of_a_stiff_rate_matrix():
+    rates = polling(6)[0]
+    found = cg.eigenpairs(rates, count=6, solver="krylov").values
+    true = np.linalg.eigvals(rates.toarray())
+    assert len(found) >= 6
+    assert np.sort(-found.real) == pytest.approx(np.sort(-true.real)[1 : len(found) + 1], rel=1e-6)
