@@ -50,6 +50,7 @@ def run(config: Config, data: Any = None) -> Result:
 
 
 def load_graph(config: Config, data: Any = None) -> Graph:
+    """The input, from `data` or else from the config's path, in the form in which it is modelled."""
     with stage("load"):
         config.backend.check(config)
         options = config.load if data is None else config.load.model_copy(update={"path": None})
@@ -57,6 +58,7 @@ def load_graph(config: Config, data: Any = None) -> Graph:
 
 
 def build_system(config: Config, graph: Graph) -> System:
+    """The graph under the structure that the config names, or else under the one that suits it."""
     config.sizes(graph.size)  # refuses a size above n before any work
     structure = with_structure(config, graph)
     with running(structure):

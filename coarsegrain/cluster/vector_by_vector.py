@@ -75,16 +75,12 @@ def shared_out(splits: Sequence[Split], size: int) -> tuple[list[int], np.ndarra
 
     The counts go up by one in turn, first vector first, and bisection finds how many such raises fit.
 
-    Parameters
-    ----------
-    splits
-        One for each of k vectors of n values.
-    size
-        The most groups.
+    Args:
+        splits: One for each of k vectors of n values.
+        size: The most groups.
 
-    Returns
-    -------
-    Each vector's number of intervals, and the labels (n,) of the intersection.
+    Returns:
+        Each vector's number of intervals, and the labels (n,) of the intersection.
     """
     vectors = len(splits)
     remembered = [cache(split) for split in splits]
@@ -111,18 +107,14 @@ def shared_out(splits: Sequence[Split], size: int) -> tuple[list[int], np.ndarra
 def halved_up_to(size: int, labels: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Halve the groups with the most squared error, each at its mean along its worst coordinate.
 
-    Parameters
-    ----------
-    size
-        The number of groups to reach.
-    labels : (n,)
-        The groups 0..m-1 so far.
-    points : (n, d)
-    weights : (n,)
+    Args:
+        size: The number of groups to reach.
+        labels: (n,) the groups 0..m-1 so far.
+        points: (n, d).
+        weights: (n,).
 
-    Returns
-    -------
-    (n,) labels. There are fewer than `size` groups only if each holds equal points.
+    Returns:
+        (n,) labels. There are fewer than `size` groups only if each holds equal points.
     """
     nodes = np.arange(len(labels))
     while (count := labels.max() + 1) < size:

@@ -57,15 +57,11 @@ def among_components(
 ) -> Allocation:
     """Groups in proportion to each component's `claims`, and at least one. Small components may be pooled.
 
-    Parameters
-    ----------
-    cap
-        The most nodes in a group, which may raise the groups that a component needs.
-    claims : (p,)
-        Positive numbers, usually the components' nodes.
-    mingling
-        The pool joins the largest component. Otherwise it gets groups of its own, and no more than it has
-        components, since none of those is divided.
+    Args:
+        cap: The most nodes in a group, which may raise the groups that a component needs.
+        claims: (p,) positive numbers, usually the components' nodes.
+        mingling: The pool joins the largest component. Otherwise it gets groups of its own, and no more than
+            it has components, since none of those is divided.
     """
     least = _least(parts, classes, cap)
     small = crowding(claims, least, np.zeros(len(claims), np.int64), np.array([size]))

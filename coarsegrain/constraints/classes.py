@@ -46,16 +46,12 @@ def hard_classes(
 ) -> np.ndarray | None:
     """The classes that the structure and the user's constraints set together.
 
-    Parameters
-    ----------
-    within : (n,) integers, or None
-        The user's classes.
-    alone : node indices, or None
-        Each of these is a class of its own.
+    Args:
+        within: (n,) the user's classes, as integers, or None.
+        alone: The indices of nodes that are each a class of their own, or None.
 
-    Returns
-    -------
-    (n,) integers from 0, or None if all nodes are of one class.
+    Returns:
+        (n,) integers from 0, or None if all nodes are of one class.
     """
     classes = system.classes
     if classes is not None and is_chain(system) and not system.fates:

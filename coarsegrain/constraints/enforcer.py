@@ -31,14 +31,11 @@ from coarsegrain.multilevel.balancing import fewest_groups
 class Enforcer:
     """Gives a partition that obeys the rules, for any size.
 
-    Parameters
-    ----------
-    partitioner, task
-        `task.classes` never mix, and `task.max_share` caps the groups.
-    min_size
-        The fewest nodes in a group.
-    alone : node indices, or None
-        The nodes that are a class of their own at the user's wish. `min_size` does not apply to them.
+    Args:
+        partitioner, task: `task.classes` never mix, and `task.max_share` caps the groups.
+        min_size: The fewest nodes in a group.
+        alone: The indices of nodes that are a class of their own at the user's wish. `min_size`
+            does not apply to them.
     """
 
     def __init__(

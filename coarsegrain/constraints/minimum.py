@@ -51,19 +51,14 @@ def over_minimum(
 ) -> np.ndarray:
     """Groups like `labels`, with every one inside the `bounds`.
 
-    Parameters
-    ----------
-    labels : (n,) integers 0..m-1
-    cells : (n,) integers
-        Subsets of the classes, which stay apart where the bounds allow.
-    classes : (n,) integers
-        No group holds two.
-    size
-        The number of groups. The classes and the bounds must allow it.
+    Args:
+        labels: (n,) integers 0..m-1.
+        cells: (n,) subsets of the classes, which stay apart where the bounds allow.
+        classes: (n,) integers, of which no group holds two.
+        size: The number of groups. The classes and the bounds must allow it.
 
-    Returns
-    -------
-    (n,) integers 0..size-1
+    Returns:
+        (n,) integers 0..size-1.
     """
     links = _links_if_connected(task, labels)
     hosts = labels

@@ -37,14 +37,10 @@ class Separator:
     def groups(self, variant: Task, size: int, merging: bool = True) -> Partition:
         """The partitioner's groups, none across `variant.classes`.
 
-        Parameters
-        ----------
-        variant
-            The task, with other classes, quotas or settled nodes.
-        size
-            The number of groups, or 0 for the partitioner's own.
-        merging
-            Merge the pieces back to `size`. Without it, there may be more.
+        Args:
+            variant: The task, with other classes, quotas or settled nodes.
+            size: The number of groups, or 0 for the partitioner's own.
+            merging: Merge the pieces back to `size`. Without it, there may be more.
         """
         classes = variant.classes
         if classes is None or not classes.any():

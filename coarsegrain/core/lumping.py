@@ -59,7 +59,14 @@ def flux_between(system: System, labels: np.ndarray) -> sp.csr_array:
 def mode_averages(
     modes: Eigenpairs, weights: np.ndarray, labels: np.ndarray, spare: bool = False
 ) -> np.ndarray:
-    """(m, k) the group averages of a symmetric pencil's modes, each at unit weighted norm beforehand."""
+    """(m, k) the group averages of a symmetric pencil's modes, each at unit weighted norm beforehand.
+
+    Args:
+        modes: The pencil's k modes.
+        weights: (n,) its masses.
+        labels: (n,) each node's group.
+        spare: Add a column for each of the spare modes, if there are any.
+    """
     blocks = [modes.vectors]
     if spare and modes.spare_vectors is not None:
         blocks.append(modes.spare_vectors)
@@ -72,7 +79,13 @@ def mode_averages(
 
 
 def lost_shares(columns: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(k,) the share of each real column's squared weighted norm that its group averages lose."""
+    """(k,) the share of each real column's squared weighted norm that its group averages lose.
+
+    Args:
+        columns: (n, k).
+        weights: (n,) those of the norm and of the averages.
+        labels: (n,) each node's group.
+    """
     held = np.bincount(labels, weights) @ _unit_averages(columns, weights, labels) ** 2
     return np.maximum(1 - held, 0) * columns.any(axis=0)
 

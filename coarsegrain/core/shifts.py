@@ -116,18 +116,14 @@ def _reduced_network(matrix: sp.csr_array, weights: np.ndarray, sign: float) -> 
 def shifts(modes: Eigenpairs, reduction: Reduction, matrix: sp.csr_array) -> Shifts:
     """Match modes of the full system one to one with those of a reduced matrix.
 
-    Parameters
-    ----------
-    modes
-        k eigenpairs of `reduction.system.pencil`.
-    reduction
-        Gives the groups, the projector and the seed.
-    matrix : (m, m)
-        Any reduced matrix on those groups.
+    Args:
+        modes: k eigenpairs of `reduction.system.pencil`.
+        reduction: Gives the groups, the projector and the seed.
+        matrix: (m, m) any reduced matrix on those groups.
 
-    Returns
-    -------
-    The k partners and the relative shifts. A mode without a partner has the rate NaN and an infinite shift.
+    Returns:
+        The k partners and the relative shifts. A mode without a partner has the rate NaN and an infinite
+        shift.
     """
     count, size = len(modes.values), matrix.shape[0]
     pencil = reduced_pencil(reduction, matrix)

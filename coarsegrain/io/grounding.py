@@ -14,6 +14,7 @@ from coarsegrain.core.data import FixedNodes, Graph
 from coarsegrain.io.assemble import first_signed, tally
 from coarsegrain.io.equations import Equations, symmetric_form
 from coarsegrain.linalg.algebra import (
+    absolute_row_sums,
     diagonal,
     entry_rows,
     magnitudes,
@@ -100,7 +101,7 @@ def _as_grounded(graph: Graph) -> Graph | None:
     sign = 1.0 if diagonal(matrix).sum() > 0 else -1.0
     links = _links_of(matrix, sign)
     positive, negative = sum_rows(links, _link_weights)
-    sizes = row_sums(magnitudes(matrix)) / 2  # a negative link can cancel the diagonal
+    sizes = absolute_row_sums(matrix) / 2  # a negative link can cancel the diagonal
     ground = _without_rounding(sign * row_sums(matrix), sizes)
     drained, fed = ground[ground > 0].sum(), -ground[ground < 0].sum()
     if not negative < MOST_NEGATIVE_WEIGHT * positive:

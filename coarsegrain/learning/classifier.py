@@ -75,16 +75,13 @@ def predict_classes(
 ) -> tuple[Classes, Settings]:
     """The likeliest class of every node. Known labels stay as they are.
 
-    Parameters
-    ----------
-    step : (n, n)
-        The graph convolution Â.
-    features : (n, d) float32
-        Centred.
-    labels : (n,) integers
-        Classes 0..c-1, each of which occurs, and -1 where unknown.
-    sample : (s,) indices
-        Random nodes. They estimate the classes' shares, and their probabilities are returned.
+    Args:
+        step: (n, n) the graph convolution Â.
+        features: (n, d) float32 and centred.
+        labels: (n,) the classes 0..c-1, each of which occurs, and -1 where unknown.
+        sample: (s,) the indices of random nodes. They estimate the classes' shares, and their probabilities
+            are
+            returned.
     """
     is_known = labels >= 0
     known = np.flatnonzero(is_known)

@@ -85,18 +85,13 @@ def embedded(
 ) -> Embedding:
     """Propagate the features, and predict the classes if some are known.
 
-    Parameters
-    ----------
-    links : (n, n)
-        Real, symmetric weights.
-    features : (n, d)
-    weights : (n,)
-    known : (n,) integers, or None
-        Classes 0..c-1, and -1 where unknown.
-    most
-        More features than this are reduced to as many principal components.
-    trim
-        If they are reduced, let the groups follow only the components that stand out.
+    Args:
+        links: (n, n) real, symmetric weights.
+        features: (n, d).
+        weights: (n,).
+        known: (n,) the classes 0..c-1, and -1 where unknown; or None.
+        most: More features than this are reduced to as many principal components.
+        trim: If they are reduced, let the groups follow only the components that stand out.
     """
     step = convolution(links)
     rows, mean = condensed(features, step, hops, most, seed)

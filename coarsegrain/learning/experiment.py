@@ -67,18 +67,13 @@ def broad_clusters(rows: np.ndarray, groups: int, seed: int) -> Classes:
     They are the clusters of k-means, with the probabilities of a mixture of equal, round Gaussians. So a
     node counts for little on a border that merely cuts one dense cloud in two.
 
-    Parameters
-    ----------
-    rows : (n, d)
-        What a model sees of each node.
-    groups
-        The number of groups to be tested, which sets the number of clusters.
-    seed
-        For the sample and for k-means.
+    Args:
+        rows: (n, d) what a model sees of each node.
+        groups: The number of groups to be tested, which sets the number of clusters.
+        seed: For the sample and for k-means.
 
-    Returns
-    -------
-    Each node's cluster (n,), a sample of s nodes, and their probabilities (s, c).
+    Returns:
+        Each node's cluster (n,), a sample of s nodes, and their probabilities (s, c).
     """
     sample = sampled_nodes(len(rows), MOST_CLUSTERS, seed)
     chosen = rows[np.random.default_rng(seed).permutation(sample)[:CLUSTERED]].astype(float)
@@ -96,13 +91,10 @@ def broad_clusters(rows: np.ndarray, groups: int, seed: int) -> Classes:
 def compare(rows: np.ndarray, classes: Classes, groups: np.ndarray, means: np.ndarray) -> Comparison:
     """Train on the nodes and on the groups, and apply both models to the sampled nodes.
 
-    Parameters
-    ----------
-    rows : (n, d)
-        What the model sees of each node.
-    groups : (n,) integers 0..m-1
-    means : (m, d)
-        What it sees of each group.
+    Args:
+        rows: (n, d) what the model sees of each node.
+        groups: (n,) integers 0..m-1.
+        means: (m, d) what it sees of each group.
     """
     tested, count = rows[classes.sample].astype(float), classes.chances.shape[1]
     penalty = SHRINKAGE * tested.var(axis=0).sum() or 1.0

@@ -23,15 +23,11 @@ ROWS_AT_ONCE = 2048
 class Ridge:
     """The regression of the `nodes`' classes on their features.
 
-    Parameters
-    ----------
-    features : (n, d)
-    unit_rows
-        Scale each row to length 1 first.
-    nodes : (k,) indices
-        The rows to fit. Every class has at least one.
-    labels : (n,) integers
-        Classes 0..c-1 on the `nodes`.
+    Args:
+        features: (n, d).
+        unit_rows: Scale each row to length 1 first.
+        nodes: (k,) the indices of the rows to fit. Every class has at least one.
+        labels: (n,) the classes 0..c-1 on the `nodes`.
 
     A `penalty` is in units of the features' total variance, and `log_priors` has shape (c,).
     """

@@ -42,6 +42,11 @@ def row_sums(matrix: Matrix) -> np.ndarray:
     return stack_rows(matrix, _row_sums)
 
 
+def absolute_row_sums(matrix: Matrix) -> np.ndarray:
+    """(n,) the sum of the sizes of each row's entries."""
+    return stack_rows(matrix, _absolute_row_sums)
+
+
 def diagonal(matrix: Matrix) -> np.ndarray:
     """(n,) the entries on the diagonal."""
     return stack_rows(matrix, _diagonal)
@@ -158,6 +163,10 @@ def _product(block: sp.csr_array, start: int, dense: np.ndarray) -> np.ndarray:
 
 def _transposed_product(block: sp.csr_array, start: int, dense: np.ndarray) -> np.ndarray:
     return block.T @ dense
+
+
+def _absolute_row_sums(block: sp.csr_array, start: int) -> np.ndarray:
+    return _magnitudes(block, start) @ np.ones(block.shape[1])
 
 
 def _row_sums(block: sp.csr_array, start: int) -> np.ndarray:

@@ -102,14 +102,10 @@ def _itself(block: sp.csr_array, start: int) -> sp.csr_array:
 def csr_view(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, columns: int) -> sp.csr_array:
     """A CSR array on these very arrays; SciPy's constructor would check them and may copy them.
 
-    Parameters
-    ----------
-    data, indices : (nnz,)
-        The value and the column of each entry.
-    indptr : (n + 1,)
-        Where each row's entries begin.
-    columns
-        The width d of the result, which is (n, d).
+    Args:
+        data, indices: (nnz,) the value and the column of each entry.
+        indptr: (n + 1,) where each row's entries begin.
+        columns: The width d of the result, which is (n, d).
     """
     shape = len(indptr) - 1, columns
     view = copy(_empty(shape)) if len(indptr) < SHORT else sp.csr_array(shape)
@@ -139,19 +135,15 @@ def map_rows(
 ) -> list[Any]:
     """Call a function on each row block of a matrix.
 
-    Parameters
-    ----------
-    matrix : (n, d)
-    function
-        Called as `function(block, first_row, *by_row, *shared)`, where `block` is a CSR array.
-    shared
-        Arguments that every block gets whole.
-    by_row
-        Arrays of n rows, or matrices of the same kind and height. Each block gets only its own rows of them.
+    Args:
+        matrix: (n, d).
+        function: Called as `function(block, first_row, *by_row, *shared)`, where `block` is a CSR array.
+        shared: Arguments that every block gets whole.
+        by_row: Arrays of n rows, or matrices of the same kind and height. Each block gets only its own rows
+            of them.
 
-    Returns
-    -------
-    The function's results, from the first block to the last.
+    Returns:
+        The function's results, from the first block to the last.
     """
     if isinstance(matrix, Sharded):
         return matrix.map_rows(function, *shared, by_row=by_row)

@@ -26,19 +26,14 @@ def schur_bound(
 ) -> np.ndarray:
     """How far each of k eigenvalues of any matrix can be from the spectrum of P M P (Theorem 4.1).
 
-    Parameters
-    ----------
-    matrix, projection : (n, n)
-        M and P, dense. P is orthogonal in the norm ‖v‖² = Σ wᵢ |vᵢ|².
-    weights : (n,)
-        The w of that norm.
-    lost : (n, k)
-        √w · e / ‖P v‖ for each eigenvector.
+    Args:
+        matrix, projection: (n, n) M and P, dense. P is orthogonal in the norm ‖v‖² = Σ wᵢ |vᵢ|².
+        weights: (n,) the w of that norm.
+        lost: (n, k) √w · e / ‖P v‖ for each eigenvector.
 
-    Returns
-    -------
-    (k,) max(β, β^(1/p)), where β = ‖P M e‖ / ‖P v‖ · Σ_{j<p} ‖N‖^j. N is the part of the Schur form of
-    P M P above the diagonal, and N^p = 0.
+    Returns:
+        (k,) max(β, β^(1/p)), where β = ‖P M e‖ / ‖P v‖ · Σ_{j<p} ‖N‖^j. N is the part of the Schur form of P
+        M P above the diagonal, and N^p = 0.
     """
     root = np.sqrt(weights)
     matrix = root[:, None] * matrix / root
@@ -70,15 +65,11 @@ def spectra_interlace(pencil: Pencil, reduced: Pencil) -> bool:
 def leading_modes_interlace(pencil: Pencil, reduced: Pencil, modes: Eigenpairs, seed: int) -> bool:
     """Whether no leading mode of `reduced` lies beyond that of `pencil` which has its rank.
 
-    Parameters
-    ----------
-    pencil, reduced
-        The self-adjoint eigenproblems of the original and of the reduced matrix.
-    modes
-        k eigenpairs of `pencil`. So many ranks are compared. If they are the leading ones, they are not found
-        again.
-    seed
-        For the eigensolver.
+    Args:
+        pencil, reduced: The self-adjoint eigenproblems of the original and of the reduced matrix.
+        modes: k eigenpairs of `pencil`. So many ranks are compared. If they are the leading ones, they are
+            not found again.
+        seed: For the eigensolver.
     """
     leading = Selection(len(modes.values), widen=False)
     if not modes.selection.count:

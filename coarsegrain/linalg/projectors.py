@@ -25,14 +25,10 @@ def keeping_vector(
 ) -> tuple[sp.csr_array, sp.csr_array]:
     """L and R of the projection, within each group, onto that group's part of one vector.
 
-    Parameters
-    ----------
-    vector : (n,)
-        Real or complex. A group on which it vanishes is averaged instead.
-    weights : (n,)
-        The positive weights of the inner product in which the projection is orthogonal.
-    labels : (n,)
-        The groups 0..m-1.
+    Args:
+        vector: (n,) real or complex. A group on which it vanishes is averaged instead.
+        weights: (n,) the positive weights of the inner product in which the projection is orthogonal.
+        labels: (n,) the groups 0..m-1.
     """
     peaks = np.zeros(labels.max() + 1)
     np.maximum.at(peaks, labels, np.abs(vector))
@@ -46,21 +42,15 @@ def keeping_vector(
 def onto_modes(pencil: Pencil, modes: Eigenpairs) -> tuple[sp.csr_array, sp.csr_array]:
     """L and R of the spectral projection onto some modes of a pencil, along all its others.
 
-    Parameters
-    ----------
-    pencil
-        The eigenproblem, on n nodes.
-    modes
-        k of its eigenpairs, on either side. Those of the other side are found here.
+    Args:
+        pencil: The eigenproblem, on n nodes.
+        modes: k of its eigenpairs, on either side. Those of the other side are found here.
 
-    Returns
-    -------
-    L and R, each (k, n), with L R* = I. Their entries are dense, though they are stored as CSR.
+    Returns:
+        L and R, each (k, n), with L R* = I. Their entries are dense, though they are stored as CSR.
 
-    Raises
-    ------
-    InputError
-        If an eigenvalue is defective, or the modes hold only a part of its eigenspace.
+    Raises:
+        InputError: If an eigenvalue is defective, or the modes hold only a part of its eigenspace.
     """
     duals = _dual_vectors(pencil, modes)
     right, left = (modes.vectors, duals) if modes.selection.side == "right" else (duals, modes.vectors)

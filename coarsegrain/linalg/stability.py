@@ -27,18 +27,13 @@ _ACCURACY = 1e-3
 def growth(pencil: Pencil, modes: Eigenpairs, reduced: Pencil, scale: float, seed: int) -> float | None:
     """How far past the edge of stability the reduced matrix lies, over the original's distance from it.
 
-    Parameters
-    ----------
-    pencil, reduced
-        The eigenproblems of the original and of the reduced matrix.
-    modes
-        Some eigenpairs of `pencil`. They often show at no cost that it is unstable.
-    scale
-        The size of the reduced matrix's largest entry.
+    Args:
+        pencil, reduced: The eigenproblems of the original and of the reduced matrix.
+        modes: Some eigenpairs of `pencil`. They often show at no cost that it is unstable.
+        scale: The size of the reduced matrix's largest entry.
 
-    Returns
-    -------
-    0 if the reduced matrix is stable. None if the original is not.
+    Returns:
+        0 if the reduced matrix is stable. None if the original is not.
     """
     if not len(modes.values):
         return None

@@ -26,14 +26,11 @@ _DIAGONAL_ROUNDING = 1e-13
 def hummer_szabo(full: Chain, lumped: Chain, means: sp.csr_array, members: sp.csr_array) -> np.ndarray:
     """The (m, m) dense transition or rate matrix that keeps the integrals of the groups' correlations.
 
-    Parameters
-    ----------
-    full
-        The chain on n states.
-    lumped
-        The chain L P Rᵀ, which gives the groups' masses and closed classes.
-    means, members : (m, n)
-        L, whose rows are the groups' distributions, and R, whose rows mark their states.
+    Args:
+        full: The chain on n states.
+        lumped: The chain L P Rᵀ, which gives the groups' masses and closed classes.
+        means, members: (m, n) L, whose rows are the groups' distributions, and R, whose rows mark their
+            states.
     """
     matrix = -_inverse_off_the_null_space(occupation_times(full, means, members), lumped)
     np.fill_diagonal(matrix, 0)

@@ -27,18 +27,12 @@ def kl_rate(
 ) -> float:
     """The rate in nats a step, for hard groups.
 
-    Parameters
-    ----------
-    flux : (n, n)
-        The stationary flux along the links.
-    jumps
-        The flux by teleportation.
-    masses : (n,)
-        The stationary distribution.
-    labels : (n,)
-        The groups 0..m-1.
-    reduced : (m, m)
-        The reduced chain Y.
+    Args:
+        flux: (n, n) the stationary flux along the links.
+        jumps: The flux by teleportation.
+        masses: (n,) the stationary distribution.
+        labels: (n,) the groups 0..m-1.
+        reduced: (m, m) the reduced chain Y.
     """
     groups, totals = indicator(labels).T, np.bincount(labels, masses)
     between = jumps.projected(groups, groups).added_to(triple_product(groups, flux, groups)).tocoo()
@@ -52,16 +46,12 @@ def soft_kl_rate(
 ) -> float | None:
     """The rate in nats a step, for soft groups.
 
-    Parameters
-    ----------
-    flux, jumps, masses, reduced
-        As for `kl_rate`.
-    memberships : (n, m)
-        The chance p(k | i) that state i belongs to group k.
+    Args:
+        flux, jumps, masses, reduced: As for `kl_rate`.
+        memberships: (n, m) the chance p(k | i) that state i belongs to group k.
 
-    Returns
-    -------
-    The rate, or None if there are jumps, which would need all of P̂.
+    Returns:
+        The rate, or None if there are jumps, which would need all of P̂.
     """
     if jumps:
         return None

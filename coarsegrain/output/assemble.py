@@ -134,7 +134,13 @@ def _links(block: sp.csr_array, start: int) -> sp.csr_array:
 
 
 def run_result(levels: Sequence[Result], errors: Mapping[int, float], journal: RunLog) -> Result:
-    """The first level, holding the others, each with what is known of the whole run."""
+    """The first level, holding the others, each with what is known of the whole run.
+
+    Args:
+        levels: The result of each size, largest first.
+        errors: For each size that was tried, the figure that a tolerance bounds.
+        journal: The notes and the times of the run.
+    """
     curve = plain([{"size": size, "error": errors[size]} for size in sorted(errors)])
     for level in levels:
         notes = list(dict.fromkeys(journal.notes + level.report["notes"]))

@@ -28,6 +28,7 @@ def opening(verdict: Mapping[str, Any]) -> str:
 
 
 def summary(report: Mapping[str, Any]) -> str:
+    """The text that the command prints for a result's `report`: the verdict, then how the run went."""
     return "\n".join(map(printable, _verdict_lines(report["verdict"]) + account(report)))
 
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.linalg.algebra import magnitudes
-from coarsegrain.linalg.blocks import Matrix, is_local, map_rows, stack_rows, transform
+from coarsegrain.linalg.algebra import absolute_row_sums
+from coarsegrain.linalg.blocks import Matrix, is_local, map_rows, transform
 
 MOST_DENSE_STATES = 1500
 """Up to this size a power is formed by dense squaring, whose cost grows as the cube."""
@@ -26,7 +26,7 @@ def side_by_side(matrices: Sequence[Matrix]) -> Matrix:
 
 def absolute_sums(rows: Matrix) -> np.ndarray:
     """(n,) the sum of the moduli in each row."""
-    return stack_rows(rows, _absolute_sums)
+    return absolute_row_sums(rows)
 
 
 def has_negative_entry(rows: Matrix) -> bool:
@@ -60,10 +60,6 @@ def _side_by_side(block: sp.csr_array, start: int, *others: sp.csr_array) -> sp.
         rows = rows.copy()
         rows.eliminate_zeros()
     return rows.astype(float, copy=False)
-
-
-def _absolute_sums(block: sp.csr_array, start: int) -> np.ndarray:
-    return magnitudes(block).sum(axis=1)
 
 
 def _least(block: sp.csr_array, start: int) -> float:

@@ -87,16 +87,12 @@ def detailed_balance(links: sp.csr_array, classes: np.ndarray) -> np.ndarray | N
 
     They are fixed along a spanning tree of each class, and then checked on every link.
 
-    Parameters
-    ----------
-    links : (n, n)
-        The positive entries of A, without a diagonal.
-    classes : (n,)
-        The connected class of each node, numbered from 0.
+    Args:
+        links: (n, n) the positive entries of A, without a diagonal.
+        classes: (n,) the connected class of each node, numbered from 0.
 
-    Returns
-    -------
-    (n,) log m, whose largest value in each class is 0; or None.
+    Returns:
+        (n,) log m, whose largest value in each class is 0; or None.
     """
     links, reverse = links.sorted_indices(), links.T.tocsr()
     if not (np.array_equal(links.indptr, reverse.indptr) and np.array_equal(links.indices, reverse.indices)):
@@ -161,14 +157,10 @@ def weights_for_inverse(weights: np.ndarray, factor: Factor, null: np.ndarray | 
     vectors u and v with every component right in relative terms. In the norm with the weights u / v, that
     mode has the condition 1, and its neighbours come close.
 
-    Parameters
-    ----------
-    weights : (n,)
-        The pencil's w, which is returned if it is good enough.
-    factor
-        Of K, with a state pinned if K is conserving.
-    null : (n,) or None
-        K's left null vector, if it is conserving.
+    Args:
+        weights: (n,) the pencil's w, which is returned if it is good enough.
+        factor: Of K, with a state pinned if K is conserving.
+        null: (n,) K's left null vector, if it is conserving.
     """
     with np.errstate(all="ignore"):  # overflow and underflow end in the checks on the result
         given = _inverse_iteration(weights, factor, weights, CHECK_STEPS)

@@ -19,14 +19,10 @@ def both_ends(
 ) -> Solution:
     """The modes of largest |λ|, from a method that finds those at one end.
 
-    Parameters
-    ----------
-    problem
-        A real symmetric problem whose aim is "modulus".
-    at_end
-        Solves a problem whose aim is "smallest" or "largest".
-    beyond
-        Given such a problem and a rate, gives at least its leading modes that lie past that rate.
+    Args:
+        problem: A real symmetric problem whose aim is "modulus".
+        at_end: Solves a problem whose aim is "smallest" or "largest".
+        beyond: Given such a problem and a rate, gives at least its leading modes that lie past that rate.
     """
     centre = -problem.pencil.origin / problem.pencil.sign  # the rate at which λ is 0
     side = _likelier_side(problem)

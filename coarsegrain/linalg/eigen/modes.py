@@ -30,30 +30,20 @@ def find_modes(
 ) -> Eigenpairs:
     """The selected non-trivial eigenpairs of a pencil's matrix M.
 
-    Parameters
-    ----------
-    pencil
-        The eigenproblem K v = μ diag(w) v on n nodes, local or sharded.
-    selection
-        Which modes: a count of leading ones, ranks, or values to be near; and on which side.
-    solver
-        Solves one connected piece. By default the method is chosen for each piece.
-    seed
-        Of the random starting vectors.
+    Args:
+        pencil: The eigenproblem K v = μ diag(w) v on n nodes, local or sharded.
+        selection: Which modes: a count of leading ones, ranks, or values to be near; and on which side.
+        solver: Solves one connected piece. By default the method is chosen for each piece.
+        seed: Of the random starting vectors.
 
-    Returns
-    -------
-    Eigenpairs
+    Returns:
         k eigenvalues and rates, and their vectors (n, k). There are fewer than were asked for if the matrix
-        has no more, or if some could not be trusted, which a note then says. `details` names the `solver`
-        and the `reason` for it.
+        has no more, or if some could not be trusted, which a note then says. `details` names the `solver` and
+        the `reason` for it.
 
-    Raises
-    ------
-    InputError
-        If the selection names a mode that does not exist.
-    ConvergenceError
-        If a solver's vectors fail the check of their residuals.
+    Raises:
+        InputError: If the selection names a mode that does not exist.
+        ConvergenceError: If a solver's vectors fail the check of their residuals.
     """
     whole = _whole_problem(pencil, selection, seed)
     pieces = StrongComponents(pencil, whole.left)

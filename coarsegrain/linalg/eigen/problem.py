@@ -17,11 +17,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-import scipy.sparse as sp
 
 from coarsegrain._util.memory import require_memory
-from coarsegrain.linalg.algebra import diagonal, magnitudes, product, scaled
-from coarsegrain.linalg.blocks import Matrix, gathered, is_local, stack_rows, transposed
+from coarsegrain.linalg.algebra import absolute_row_sums, diagonal, product, scaled
+from coarsegrain.linalg.blocks import Matrix, gathered, is_local, transposed
 from coarsegrain.linalg.pencil import Pencil
 from coarsegrain.linalg.teleportation import Teleportation
 
@@ -238,7 +237,7 @@ class Eigenproblem:
         """A bound on |μ|, from Gershgorin's discs."""
         if self.laplacian:
             return 2 * float((self.diagonal / self.weights).max())
-        return float((stack_rows(self.pencil.matrix, _absolute_sums) / self.weights).max())
+        return float((absolute_row_sums(self.pencil.matrix) / self.weights).max())
 
     def scale(self, sizes: np.ndarray) -> float:
         """Of the spectrum, given some of its |μ|. Bad scaling inflates the radius, but not the diagonal."""
@@ -350,7 +349,3 @@ def _levels(keys: np.ndarray) -> np.ndarray:
     order = np.argsort(keys, kind="stable")
     rises = np.diff(keys[order]) > SAME_KEY * np.abs(keys[order][1:])
     return np.r_[0, np.cumsum(rises)][np.argsort(order)]
-
-
-def _absolute_sums(block: sp.csr_array, start: int) -> np.ndarray:
-    return magnitudes(block) @ np.ones(block.shape[1])

@@ -34,12 +34,10 @@ def from_differences(
 ) -> Solution:
     """The `slow` modes after a Rayleigh–Ritz step that forms K v from differences along the links.
 
-    Parameters
-    ----------
-    duals : (n, k)
-        Vectors that span the same modes on the other side.
-    residuals, gaps : (k,)
-        The vectors' residuals, and how far away the remaining rates are. An error of residual² / gap is left.
+    Args:
+        duals: (n, k) vectors that span the same modes on the other side.
+        residuals, gaps: (k,) the vectors' residuals, and how far away the remaining rates are. An error of
+            residual² / gap is left.
     """
     errors, left_over = slow.errors.copy(), residuals * (residuals / np.maximum(gaps, residuals))
     rates, own, other = (each.astype(complex) for each in (slow.rates, slow.vectors, duals))

@@ -38,15 +38,11 @@ BISECTIONS = 10
 class StrongComponents:
     """The pieces of a pencil. The right (or `left`) vectors of one spread only to those with lower numbers.
 
-    Attributes
-    ----------
-    labels : (n,)
-        The piece of each node.
-    closed, trivial, sizes, modes : (count,)
-        For each piece: whether no link leaves it, whether it has a zero mode that is skipped, and its
-        numbers of nodes and of other modes.
-    coupled
-        Whether any link joins two pieces.
+    Attributes:
+        labels: (n,) the piece of each node.
+        closed, trivial, sizes, modes: (count,) for each piece: whether no link leaves it, whether it has a
+            zero mode that is skipped, and its numbers of nodes and of other modes.
+        coupled: Whether any link joins two pieces.
     """
 
     def __init__(self, pencil: Pencil, left: bool) -> None:

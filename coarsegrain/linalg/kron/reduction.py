@@ -33,23 +33,16 @@ leave the network well above the goal."""
 def reduced(network: Network, goal: int, kept: np.ndarray, seed: int) -> tuple[Factor, Network]:
     """Remove fast nodes until about `goal` are left that could still be removed.
 
-    Parameters
-    ----------
-    network : Network
-        n nodes, with positive masses. It is not changed.
-    goal : int
-        With 0, only the nodes that must stay are left.
-    kept : (n,) bool
-        Nodes that must stay. So must the last node of a component that has no link to ground.
-    seed : int
-        The same seed gives the same result.
+    Args:
+        network: Of n nodes, with positive masses. It is not changed.
+        goal: The number of nodes to leave. With 0, only the nodes that must stay are left.
+        kept: (n,) True on the nodes that must stay. So must the last node of a component that has no link to
+            ground.
+        seed: The same seed gives the same result.
 
-    Returns
-    -------
-    Factor
-        The steps, in the numbering of `network`.
-    Network
-        What is left. Its node i is `factor.left[i]`.
+    Returns:
+        The steps, in the numbering of `network`, and the network that is left. Its node i is
+        `factor.left[i]`.
     """
     names: np.ndarray = np.arange(len(kept), dtype=np.int32)
     stages: list[Factor] = []

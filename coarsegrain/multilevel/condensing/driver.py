@@ -58,20 +58,14 @@ def rayleigh_ritz(
 class Driver:
     """The shards' remainders as one network of j nodes, and the rough modes X on those.
 
-    Attributes
-    ----------
-    places : (j,)
-        The joined nodes' places in the layout.
-    border : Network
-        The links between shards, without masses.
-    seeds : (j,)
-        The cell that each joined node starts.
-    values, rates, energies
-        The panel X (j, WIDTH), whose mean squares are 1; its rates; and the diagonal of Xᵀ K X.
-    unit : float
-        A typical weight.
-    wait : float
-        A bound on the time to reach a node that was never eliminated.
+    Attributes:
+        places: (j,) the joined nodes' places in the layout.
+        border: The links between shards, without masses.
+        seeds: (j,) the cell that each joined node starts.
+        values, rates, energies: The panel X (j, WIDTH), whose mean squares are 1; its rates; and the diagonal
+            of Xᵀ K X.
+        unit: A typical weight.
+        wait: A bound on the time to reach a node that was never eliminated.
     """
 
     def __init__(self, remainders: list[shard.Remainder], cell_count: int, seed: int) -> None:

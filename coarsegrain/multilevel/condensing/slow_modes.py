@@ -71,24 +71,18 @@ def pays(nodes: int, size: int) -> bool:
 def slow_modes(pencil: Pencil, count: int, cell_count: int, seed: int = 0) -> Eigenpairs:
     """The slowest modes of a network, on threads or on a cluster, with the same result on both.
 
-    Parameters
-    ----------
-    pencil : Pencil
-        A symmetric Laplacian without negative links, grounded or not. It adopts the cells on the way.
-    count : int
-        The number of modes, at most MOST_MODES. The rest of those come as spare ones.
-    cell_count : int
-        About how many cells to make. Pieces that fall off them add to the number.
+    Args:
+        pencil: A symmetric Laplacian without negative links, grounded or not. It adopts the cells on
+            the way.
+        count: The number of modes, at most MOST_MODES. The rest of those come as spare ones.
+        cell_count: About how many cells to make. Pieces that fall off them add to the number.
 
-    Returns
-    -------
-    Eigenpairs
+    Returns:
         The vectors are `CellValues`: averages of modes that have vᵀ diag(weights) v = 1 on the nodes.
 
-    Raises
-    ------
-    Unsuited
-        If the graph has no small borders, or its slow modes are not far slower than its single nodes.
+    Raises:
+        Unsuited: If the graph has no small borders, or its slow modes are not far slower than its single
+            nodes.
     """
     layout, masses = layout_of(pencil.matrix), pencil.weights
     if layout.on_borders > MOST_ON_BORDERS:

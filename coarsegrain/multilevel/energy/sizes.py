@@ -18,14 +18,11 @@ from coarsegrain.multilevel.energy.polish import settled
 class Merger:
     """Gives labels (n,), of type int32, for the nodes of one graph.
 
-    Parameters
-    ----------
-    finest
-        Builds the graph's own level. It is not kept, since on a large graph it is half the memory.
-    connected
-        Merge only along edges. The methods then raise `Stuck` if no such merge stays under the cap.
-    seed
-        For the order of the merges.
+    Args:
+        finest: Builds the graph's own level. It is not kept, since on a large graph it is half the memory.
+        connected: Merge only along edges. The methods then raise `Stuck` if no such merge stays under the
+            cap.
+        seed: For the order of the merges.
     """
 
     def __init__(self, finest: Callable[[], Level], connected: bool, seed: int) -> None:
