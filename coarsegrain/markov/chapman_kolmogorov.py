@@ -162,10 +162,23 @@ def _span(full: Chain, lumped: Chain, relaxation: float) -> tuple[float, float]:
     moving = max(lumped.stiffness.diagonal()[part].sum() / lumped.weights[part].sum() for part in parts)
     slowest = relaxation
     if not full.pencil.hermitian:  # the lumped chain may be slower, as where a fixed cycle becomes random
-        slowest = max(slowest, (1 / lumped.exit_rates[lumped.exit_rates > 0]).max(initial=0))
+        slowest = max(slowest, _slowest_group(lumped))
     slowest = slowest or 1.0
     first = min(UNMOVED / moving, slowest) if moving > 0 else slowest
     return (first, LONG_RUN * slowest) if full.continuous else (max(first, 1), LONG_RUN * max(slowest, 1))
+
+
+def _slowest_group(lumped: Chain) -> float:
+    """The longest time in which a group comes to equilibrium with all the others together.
+
+    That is its mean stay, times the share of the mass that lies outside it. So a group with nearly all the
+    mass is seldom left, and yet is not slow.
+    """
+    masses = np.where(lumped.transient, 0, lumped.weights)
+    outside = masses.sum() - masses
+    outside[masses.argmax()] = np.delete(masses, masses.argmax()).sum()  # free of cancellation
+    is_left = lumped.exit_rates > 0
+    return float((outside[is_left] / masses.sum() / lumped.exit_rates[is_left]).max(initial=0))
 
 
 def _followed(masses: np.ndarray, states: int) -> tuple[np.ndarray, np.ndarray]:

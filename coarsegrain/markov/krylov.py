@@ -33,8 +33,9 @@ SHIFT_SHARE = 1 / 256
 """τ, over the last time of a window. Much more resolves the first times slowly, and much less the last."""
 WIDEST_SPAN = 2.0**26
 """One inverse resolves times up to this factor apart. Each further window costs a factorisation."""
-SUBSTEPS = 128
-"""The implicit steps of the projected chain up to the first time. Their error falls in proportion."""
+SUBSTEPS = 2048
+"""The implicit steps of the projected chain up to the first time. With about a hundred, they damp a lasting
+rotation as much as the chain itself does. Each doubling costs a squaring, and lets rounding grow."""
 
 Operator = Callable[[np.ndarray], np.ndarray]
 

@@ -1,7 +1,7 @@
 """Each figure of a chain's verdict is the true one, and each check fails on a model that is spoilt for it."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -14,16 +14,25 @@ from coarsegrain.stages.reduce.calibrated import Calibrated
 from tests import chain_verdicts as verdicts
 from tests import chains
 
+CASES = {f"small {seed}": partial(verdicts.seeded_case, seed, states=(6, 12, 30)) for seed in range(13)}
+CASES["a lasting rotation"] = partial(verdicts.seeded_case, 878)
+CASES["one group has all the mass"] = partial(verdicts.seeded_case, 751)
 
-@pytest.mark.parametrize("seed", range(13))
-def test_each_figure_is_the_dense_one(seed):
-    case = verdicts.seeded_case(seed, states=(6, 12, 30))
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_figure_is_the_dense_one(name):
+    case = CASES[name]()
     result = case.run()
     true, reported = verdicts.dense_figures(case, result), verdicts.reported(result)
     assert verdicts.MISPLACED in reported and result.report["verdict"]["grade"] != "Ungraded"
     for asked in reported.keys() & true.keys():
         assert verdicts.agrees(reported[asked], true[asked]), asked
         assert result.report["verdict"]["grade"] != "Faithful" or true[asked] <= verdicts.ROUGH_FROM[asked]
+
+
+def test_many_groups_of_a_chain_that_is_too_large_to_square_are_graded():
+    result = cg.coarsen(chains.moving_chain("rotation", 1500, 1), size=100, reduce="galerkin")
+    assert result.report["verdict"]["grade"] == "Coarse"
 
 
 def test_a_sample_of_many_groups_gives_the_dense_error():

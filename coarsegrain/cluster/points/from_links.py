@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from coarsegrain.linalg.algebra import absolute_row_sums
 from coarsegrain.linalg.blocks import Matrix, is_local, map_rows, transform
 
 MOST_DENSE_STATES = 1500
@@ -22,11 +21,6 @@ MOST_POWER_WORK = 1 << 24
 def side_by_side(matrices: Sequence[Matrix]) -> Matrix:
     """Matrices of n rows, joined into one that is real and stores no zeros. A complex column becomes two."""
     return transform(matrices[0], _side_by_side, by_row=matrices[1:])
-
-
-def absolute_sums(rows: Matrix) -> np.ndarray:
-    """(n,) the sum of the moduli in each row."""
-    return absolute_row_sums(rows)
 
 
 def has_negative_entry(rows: Matrix) -> bool:

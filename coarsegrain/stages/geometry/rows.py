@@ -8,7 +8,6 @@ from pydantic import Field, PositiveInt, SerializeAsAny, model_validator
 
 from coarsegrain._util.errors import ConfigError, InputError
 from coarsegrain.cluster.points.from_links import (
-    absolute_sums,
     formed_power,
     has_negative_entry,
     side_by_side,
@@ -22,7 +21,7 @@ from coarsegrain.core.distance import KL, Euclidean
 from coarsegrain.core.registry import find
 from coarsegrain.core.stages import Distance, GeometryBuilder
 from coarsegrain.io import NodeValues, node_values
-from coarsegrain.linalg.algebra import plus_diagonal, scaled
+from coarsegrain.linalg.algebra import absolute_row_sums, plus_diagonal, scaled
 from coarsegrain.linalg.blocks import Matrix, transform, transposed
 from coarsegrain.linalg.closed_classes import off_diagonal
 
@@ -91,7 +90,7 @@ class Rows(GeometryBuilder):
         rows = options._rows(system)
         if features.DISTRIBUTIONS in options.distance.needed():
             _refuse_signed(system, rows, options.distance)
-        strengths = absolute_sums(rows)
+        strengths = absolute_row_sums(rows)
         weights = options._weights(system, strengths)
         if self.lag > 1:  # as in a chain, a node with no way out is absorbing
             loops = np.where(strengths == 0, 1.0, 0.0)
