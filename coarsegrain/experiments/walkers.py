@@ -104,7 +104,7 @@ def _chances_of_arrival(
         return heat_in_groups(pencil, labels, targets, times, ACCURACY)
     shares = pencil.weights / np.bincount(labels, pencil.weights)[labels]
     averaging = scaled(indicator(labels), shares).T.tocsr()
-    return propagated(Chain(pencil), targets[labels], averaging, times)
+    return propagated(Chain(pencil), targets[labels], averaging, times, accuracy=ACCURACY)
 
 
 def _sampled_groups(small: Pencil, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -40,7 +40,9 @@ rotation as much as the chain itself does. Each doubling costs a squaring, and l
 Operator = Callable[[np.ndarray], np.ndarray]
 
 
-def by_inverses(chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray) -> np.ndarray:
+def by_inverses(
+    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, accuracy: float
+) -> np.ndarray:
     """(T, m, k): `readout` Pᵗ `signals` at the increasing `times`, from Krylov spaces of (I + τ A)⁻¹.
 
     An inverse keeps the modes that last and shrinks the others, so a few solves do for any number of steps.
@@ -49,7 +51,10 @@ def by_inverses(chain: Chain, signals: np.ndarray, readout: sp.csr_array, times:
     windows = np.floor(np.log(times[-1] / times) / np.log(WIDEST_SPAN))
     for window in np.unique(windows)[::-1]:
         inverse = _Inverse(chain, times[windows == window], longest=not window)
-        found.append(projected(chain, inverse, signals - limit, readout, scale, inverse.step, inverse.counts))
+        moving = signals - limit
+        found.append(
+            projected(chain, inverse, moving, readout, scale, accuracy, inverse.step, inverse.counts)
+        )
     return np.concatenate(found) + readout @ limit
 
 
@@ -93,10 +98,15 @@ def projected(
     signals: np.ndarray,
     readout: sp.csr_array,
     scale: float,
+    accuracy: float,
     step: Operator,
     counts: list[int],
 ) -> np.ndarray:
-    """(T, m, k): `readout` S^count `signals`, where `step` projects S, given `operator` projected."""
+    """(T, m, k): `readout` S^count `signals`, where `step` projects S, given `operator` projected.
+
+    The search ends once the readings change by less than the share `accuracy` of their `scale`, or by less
+    than a long search allows.
+    """
     roots, rng = np.sqrt(chain.weights / chain.weights.sum()), np.random.default_rng(0)
     (n, columns), width = signals.shape, signals.shape[1] + signals.shape[1] % 2
 
@@ -119,7 +129,7 @@ def projected(
         before, found = found, stable_readings(np.hstack(readings), step(space.square), amplitudes, counts)
         change = np.abs(found - before).sum(axis=(1, 2)).max()
         tolerance = TOLERANCE * max(1, blocks / EXACTING_BLOCKS) ** 3
-        if change < scale * max(tolerance, LAST_TOLERANCE * (space.used / capacity) ** 3):
+        if change < scale * max(accuracy, tolerance, LAST_TOLERANCE * (space.used / capacity) ** 3):
             return found
         next_check = blocks + 1 + blocks // 5
     raise ConvergenceError("following the chain over long times did not converge")

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from coarsegrain.linalg.algebra import entry_rows, laplacian, scaled
 from coarsegrain.markov.chain import Chain
-from coarsegrain.markov.krylov import by_inverses, projected
+from coarsegrain.markov.krylov import TOLERANCE, by_inverses, projected
 from coarsegrain.markov.powers import powers
 
 DENSE_SIZE, DENSE_COLUMNS = 256, 12
@@ -37,7 +37,12 @@ takes at most so many operations an entry. Hubs exceed both, and strides are the
 
 
 def propagated(
-    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, period: int = 1
+    chain: Chain,
+    signals: np.ndarray,
+    readout: sp.csr_array,
+    times: np.ndarray,
+    period: int = 1,
+    accuracy: float = TOLERANCE,
 ) -> np.ndarray:
     """Readings of Pᵗ X at several times. Entry i of Pᵗ x is the mean of x at time t, for a walk from state i.
 
@@ -47,6 +52,8 @@ def propagated(
         readout: (m, n), whose rows take weighted sums over the states.
         times: (T,) increasing and positive. In discrete time they are whole.
         period: The steps after which the lasting modes repeat.
+        accuracy: The error that is allowed, as a share of the readings' sum. None below the default is
+            reached.
 
     Returns:
         (T, m, k): `readout` Pᵗ X at each time.
@@ -65,13 +72,14 @@ def propagated(
     if early == len(times):
         return found
     if strides:
-        late = _by_strides(chain, reached, readout, times[early:] - (times[early - 1] if early else 0))
+        waits = times[early:] - (times[early - 1] if early else 0)
+        late = _by_strides(chain, reached, readout, waits, accuracy)
     elif period == 1:
-        late = by_inverses(chain, signals, readout, times[early:])
+        late = by_inverses(chain, signals, readout, times[early:], accuracy)
     elif power := strided(chain, period):
-        late = _by_periods(chain, power, signals, readout, times[early:], period)
+        late = _by_periods(chain, power, signals, readout, times[early:], period, accuracy)
     else:
-        late = _by_strides(chain, signals, readout, times[early:])
+        late = _by_strides(chain, signals, readout, times[early:], accuracy)
     return np.concatenate([found, late])
 
 
@@ -103,7 +111,9 @@ def takes_strides(chain: Chain, period: int) -> bool:
     return not chain.can_be_factored and EVEN_RATES * np.median(chain.exit_rates) > chain.pace
 
 
-def _by_strides(chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray) -> np.ndarray:
+def _by_strides(
+    chain: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, accuracy: float
+) -> np.ndarray:
     """From a Krylov space of a power of P, in which only the modes that last are left."""
     stride = 2.0 ** math.floor(math.log2(STRIDE / chain.pace))
     counts, rests = np.divmod(times, stride)
@@ -116,7 +126,8 @@ def _by_strides(chain: Chain, signals: np.ndarray, readout: sp.csr_array, times:
     found = np.empty((len(times), *offset.shape))
     for rest in np.unique(rests):
         start, whole = advanced(signals, rest) - mean, [int(each) for each in counts[rests == rest]]
-        found[rests == rest] = projected(chain, advanced, start, readout, scale, np.asarray, whole) + offset
+        moved = projected(chain, advanced, start, readout, scale, accuracy, np.asarray, whole)
+        found[rests == rest] = moved + offset
     return found
 
 
@@ -161,7 +172,13 @@ def poisson_shares(chain: Chain, times: np.ndarray) -> np.ndarray:
 
 
 def _by_periods(
-    chain: Chain, power: Chain, signals: np.ndarray, readout: sp.csr_array, times: np.ndarray, period: int
+    chain: Chain,
+    power: Chain,
+    signals: np.ndarray,
+    readout: sp.csr_array,
+    times: np.ndarray,
+    period: int,
+    accuracy: float,
 ) -> np.ndarray:
     counts, rests = np.divmod(times, period)
     found = np.empty((len(times), readout.shape[0], signals.shape[1]))
@@ -169,7 +186,7 @@ def _by_periods(
         start = _stepped(chain, signals, np.array([rest]))[1]
         found[(rests == rest) & (counts == 0)] = readout @ start
         if (later := (rests == rest) & (counts > 0)).any():
-            found[later] = by_inverses(power, start, readout, counts[later])
+            found[later] = by_inverses(power, start, readout, counts[later], accuracy)
     return found
 
 

@@ -14,7 +14,7 @@ import coarsegrain as cg
 from tests.behaviour import compared, giant, graph_modes, misplaced, modularity, resistances
 from tests.benchmarks import peers
 from tests.benchmarks.harness import COMMAND, timed, whole_process
-from tests.benchmarks.inputs import power_law
+from tests.benchmarks.inputs import one_way_streets, power_law
 from tests.graphs import DATA
 from tests.spectra import groups_are_connected, loukas_cells
 
@@ -75,6 +75,7 @@ def experiments(seed):
     """The share of a default run at 200 groups that all evaluators take, with the input in memory"""
     files = [*SOCIAL, "undirected/wing.graph.gz", "undirected/road-NY.gr.xz", "undirected/road-FLA.gr.xz"]
     inputs = {_name(file): giant(file) for file in files} | {"power law": power_law(300_000, seed)}
+    inputs["one-way streets"] = one_way_streets(200_000, seed)
     for name, links in inputs.items():
         reports = [cg.coarsen(links, size=200, seed=seed).report for _ in range(3)]
         seconds = min((report["seconds"] for report in reports), key=lambda each: sum(each.values()))

@@ -98,3 +98,10 @@ def write(graph, path):
         path.write_text(texts[path.suffix]())
     else:
         libraries[path.suffix]()
+
+
+def one_way_streets(n, seed):
+    """A triangulation in which about a third of the streets run one way."""
+    streets = sp.coo_array(triangulation(n, seed))
+    is_open = np.random.default_rng(seed).random(streets.nnz) < 0.8
+    return sp.csr_array((streets.data[is_open], (streets.row[is_open], streets.col[is_open])), streets.shape)
