@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import Delaunay, cKDTree
 
 import coarsegrain as cg
+from coarsegrain._util.threads import using_threads
 from coarsegrain.io import Load, load
 from coarsegrain.linalg.eigen.modes import find_modes
 from coarsegrain.linalg.pencil import Selection
@@ -245,9 +246,12 @@ def models(seed):
         generator = sp.csc_array(sp.load_npz(path))
         pencil = Generator().build(load(Load(path=path))).pencil
         for count in (4, 19):
-            # A copy of the pencil has none of the factors that the stationary masses left on it.
-            seconds, found = timed(lambda: find_modes(replace(pencil), Selection(count), seed=seed))  # noqa: B023
-            peer, (values, _) = timed(partial(sla.eigs, generator, count + 1, sigma=1e-3, rng=seed))
+            by_scipy = partial(sla.eigs, generator, count + 1, sigma=1e-3, rng=seed)
+            with using_threads():  # as in any run, BLAS keeps to one thread
+                # A copy of the pencil has none of the factors that the stationary masses left on it.
+                seconds, found = timed(lambda: find_modes(replace(pencil), Selection(count), seed=seed))  # noqa: B023
+                peer, (values, _) = timed(by_scipy)
+            peer = min(peer, timed(by_scipy)[0])
             yield {
                 "model": path.stem,
                 "states": generator.shape[0],
