@@ -25,6 +25,9 @@ ACCURACY = 2e-5
 PROBES = 16
 """The width of each of the three blocks that estimate a norm. With half as many, the estimate of a
 many-sided error is a tenth off."""
+SETTLED = 0.05
+"""The first block is enough if the standard error of its squared norms is below this share. That is so where
+the error is spread over very many groups. With much more, a figure could be a fifth off."""
 MOST_EXACT_GROUPS = 400
 """Up to this many groups, a kernel that is known by its modes is formed whole. It is dense, so a much higher
 limit costs time and memory as the square. Beyond it the error is only estimated."""
@@ -100,16 +103,27 @@ def diffusion_error(full: GroupHeat, small: GroupHeat, time: float, seed: int) -
         errors, signals = run(np.eye(size))
         error, signal = np.sum(errors**2), np.sum(signals**2)
     else:
-        # Hutch++ (Meyer, Musco, Musco and Woodruff 2021): the largest directions of the error count exactly,
-        # and random probes estimate the rest. The known modes' part of the signal needs no estimate.
-        first, second = np.random.default_rng(seed).choice([-1.0, 1.0], (2, size, PROBES))
-        basis = np.linalg.qr(run(first)[0])[0]
-        probes = np.hstack([basis, (second - basis @ (basis.T @ second)) / np.sqrt(PROBES)])
+        # Random probes estimate the norms (Hutchinson 1990). If a few directions dominate, the probes
+        # disagree. Those directions then count exactly, and new probes estimate the rest (Hutch++; Meyer,
+        # Musco, Musco and Woodruff 2021). The known modes' part of the signal needs no estimate.
+        first, second = np.random.default_rng(seed).choice([-1.0, 1.0], (2, size, PROBES)) / np.sqrt(PROBES)
+        probes = first
         errors, signals = run(probes)
+        if not (_is_settled(errors) and _is_settled(signals)):
+            basis = np.linalg.qr(errors)[0]
+            probes = np.hstack([basis, second - basis @ (basis.T @ second)])
+            errors, signals = run(probes)
         error = np.sum(errors**2)
         unknown_part = np.sum(signals**2) - np.sum(full.of_modes(probes, time) ** 2)
         signal = full.norm_of_modes(time) ** 2 + max(unknown_part, 0)
     return float(np.sqrt(error / signal)) if signal > ACCURACY**2 else 1.0
+
+
+def _is_settled(images: np.ndarray) -> bool:
+    """Whether the squared norms of the probes' images (m, p) agree well enough for their sum to be
+    trusted."""
+    squares = np.sum(images**2, axis=0)
+    return bool(squares.std(ddof=1) / np.sqrt(len(squares)) <= SETTLED * squares.mean())
 
 
 def cooling_curves(
@@ -120,7 +134,7 @@ def cooling_curves(
     Args:
         full, small: H and H̃, on the same groups.
         groups: (k,) the groups that are heated, each in a run of its own.
-        time: The curves span at most a factor of 4 on each side of it.
+        time: The curves span at most a factor of 16, which includes this time.
 
     Returns:
         The times (T,), and for the full and the small network (k, T) the share of its heat that each group
@@ -129,6 +143,8 @@ def cooling_curves(
     times = time * np.geomspace(1 / 4, 4, 9)
     if full.modes_suffice(time):  # then a picture is not worth a run of the full network
         times = times[[full.modes_suffice(each) for each in times]]
+    else:  # and later times would make that run longer than the experiment's
+        times = times / 4
     starts = np.zeros((len(full.roots), len(groups)))
     starts[groups, np.arange(len(groups))] = 1
     true, predicted = (

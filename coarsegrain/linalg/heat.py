@@ -31,11 +31,11 @@ Terms = Callable[[np.ndarray], Iterator[np.ndarray]]
 """From a block x (n, 16) to T₀(S) x, T₁(S) x, ... without end. A term is overwritten two steps later."""
 
 MOST_PRODUCTS = 400
-"""The longest series in W⁻¹K where there is a factor. A longer one costs more than the solves, and needs
-double precision."""
-MOST_PRODUCTS_WITHOUT_A_FACTOR = 6000
-"""The same where each solve is an iteration. A much longer one costs more than those, and with a much shorter
-one a social graph whose weights span several decades takes ten times as long."""
+"""The longest series in W⁻¹K where there is a factor. A longer one costs more than the solves."""
+MOST_PRODUCTS_WITHOUT_A_FACTOR = 1600
+"""The same where each solve is an iteration. Single precision then errs by up to 2e-4, which grows as the
+square. With a much shorter one, a social graph whose weights span several decades takes five times as
+long."""
 SAMPLES = 1024
 """The fewest points at which the exponential is sampled. Under twice the terms, the coefficients alias. More
 only lengthen the Fourier transform."""
@@ -77,7 +77,7 @@ def heat_in_groups(
     samples = SAMPLES if is_stiff else SAMPLES * int(np.ceil(length / MOST_PRODUCTS))
     points = np.cos(np.pi * (np.arange(samples) + 0.5) / samples)
     if not is_stiff:
-        terms = _terms_by_products(pencil, fastest, np.float64 if is_long else np.float32)
+        terms = _terms_by_products(pencil, fastest)
         rates = fastest * (1 - points) / 2
     else:
         shift = SHIFT / np.sqrt(times[0]) / np.sqrt(times[-1])
@@ -151,12 +151,12 @@ def _chebyshev_coefficients(values: np.ndarray, accuracy: float) -> np.ndarray:
     return kept / kept.sum(axis=1, keepdims=True)
 
 
-def _terms_by_products(pencil: Pencil, fastest: float, dtype: type) -> Terms:
+def _terms_by_products(pencil: Pencil, fastest: float) -> Terms:
     """The terms for S = I − 2 W⁻¹K / fastest."""
-    sweep = Sweep(scaled(pencil.matrix, 2 / (fastest * pencil.weights)), dtype=dtype)
+    sweep = Sweep(scaled(pencil.matrix, 2 / (fastest * pencil.weights)))
 
     def terms(start: np.ndarray) -> Iterator[np.ndarray]:
-        before, now = aligned(len(start), WIDE, dtype), aligned(len(start), WIDE, dtype)
+        before, now = aligned(len(start), WIDE, np.float32), aligned(len(start), WIDE, np.float32)
         before[:] = start
         yield before
         sweep(before, now, own=1.0)

@@ -25,6 +25,7 @@ NARROW, WIDE = 8, 16
 AHEAD = 48
 """How many entries ahead a product asks for the rows that it will need. Too few arrive late, and too many are
 evicted unread."""
+_NOTHING = np.empty((0, 0), np.float32)
 
 
 def products(matrix: Matrix, dense: np.ndarray, *columns: slice) -> Callable[[slice], np.ndarray]:
@@ -59,7 +60,7 @@ def products(matrix: Matrix, dense: np.ndarray, *columns: slice) -> Callable[[sl
 
 
 class Sweep:
-    """One step of a Jacobi or Chebyshev iteration on a panel, in one pass over memory.
+    """One step of a Jacobi or Chebyshev iteration on a panel, in single precision and one pass over memory.
 
     A call sets  out ← keep · out + own · x + gain · scale · (rhs − (M − shift) x).  The arrays `x`, `out` and
     `rhs` are (n, k) and C-contiguous, and `rhs` is 0 by default. `keep`, `own`, `gain` and `shift` are
@@ -68,12 +69,11 @@ class Sweep:
     Args:
         matrix: M, (n, n), local or sharded.
         scale: (n,) a factor for each row, such as the inverse of M's diagonal. By default 1.
-        dtype: The precision, which the arrays must have too.
     """
 
-    def __init__(self, matrix: Matrix, scale: np.ndarray | None = None, dtype: type = np.float32) -> None:
-        self.matrix, self.dtype = transform(matrix, _in_precision, dtype), dtype
-        self.scale = np.ones(matrix.shape[0], dtype) if scale is None else scale.astype(dtype)
+    def __init__(self, matrix: Matrix, scale: np.ndarray | None = None) -> None:
+        self.matrix = transform(matrix, _single)
+        self.scale = np.ones(matrix.shape[0], np.float32) if scale is None else scale.astype(np.float32)
         self.ranges = row_ranges(matrix) if is_local(matrix) else [slice(0, matrix.shape[0])]
 
     def __call__(
@@ -99,23 +99,22 @@ class Sweep:
 
     @cached_property
     def empty(self) -> sp.csr_array:
-        return sp.csr_array(self.matrix.shape, dtype=self.dtype)
+        return sp.csr_array(self.matrix.shape, dtype=np.float32)
 
     def _run(
         self, matrix: sp.csr_array, x: np.ndarray, out: np.ndarray, rhs: np.ndarray | None, values: tuple
     ) -> None:
-        factors: np.ndarray = np.empty((4, x.shape[1]), self.dtype)
+        factors = np.empty((4, x.shape[1]), np.float32)
         factors[0], factors[1], factors[2], factors[3] = values
         keep, own, _, shift = factors
         reads_out, reads_own_row = bool(keep.any()), bool(own.any() or shift.any())
-        rhs = np.empty((0, 0), self.dtype) if rhs is None else rhs
-        arrays = x, out, rhs, self.scale, factors, reads_out, reads_own_row
+        arrays = x, out, _NOTHING if rhs is None else rhs, self.scale, factors, reads_out, reads_own_row
         sweep = partial(_sweeper(x.shape[1]), matrix.indptr, matrix.indices, matrix.data)
         parallel_map(lambda rows: sweep(rows.start, rows.stop, *arrays), self.ranges)
 
 
-def _in_precision(block: sp.csr_array, start: int, dtype: type) -> sp.csr_array:
-    return csr_view(np.asarray(block.data, dtype), block.indices, block.indptr, block.shape[1])
+def _single(block: sp.csr_array, start: int) -> sp.csr_array:
+    return csr_view(np.asarray(block.data, np.float32), block.indices, block.indptr, block.shape[1])
 
 
 def whole_product(block: sp.csr_array, start: int, dense: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def test_potentials_carry_the_currents(pencil):
     assert pencil.matrix @ found == pytest.approx(currents, abs=1e-3)
 
 
-@pytest.mark.parametrize("stiffness", [1e3, 1e6, 1e9], ids=["single", "double", "solves"])
+@pytest.mark.parametrize("stiffness", [1e3, 2e5, 1e9], ids=["a short series", "a long series", "solves"])
 def test_heat(pencil, stiffness):
     labels, roots = np.arange(len(pencil.weights)) % 5, np.sqrt(pencil.weights)[:, None]
     times = stiffness / fastest_rate(pencil) * np.array([0.1, 1])
