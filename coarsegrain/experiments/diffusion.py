@@ -142,7 +142,8 @@ def cooling_curves(
     """
     times = time * np.geomspace(1 / 4, 4, 9)
     if full.modes_suffice(time):  # then a picture is not worth a run of the full network
-        times = times[[full.modes_suffice(each) for each in times]]
+        is_known = [full.modes_suffice(each) for each in times]
+        times = times[is_known]
     else:  # and later times would make that run longer than the experiment's
         times = times / 4
     starts = np.zeros((len(full.roots), len(groups)))
