@@ -11,11 +11,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from coarsegrain.linalg.algebra import (
+    absolute_row_sums,
     averaged,
     diagonal,
-    magnitudes,
     plus_diagonal,
-    row_sums,
     scaled,
     without_diagonal,
     without_zeros,
@@ -50,11 +49,11 @@ def symmetric_form(matrix: Matrix, is_symmetric: bool) -> Equations | None:
     A fixed node is held at 0, so its column adds nothing to any equation, and is dropped.
     """
     centre = diagonal(matrix)
-    links = magnitudes(plus_diagonal(matrix, -centre))
-    is_alone = row_sums(links) == 0
+    links = plus_diagonal(matrix, -centre)
+    is_alone = absolute_row_sums(links) == 0
     # Nodes that merely lack links, as a plain Laplacian may have them, make no boundary.
     has_boundary = centre[is_alone].any() or (
-        not is_symmetric and row_sums(transposed(links))[is_alone].any()
+        not is_symmetric and absolute_row_sums(transposed(links))[is_alone].any()
     )
     is_fixed = is_alone & has_boundary
     if is_fixed.any():
